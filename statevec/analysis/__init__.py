@@ -1,0 +1,1 @@
+"""A state table in, tables of effects out."""

@@ -1,0 +1,1 @@
+"""The click commands. Heavy imports happen inside the command that needs them."""

@@ -1,0 +1,110 @@
+"""Examples as plain values: what the readers give, and what training and probes take."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Generic, Literal, TypeVar
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A text, or a pair of texts, with a class name or a number."""
+
+    text: str
+    label: str | float
+    pair: str | None = None
+
+
+@dataclass(frozen=True)
+class Utterance:
+    """Words with one slot tag each (`O`, `B-slot`, `I-slot`), and an intent."""
+
+    words: tuple[str, ...]
+    tags: tuple[str, ...]
+    intent: str
+
+
+@dataclass(frozen=True)
+class Tree:
+    """A dependency tree over syntactic words. `heads` counts words from 1; 0 is the root."""
+
+    words: tuple[str, ...]
+    upos: tuple[str, ...]
+    xpos: tuple[str, ...]
+    heads: tuple[int, ...]
+    relations: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+
+
+@dataclass(frozen=True)
+class Chat:
+    """A conversation, as (role, content) turns."""
+
+    messages: tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Completion:
+    prompt: str
+    completion: str
+
+
+@dataclass(frozen=True)
+class MinimalPair:
+    good: str
+    bad: str
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A question with its choices. `answer` counts from 0."""
+
+    question: str
+    choices: tuple[str, ...]
+    answer: int
+
+
+Example = Labelled | Utterance | Tree | Text | Chat | Completion | MinimalPair | Choice
+E = TypeVar("E", bound=Example, covariant=True)
+
+Task = Literal["classification", "regression", "nlu", "causal_lm", "masked_lm", "sft"]
+Kind = Literal[
+    "sentence", "structural", "depth", "edge", "minimal_pairs", "multiple_choice", "loss", "custom"
+]
+
+
+@dataclass(frozen=True)
+class Corpus(Generic[E]):
+    """The examples of one dataset or probe.
+
+    `splits` holds `train`, `dev` and `test` where they exist, and any further named test sets.
+    `notes` are warnings for the user about what the reader found.
+    """
+
+    splits: Mapping[str, Sequence[E]]
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        """A hash of each split's content, the same whatever file format it came from."""
+        return {name: _digest([vars(e) for e in examples]) for name, examples in self.splits.items()}
+
+    def item_ids(self, split: str) -> list[str]:
+        """An id for each example, from its content, so that it is the same in every run."""
+        seen: dict[str, int] = {}
+        ids = []
+        for example in self.splits[split]:
+            digest = _digest(vars(example))[:16]
+            seen[digest] = seen.get(digest, 0) + 1
+            ids.append(digest if seen[digest] == 1 else f"{digest}-{seen[digest]}")
+        return ids
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

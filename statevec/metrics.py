@@ -1,0 +1,102 @@
+"""What each metric means: its unit, its direction, and how its test items add up to a score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """`items` says what the two numbers stored for each test item are.
+
+    - `ratio`: a numerator and a denominator; the score is the ratio of their sums.
+    - `pearson`, `spearman`, `matthews`: the gold value and the predicted one (class numbers for Matthews).
+    - `none`: the score is no function of single items.
+
+    A score in points is that figure times 100. A `diagnostic` metric explains a probe's score,
+    and is left out of tables of effects unless it is asked for.
+    """
+
+    unit: str
+    higher_is_better: bool = True
+    items: Literal["ratio", "pearson", "spearman", "matthews", "none"] = "ratio"
+    diagnostic: bool = False
+
+    @property
+    def scale(self) -> float:
+        return 100.0 if self.unit == "points" else 1.0
+
+
+METRICS: dict[str, Metric] = {
+    "accuracy": Metric("points"),
+    "f1": Metric("points"),
+    "matthews": Metric("points", items="matthews"),
+    "pearson": Metric("points", items="pearson"),
+    "spearman": Metric("points", items="spearman"),
+    "frame_accuracy": Metric("points"),
+    "intent_accuracy": Metric("points"),
+    "span_f1": Metric("points"),
+    "loss": Metric("nats per token", higher_is_better=False),
+    "uuas": Metric("points"),
+    "distance_spearman": Metric("points"),
+    "root_accuracy": Metric("points"),
+}
+
+
+@dataclass(frozen=True)
+class Items:
+    """The test items of one score: a stable id and two numbers each (see `Metric`)."""
+
+    ids: Sequence[str]
+    x: Floats
+    y: Floats
+
+
+@dataclass(frozen=True)
+class Score:
+    metric: str
+    value: float
+    layer: str = "last"
+    items: Items | None = None
+
+
+def score_items(metric: str, ids: Sequence[str], x: ArrayLike, y: ArrayLike = 1.0, layer: str = "last") -> Score:
+    """A score together with the items that it is built from."""
+    first = np.asarray(x, dtype=np.float64)
+    second = np.broadcast_to(np.asarray(y, dtype=np.float64), first.shape).copy()
+    return Score(metric, add_up(METRICS[metric], first, second), layer, Items(ids, first, second))
+
+
+def add_up(metric: Metric, x: Floats, y: Floats) -> float:
+    """Rebuild a score from its items. A correlation with a constant, like a ratio of nothing, is 0."""
+    match metric.items:
+        case "ratio":
+            value = x.sum() / y.sum() if y.sum() else 0.0
+        case "pearson":
+            value = _correlation(x[:, None], y[:, None])
+        case "spearman":
+            value = _correlation(ranks(x)[:, None], ranks(y)[:, None])
+        case "matthews":
+            classes = np.union1d(x, y)
+            value = _correlation((x[:, None] == classes) * 1.0, (y[:, None] == classes) * 1.0)
+        case "none":
+            raise ValueError("this metric is not built from items")
+    return float(metric.scale * value)
+
+
+def ranks(values: Floats) -> Floats:
+    """Ranks from 1, with ties given their mean rank."""
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - (counts - 1) / 2)[inverse]
+
+
+def _correlation(x: Floats, y: Floats) -> float:
+    if (x == x[0]).all() or (y == y[0]).all():
+        return 0.0
+    x, y = x - x.mean(axis=0), y - y.mean(axis=0)
+    return float((x * y).sum() / np.sqrt((x * x).sum() * (y * y).sum()))

@@ -1,0 +1,1 @@
+"""Loading, tokenising, word alignment and the unpadded forward pass."""

@@ -1,0 +1,1 @@
+"""A study into runs and keys, checks of its data, and what is missing."""

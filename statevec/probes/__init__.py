@@ -1,0 +1,1 @@
+"""Probes, which turn a checkpoint into scores."""

@@ -1,0 +1,1 @@
+"""Text formats, figures, the HTML report and dataset cards."""

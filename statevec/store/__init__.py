@@ -1,0 +1,1 @@
+"""Checkpoints, manifests and Parquet on any pyarrow.fs location."""

@@ -1,0 +1,53 @@
+"""A results folder as the analysis sees it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+SCORES = pl.Schema(
+    {
+        "model": pl.String,
+        "variant": pl.String,
+        "datasets": pl.String,
+        "seed": pl.Int64,
+        "step": pl.String,
+        "probe": pl.String,
+        "layer": pl.String,
+        "metric": pl.String,
+        "score": pl.Float64,
+        "result": pl.String,
+    }
+)
+ITEMS = pl.Schema(
+    {
+        "result": pl.String,
+        "layer": pl.String,
+        "metric": pl.String,
+        "item": pl.String,
+        "x": pl.Float64,
+        "y": pl.Float64,
+    }
+)
+
+
+@dataclass(frozen=True)
+class About:
+    """What the latest plan says of the study."""
+
+    name: str
+    created: str
+    datasets: tuple[str, ...]
+    """In the study's order."""
+    base: tuple[str, ...]
+    placebos: tuple[str, ...]
+    """The datasets with `shuffle_labels`."""
+    dataset_families: dict[str, str]
+    probe_families: dict[str, str]
+    variants: dict[str, dict[str, Any]]
+    """Each variant's overrides, by dotted key, as `{"train.examples": 500}`."""
+    notes: tuple[str, ...]
+    """Warnings about the data."""
+    study: dict[str, Any]
+    """The resolved study."""
+    versions: dict[str, str]

@@ -1,0 +1,40 @@
+"""The base of every block of settings in a study file."""
+
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+
+def _not_a_boolean(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("give a number, not true or false")
+    return value
+
+
+Whole = Annotated[int, Field(ge=0), BeforeValidator(_not_a_boolean)]
+Count = Annotated[int, Field(gt=0), BeforeValidator(_not_a_boolean)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_a_boolean)]
+Share = Annotated[float, Field(ge=0, lt=1), BeforeValidator(_not_a_boolean)]
+
+
+class Settings(BaseModel):
+    """Frozen settings that refuse unknown keys. A field's docstring is its entry in the JSON Schema."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+    )
+
+    not_in_key: ClassVar[frozenset[str]] = frozenset()
+    """Fields that cannot change a result, or that change it only through the examples they select."""
+
+    def for_key(self) -> dict[str, Any]:
+        """What these settings add to a result's key.
+
+        A field at its default is left out, so that a new field orphans no stored result.
+        It follows that a default can never change.
+        """
+        return self.model_dump(mode="json", exclude_defaults=True, exclude=set(self.not_in_key))

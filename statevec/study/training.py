@@ -1,0 +1,95 @@
+"""The `datasets` and `train` blocks. The defaults are the recipe of Sahak, Zhu and Rudzicz."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from statevec.corpus import Task
+from statevec.study.settings import Count, Positive, Settings, Share
+from statevec.study.sources import Source
+
+
+class Dataset(Source):
+    not_in_key = frozenset({*Source.model_fields, "group", "family", "tests", "examples"})
+
+    task: Task | None = None
+    """The objective. By default it follows from the data."""
+    examples: Count | Literal["all"] | None = None
+    """How many examples the seed draws; by default `train.examples`."""
+    weight: Positive = 1.0
+    """The factor on this dataset's loss."""
+    shuffle_labels: bool = False
+    """Permute the training labels, which makes the dataset a placebo."""
+    tests: dict[str, str] = {}
+    """Further test sets by name: a file, or `unseen_slot_values` for the test rows with only new values."""
+    group: str | None = None
+    """The dataset's group in the `grouped` design."""
+    family: str | None = None
+    """The family of probes that the dataset should move; an effect on another is a spill-over."""
+
+
+class Lora(Settings):
+    rank: Count = 8
+    """The rank of each update."""
+    alpha: Positive = 16.0
+    """Updates are scaled by alpha over rank."""
+    dropout: Share = 0.0
+    """Dropout on the adapters' input."""
+    modules: tuple[str, ...] | Literal["all-linear"] = "all-linear"
+    """The names of the modules to adapt."""
+
+
+class Distil(Settings):
+    not_in_key = frozenset({"teacher"})
+
+    teacher: str
+    """The variant whose run, on the same datasets with the same seed, is the teacher."""
+    temperature: Positive = 1.0
+    """Divides the teacher's and the student's logits."""
+
+
+class Train(Settings):
+    not_in_key = frozenset({"examples", "gradient_checkpointing", "distil"})
+
+    examples: Count | Literal["all"] = "all"
+    """How many examples the seed draws from each dataset. A smaller draw is a subset of a larger one."""
+    epochs: Count = 3
+    """Passes over the drawn examples."""
+    steps: Count | None = None
+    """A fixed number of steps for every state, in place of `epochs`."""
+    batch_size: Count = 32
+    """Examples in a step, all from one dataset, whatever the number of workers."""
+    accumulation: Count = 1
+    """Compute each batch in this many parts, to save memory."""
+    max_tokens: Count = 128
+    """Longer examples are truncated."""
+    learning_rate: Positive = 2e-5
+    """AdamW's rate, constant after the warm-up."""
+    warmup: Share = 0.1
+    """The share of steps over which the rate rises from zero."""
+    betas: tuple[Share, Share] = (0.9, 0.99)
+    """AdamW's decay rates."""
+    eps: Positive = 1e-8
+    """AdamW's epsilon."""
+    weight_decay: Annotated[float, Field(ge=0)] = 0.01
+    """AdamW's weight decay."""
+    clip: Positive | None = 1.0
+    """The largest gradient norm."""
+    dropout: Share | None = None
+    """Dropout in the model and the heads. By default the model keeps its own and the heads take 0.1."""
+    select: Literal["last", "train_loss", "dev_loss"] = "last"
+    """Which model is kept as `final`."""
+    select_every: Count = 6
+    """Steps between two looks at the loss, for `select`."""
+    precision: Literal["fp32", "bf16"] = "fp32"
+    """The precision of matrix products. Weights stay in fp32."""
+    freeze_encoder: bool = False
+    """Train the heads only."""
+    intent_head: Literal["pooled", "mean", "sum"] = "pooled"
+    """What the intent head of an `nlu` dataset reads."""
+    gradient_checkpointing: bool = False
+    """Recompute activations in the backward pass, to save memory."""
+    lora: Lora | None = None
+    """Train a low-rank adapter in place of the weights."""
+    distil: Distil | None = None
+    """Learn from a teacher's outputs as well as from the labels."""

@@ -1,0 +1,1 @@
+"""Tune trials and probe tasks. Nothing else imports Ray."""
