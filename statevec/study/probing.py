@@ -1,8 +1,14 @@
 """The `probes` and `probing` blocks."""
 
-from typing import Literal
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import field_validator, model_validator
 
 from statevec.corpus import Kind
+from statevec.errors import InputError
+from statevec.metrics import METRICS, Metric
 from statevec.study.settings import Count, Positive, Settings, Whole
 from statevec.study.sources import Source
 
@@ -40,8 +46,21 @@ class Probing(Method):
     """When to probe each run: `final`, `epoch:N`, `step:N`."""
 
 
+class OwnMetric(Settings):
+    """A metric that a custom probe returns."""
+
+    unit: str
+    """What the score is measured in. In `points`, a share from 0 to 1 is shown as 0 to 100."""
+    higher_is_better: bool = True
+    """The direction of the metric."""
+
+    @property
+    def metric(self) -> Metric:
+        return Metric(self.unit, self.higher_is_better)
+
+
 class Probe(Source, Method):
-    not_in_key = frozenset({*Source.model_fields, "family", "sizes"})
+    not_in_key = frozenset({*Source.model_fields, "family", "sizes", "function"})
 
     kind: Kind | None = None
     """The kind of probe. By default it follows from the data."""
@@ -51,8 +70,109 @@ class Probe(Source, Method):
     """Also score what the layer adds to the embedding layer."""
     decodability: bool = False
     """Also measure how hard the information is to decode."""
+    loss_threshold: Positive | None = None
+    """The loss in bits that `decodability` asks a probe to reach; by default half the labels' entropy."""
+    target: Literal["upos", "xpos", "relation"] | None = None
+    """What an edge probe predicts; by default `upos`."""
+    rank: Count = 128
+    """The most dimensions into which a structural or depth probe projects."""
+    function: str | None = None
+    """A custom probe's function, as `file.py:name`; the file is relative to the study file."""
+    metrics: dict[str, OwnMetric] = {}
+    """The unit and direction of each metric that a custom probe returns, other than the built-in ones."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _kind_follows_from_its_keys(cls, values: Any) -> Any:
+        if isinstance(values, dict) and values.get("kind") is None:
+            if values.get("function"):
+                return {**values, "kind": "custom"}
+            if values.get("target"):
+                return {**values, "kind": "edge"}
+        return values
+
+    @field_validator("function")
+    @classmethod
+    def _names_a_file_and_a_function(cls, function: str | None) -> str | None:
+        if function is not None:
+            file, _, name = function.rpartition(":")
+            if not file or not name.isidentifier():
+                raise ValueError("give a file and a function in it, as `my_probe.py:score`")
+        return function
+
+    @field_validator("metrics")
+    @classmethod
+    def _are_not_built_in(cls, metrics: dict[str, OwnMetric]) -> dict[str, OwnMetric]:
+        for name in metrics:
+            if name in METRICS:
+                raise ValueError(
+                    f"{name!r} is a built-in metric; return it undeclared, or choose another name"
+                )
+        return metrics
+
+    @model_validator(mode="after")
+    def _custom_has_a_function(self) -> "Probe":
+        if self.kind == "custom" and self.function is None:
+            raise ValueError("a custom probe needs `function: file.py:name`")
+        return self
+
+    def check_keys(self, kind: Kind) -> None:
+        """Refuse a key that this kind of probe would ignore. The kind may be known only from the data."""
+        given = self.model_dump(exclude_defaults=True)
+        for key, kinds in _KINDS_OF_KEY.items():
+            if key in given and kind not in kinds:
+                raise InputError(
+                    f"`{key}` applies to probes of kind {', '.join(kinds)}, and this one is {kind}; "
+                    "remove the key or set `kind`"
+                )
+        if self.loss_threshold and not self.decodability:
+            raise InputError("`loss_threshold` applies only with `decodability: true`")
+
+    def with_function_under(self, folder: Path) -> "Probe":
+        """This probe, with the path in `function` made absolute."""
+        if self.function is None:
+            return self
+        file, _, name = self.function.rpartition(":")
+        return self.model_copy(update={"function": f"{folder / Path(file).expanduser()}:{name}"})
 
     def under(self, probing: Probing) -> "Probe":
         """This probe, with the study's `probing` for whatever it does not set itself."""
         inherited = set(Method.model_fields) - self.model_fields_set
         return self.model_copy(update={name: getattr(probing, name) for name in inherited})
+
+
+_KINDS_OF_KEY: dict[str, tuple[Kind, ...]] = {
+    "conditional": ("sentence", "structural", "depth", "edge"),
+    "decodability": ("sentence", "edge"),
+    "target": ("edge",),
+    "rank": ("structural", "depth"),
+    "function": ("custom",),
+    "metrics": ("custom",),
+}
+
+
+def function_source(probe: Probe) -> tuple[str, str] | None:
+    """A custom probe's function as its name and its file's text, which decide a result; the path cannot."""
+    if probe.function is None:
+        return None
+    file, _, name = probe.function.rpartition(":")
+    try:
+        return name, Path(file).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}; check the probe's `function`") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{file} is not UTF-8 text; save it as UTF-8") from error
+
+
+def declared_metrics(probes: Mapping[str, Mapping[str, Any]]) -> dict[str, Metric]:
+    """The metrics that custom probes declare, from the `probes` block of a resolved study."""
+    declared: dict[str, Metric] = {}
+    for probe, settings in probes.items():
+        for name, values in settings.get("metrics", {}).items():
+            metric = OwnMetric.model_validate(values).metric
+            if declared.setdefault(name, metric) != metric:
+                raise InputError(
+                    f"probes.{probe}.metrics.{name}: another probe gives this metric another unit or "
+                    "direction; rename one of them"
+                )
+    return declared
