@@ -1,0 +1,119 @@
+"""The results folder itself: its format version, its plans, and the causes of its failed runs."""
+
+import json
+import uuid
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from statevec.errors import InputError
+from statevec.store.location import Location
+from statevec.store.results import About
+
+FORMAT = 1
+MARKER = "statevec.json"
+
+
+class PlannedScore(BaseModel):
+    step: str
+    probe: str
+    key: str
+
+
+class PlannedRun(BaseModel):
+    model: str
+    variant: str
+    datasets: str
+    seed: int | None
+    key: str
+    checkpoints: dict[str, str]
+    """Each step's key among the checkpoints; empty where statevec did not train the model."""
+    scores: list[PlannedScore]
+
+    def __str__(self) -> str:
+        seed = "" if self.seed is None else f", seed {self.seed}"
+        return f"{self.datasets}{seed} ({self.model}, {self.variant})"
+
+
+class StoredPlan(BaseModel):
+    about: About
+    runs: list[PlannedRun]
+    token_notes: dict[str, list[str]]
+    """The warnings that took a tokenizer to find, so that a plan with nothing new need not load one."""
+
+
+def holds_results(location: Location) -> bool:
+    """Whether this is a results folder of a format that this version reads."""
+    try:
+        content = None if location.info().is_file else location.read(MARKER)
+    except OSError as error:
+        raise InputError(f"cannot read {location.uri}: {error}") from None
+    if content is None:
+        return False
+    try:
+        version = int(json.loads(content)["format"])
+    except (ValueError, KeyError, TypeError):
+        marker = json.dumps({"format": FORMAT})
+        raise InputError(f"{location.show(MARKER)} is damaged; it should hold {marker}") from None
+    if version > FORMAT:
+        raise InputError(f"{location.uri} has format {version}, from a newer statevec; upgrade to read it")
+    return True
+
+
+def check_usable(location: Location) -> None:
+    if holds_results(location):
+        return
+    occupied = location.info().is_file or any(info.base_name != ".DS_Store" for info in location.entries())
+    # Another driver may have claimed the folder between the two looks.
+    if occupied and not holds_results(location):
+        raise InputError(f"{location.uri} holds something that is not statevec results; give another --out")
+
+
+def save_plan(location: Location, plan: StoredPlan) -> str:
+    """Claim the folder if it is new, and add a plan after all earlier ones."""
+    check_usable(location)
+    try:
+        if not holds_results(location):
+            location.write(MARKER, json.dumps({"format": FORMAT}).encode())
+        number = max((int(name.partition("-")[0]) for name in _plan_names(location)), default=0) + 1
+        name = f"plans/{number:06}-{uuid.uuid4().hex[:8]}.json"
+        location.write(name, plan.model_dump_json().encode())
+    except OSError as error:
+        raise InputError(f"cannot write to {location.uri}: {error}") from None
+    return name
+
+
+def latest_plan(location: Location) -> StoredPlan | None:
+    names = _plan_names(location)
+    if not names:
+        return None
+    name = f"plans/{max(names)}"
+    try:
+        return StoredPlan.model_validate_json(location.read(name) or b"")
+    except ValidationError:
+        raise InputError(f"{location.show(name)} is damaged; `statevec run` writes a new plan") from None
+
+
+def _plan_names(location: Location) -> list[str]:
+    names = (info.base_name for info in location.entries("plans"))
+    return [name for name in names if name.partition("-")[0].isdecimal() and name.endswith(".json")]
+
+
+def save_failure(location: Location, run: str, failure: dict[str, Any]) -> None:
+    location.write(f"failures/{run}.json", json.dumps(failure).encode())
+
+
+def clear_failure(location: Location, run: str) -> None:
+    location.delete(f"failures/{run}.json")
+
+
+def failure_causes(location: Location) -> dict[str, str]:
+    """The cause of each recorded failure, by the run's key."""
+    causes = {}
+    for info in location.entries("failures"):
+        try:
+            cause = json.loads(location.read(f"failures/{info.base_name}") or b"")["cause"]
+        except (ValueError, KeyError, TypeError):
+            cause = f"unknown: {info.path} is damaged"
+        causes[info.base_name.removesuffix(".json")] = cause
+    return causes

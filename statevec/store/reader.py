@@ -1,0 +1,73 @@
+"""Reading a results folder: the latest plan, joined with the scores that are stored."""
+
+import io
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+
+from statevec.errors import InputError, StatevecError
+from statevec.store.folder import StoredPlan, holds_results, latest_plan
+from statevec.store.inventory import Inventory, RunStatus, read_each, run_statuses, take_inventory
+from statevec.store.location import Location
+from statevec.store.results import ITEMS, SCORES
+from statevec.store.scores import ITEMS_FILE, SCORES_FILE, STORED_SCORES
+
+_PLANNED = pl.Schema({name: kind for name, kind in SCORES.items() if name not in ("layer", "metric", "score")})
+
+
+class StoredResults:
+    def __init__(self, location: Location, plan: StoredPlan) -> None:
+        self.location = location
+        self.plan = plan
+        self.about = plan.about
+        self._keys = {score.key for run in plan.runs for score in run.scores}
+
+    def scores(self) -> pl.DataFrame:
+        """Every stored score of the latest plan, in the plan's order."""
+        rows = [
+            (run.model, run.variant, run.datasets, run.seed, score.step, score.probe, score.key)
+            for run in self.plan.runs
+            for score in run.scores
+        ]
+        stored = _combine(self._score_files[0].values(), STORED_SCORES)
+        planned = pl.DataFrame(rows, _PLANNED, orient="row")
+        return planned.join(stored, on="result", maintain_order="left_right").select(SCORES.names())
+
+    def items(self, results: Iterable[str]) -> pl.DataFrame:
+        files, damaged = read_each(self.location, "scores", results, lambda entry: entry.read(ITEMS_FILE))
+        if damaged:
+            raise StatevecError(next(iter(damaged.values())))
+        return _combine(files.values(), ITEMS)
+
+    def problems(self) -> list[str]:
+        """A line for each run that lacks a score."""
+        files, damaged = self._score_files
+        statuses = run_statuses(self.location, self.plan.runs, Inventory(frozenset(files), damaged))
+        return [f"{s.run} is {s.status}: {s.cause}" for s in statuses if s.status != "done"]
+
+    def statuses(self) -> list[RunStatus]:
+        """Each run's status, after checking every file of its scores."""
+        return run_statuses(self.location, self.plan.runs, take_inventory(self.location, "scores", self._keys))
+
+    @cached_property
+    def _score_files(self) -> tuple[dict[str, bytes], dict[str, str]]:
+        return read_each(self.location, "scores", self._keys, lambda entry: entry.read(SCORES_FILE))
+
+
+def is_results_folder(location: str | Path) -> bool:
+    return holds_results(Location.at(location))
+
+
+def open_results(location: str | Path) -> StoredResults:
+    place = Location.at(location)
+    plan = latest_plan(place) if holds_results(place) else None
+    if plan is None:
+        raise InputError(f"{location} holds no statevec results; give the --out of a `statevec run`")
+    return StoredResults(place, plan)
+
+
+def _combine(files: Iterable[bytes], schema: pl.Schema) -> pl.DataFrame:
+    sources = [io.BytesIO(content) for content in files]
+    return pl.scan_parquet(sources, schema=schema).collect() if sources else schema.to_frame()

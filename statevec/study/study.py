@@ -1,0 +1,152 @@
+"""The study: every key of the file, and the rules that tie the keys together."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
+
+from statevec.errors import InputError
+from statevec.study.models import Model
+from statevec.study.probing import Probe, Probing
+from statevec.study.resources import Resources
+from statevec.study.sets import check_dataset_name, parse_set
+from statevec.study.settings import Count, Settings, Whole
+from statevec.study.training import Dataset, Train
+
+STEP = re.compile(r"final|(epoch|step):[1-9][0-9]*")
+
+
+class Budget(Settings):
+    budget: Count
+    """The most states to train, the initial one included."""
+
+
+def named_models(value: object) -> object:
+    """The short ways to write `models`, as the long one."""
+    if isinstance(value, str):
+        value = [value]
+    if isinstance(value, list):
+        if not all(isinstance(path, str) for path in value):
+            raise ValueError("give a list of hub ids or folders, or a mapping such as {name: {path: ...}}")
+        _refuse_repeats(value, "model")
+        value = {path: path for path in value}
+    if isinstance(value, dict):
+        return {name: {"path": model} if isinstance(model, str) else model for name, model in value.items()}
+    return value
+
+
+class Study(Settings):
+    name: Annotated[str, Field(min_length=1)] = "study"
+    """The study's name; by default the file's."""
+    models: Annotated[
+        dict[str, Model],
+        BeforeValidator(named_models, json_schema_input_type=str | list[str] | dict[str, Model | str]),
+    ] = {}
+    """Hub ids or folders, as a list or by name."""
+    datasets: dict[str, Dataset] = {}
+    """The training sets, by name."""
+    base: tuple[str, ...] = ()
+    """Datasets that every trained state includes, and that become the reference."""
+    design: Literal["singles", "pairs", "grouped", "full", "leave-one-out"] | tuple[str, ...] | Budget = "pairs"
+    """Which sets of datasets to train on: a named design, a list such as [a, a+b], or {budget: N}."""
+    max_size: Count | None = None
+    """Leave out the design's sets of more datasets than this, not counting the base."""
+    seeds: tuple[Annotated[Whole, Field(lt=2**32)], ...] = (42, 1, 1234, 123, 10)
+    """Each state is trained once under each seed."""
+    train: Train = Train()
+    """How to fine-tune."""
+    probes: dict[str, Probe] = {}
+    """The probes, by name."""
+    probing: Probing = Probing()
+    """How and when to probe."""
+    vary: dict[str, list[Any]] = {}
+    """Values for dotted keys; each combination is a variant."""
+    variants: dict[str, dict[str, Any]] = {}
+    """Variants by name, each with the keys that it overrides."""
+    checkpoints: str | None = None
+    """A table of your own checkpoints to probe, in place of training."""
+    keep_checkpoints: bool = True
+    """If false, drop each checkpoint once it is probed; a probe added later then retrains."""
+    resources: Resources = Resources()
+    """Cores and GPUs for each trial and each probe task."""
+
+    _folder: Path = PrivateAttr(default_factory=Path.cwd)
+
+    @field_validator("datasets")
+    @classmethod
+    def _dataset_names(cls, datasets: dict[str, Dataset]) -> dict[str, Dataset]:
+        for name in datasets:
+            try:
+                check_dataset_name(name)
+            except InputError as error:
+                raise ValueError(error) from None
+        _refuse_repeats((name.casefold() for name in datasets), "dataset")
+        return datasets
+
+    @field_validator("probes")
+    @classmethod
+    def _probe_names(cls, probes: dict[str, Probe]) -> dict[str, Probe]:
+        for name in probes:
+            if not name.strip() or ":" in name:
+                raise ValueError(f"the probe name {name!r} is empty or has ':' in it; choose another name")
+        _refuse_repeats((name.casefold() for name in probes), "probe")
+        return probes
+
+    @field_validator("models")
+    @classmethod
+    def _random_when_reshaped(cls, models: dict[str, Model]) -> dict[str, Model]:
+        for name, model in models.items():
+            if model.config and model.init != "random":
+                raise ValueError(f"{name} changes the model's config, which needs `init: random`")
+        return models
+
+    @field_validator("seeds")
+    @classmethod
+    def _distinct_seeds(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
+        if not seeds:
+            raise ValueError("give at least one seed")
+        _refuse_repeats(seeds, "seed")
+        return seeds
+
+    @field_validator("probing")
+    @classmethod
+    def _step_labels(cls, probing: Probing) -> Probing:
+        wrong = [step for step in probing.steps if not STEP.fullmatch(step)]
+        if wrong or not probing.steps:
+            raise ValueError(f"steps holds {wrong or 'nothing'}; write final, epoch:N or step:N, with no space")
+        _refuse_repeats(probing.steps, "step")
+        return probing
+
+    @field_validator("vary")
+    @classmethod
+    def _distinct_values(cls, vary: dict[str, list[Any]]) -> dict[str, list[Any]]:
+        for key, values in vary.items():
+            if not values:
+                raise ValueError(f"{key} has no values; give a list such as [500, 2490]")
+            _refuse_repeats(map(str, values), f"{key} value")
+        return vary
+
+    @model_validator(mode="after")
+    def _names_are_known(self) -> Self:
+        _refuse_repeats(self.base, "base dataset")
+        try:
+            listed = [parse_set(text) for text in self.design] if isinstance(self.design, tuple) else []
+        except InputError as error:
+            raise ValueError(f"design: {error}") from None
+        for key, names in (("base", set(self.base)), ("design", set().union(*listed))):
+            if unknown := sorted(names - set(self.datasets)):
+                known = ", ".join(self.datasets) or "none"
+                raise ValueError(f"{key} names {unknown[0]!r}, which is not under `datasets` ({known})")
+        if self.checkpoints and self.datasets:
+            raise ValueError("`checkpoints` takes the place of training; remove it, or remove `datasets`")
+        return self
+
+
+def _refuse_repeats(values: Iterable[object], what: str) -> None:
+    seen = set()
+    for value in values:
+        if value in seen:
+            raise ValueError(f"the {what} {value!r} is given twice; remove one")
+        seen.add(value)

@@ -1,0 +1,108 @@
+"""A parsed study into a `Study`, or one message that says where it is wrong and how to mend it."""
+
+import typing
+from collections.abc import Callable, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from statevec.errors import InputError
+from statevec.study.study import Study
+
+Place = Sequence[str | int]
+
+
+def validate(raw: Any, folder: Path, locate: Callable[[Place], str]) -> Study:
+    """`folder` anchors relative paths, and `locate` names the file and line of a key."""
+    if not isinstance(raw, dict):
+        raise InputError(f"{locate(())}: a study is a mapping with keys such as models, datasets and probes")
+    try:
+        # A key with nothing after it, as when its entries are commented out, is an empty block.
+        study = Study.model_validate({key: value for key, value in raw.items() if value is not None})
+    except ValidationError as error:
+        raise InputError(_explain(error.errors(), raw, locate)) from None
+    study = _anchor(study, folder)
+    study._folder = folder
+    return study
+
+
+def _anchor(study: Study, folder: Path) -> Study:
+    def absolute(path: str) -> str:
+        return str(folder / Path(path).expanduser())
+
+    raw = study.model_dump(exclude_unset=True)
+    for model in raw.get("models", {}).values():
+        if model["path"].startswith((".", "~")) or Path(absolute(model["path"])).is_dir():
+            model["path"] = absolute(model["path"])
+    for source in (*raw.get("datasets", {}).values(), *raw.get("probes", {}).values()):
+        for key in ("path", "function"):
+            if isinstance(source.get(key), str):
+                source[key] = absolute(source[key])
+        for key in ("path", "tests"):
+            if isinstance(source.get(key), dict):
+                source[key] = {
+                    name: file if file == "unseen_slot_values" else absolute(file)
+                    for name, file in source[key].items()
+                }
+    if raw.get("checkpoints"):
+        raw["checkpoints"] = absolute(raw["checkpoints"])
+    return Study.model_validate(raw)
+
+
+def _explain(errors: list[ErrorDetails], raw: dict[str, Any], locate: Callable[[Place], str]) -> str:
+    # A misspelt key also makes the right one missing, so it is the better cause to name.
+    errors = sorted(errors, key=lambda error: error["type"] != "extra_forbidden")
+    first = errors[0]
+    place = _place(first, raw)
+    if first["type"] == "extra_forbidden":
+        problem = f"unknown key; {_suggest(place)}"
+    elif first["type"] == "missing":
+        problem = "this key is required; add it"
+    elif first["type"] == "value_error":
+        problem = first["msg"].removeprefix("Value error, ")
+    else:
+        # Each alternative of a union fails in its own way.
+        wanted = dict.fromkeys(_wanted(error) for error in errors if _place(error, raw) == place)
+        problem = f"{str(first['input'])[:60]!r} will not do; give {', or '.join(wanted)}"
+    dotted = ".".join(map(str, place))
+    return f"{locate(place)}: {dotted + ': ' if dotted else ''}{problem}"
+
+
+def _wanted(error: ErrorDetails) -> str:
+    if error["type"] in ("model_type", "dict_type"):
+        return "a mapping, as {key: value}"
+    if error["type"] in ("tuple_type", "list_type"):
+        return "a list, in square brackets"
+    message = error["msg"].removeprefix("Input should be ").removeprefix("Value error, give ")
+    return message.split(", unable to")[0]
+
+
+def _place(error: ErrorDetails, raw: Any) -> list[str | int]:
+    """The error's location, without the names that pydantic gives to a union's alternatives."""
+    place = []
+    for part in error["loc"]:
+        if (isinstance(raw, dict) and part in raw) or (isinstance(raw, list) and part in range(len(raw))):
+            raw = typing.cast(Any, raw)[part]
+            place.append(part)
+    return [*place, error["loc"][-1]] if error["type"] == "missing" else place
+
+
+def _suggest(place: Place) -> str:
+    block: type[BaseModel] = Study
+    parts = iter(place[:-1])
+    for part in parts:
+        annotation = block.model_fields[str(part)].annotation
+        if typing.get_origin(annotation) is dict:
+            next(parts)
+        block = next(
+            kind
+            for kind in (annotation, *typing.get_args(annotation))
+            if typing.get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, BaseModel)
+        )
+    typed = str(place[-1]).lower()
+    initials = [key for key in block.model_fields if typed == "".join(word[0] for word in key.split("_"))]
+    nearest = initials or get_close_matches(typed, block.model_fields, n=1, cutoff=0.5)
+    return f"did you mean {nearest[0]!r}?" if nearest else f"the keys here are {', '.join(block.model_fields)}"
