@@ -45,6 +45,8 @@ METRICS: dict[str, Metric] = {
     "uuas": Metric("points"),
     "distance_spearman": Metric("points"),
     "root_accuracy": Metric("points"),
+    "likelihood_margin": Metric("nats", diagnostic=True),
+    "accuracy_per_character": Metric("points", diagnostic=True),
     "chain_uuas": Metric("points", items="none", diagnostic=True),
     "conditional_accuracy": Metric("points"),
     "conditional_f1": Metric("points"),
