@@ -1,0 +1,176 @@
+"""A model's configuration and tokenizer: all that can be known of it without its weights."""
+
+import difflib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from transformers import AutoConfig, AutoTokenizer
+from transformers.models.auto.modeling_auto import (
+    MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+    MODEL_FOR_MASKED_LM_MAPPING_NAMES,
+)
+from transformers.utils import cached_file, logging
+
+from statevec.errors import InputError
+from statevec.study.models import Model
+
+logging.set_verbosity_error()
+logging.disable_progress_bar()
+# Otherwise transformers asks a service on the hub to convert a model that has only pickled weights.
+os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
+
+# These number their positions from the padding token's id plus one.
+POSITIONS_AFTER_PADDING = {"roberta", "xlm-roberta", "camembert", "mpnet", "longformer", "data2vec-text"}
+
+
+def load_config(model: Model) -> Any:
+    """The model's configuration, with the study's changes. An adapter has its base model's."""
+    if base := base_of_adapter(model):
+        return load_config(base)
+    with reading(model, "configuration"):
+        config = AutoConfig.from_pretrained(model.path, **hub_options(model))
+    if config.is_encoder_decoder or not hasattr(config, "num_hidden_layers"):
+        raise InputError(
+            f"the model {model.path} ({config.model_type}) is not a plain text encoder or decoder; "
+            "choose one that is, such as BERT or Llama"
+        )
+    return _changed(config, model) if model.config else config
+
+
+def load_tokenizer(model: Model) -> Any:
+    """The model's tokenizer, whose `model_max_length` is what the model can really take."""
+    return _load_tokenizer(model.model_dump_json(), stamp(model))
+
+
+def is_decoder(config: Any) -> bool:
+    """Whether a token sees only those before it."""
+    if getattr(config, "use_bidirectional_attention", False) or not getattr(config, "is_causal", True):
+        return False
+    if getattr(config, "is_decoder", False) or "AutoModelForCausalLM" in getattr(config, "auto_map", {}):
+        return True
+    kind = config.model_type
+    return kind in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and kind not in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+
+
+def layer_number(layer: str | int, config: Any, probe_name: str) -> int:
+    depth = int(config.num_hidden_layers)
+    if layer != "last" and int(layer) > depth:
+        raise InputError(
+            f"probe {probe_name}: layers has {layer}, but {config.name_or_path} has {depth} layers; "
+            f"give 0 to {depth}, or last"
+        )
+    return depth if layer == "last" else int(layer)
+
+
+def base_of_adapter(model: Model) -> Model | None:
+    """The model that this one adapts, or None if it is a whole model."""
+    path = find_file(model, "adapter_config.json")
+    if path is None:
+        return None
+    with reading(model, "adapter_config.json"):
+        settings = json.loads(path.read_text(encoding="utf-8"))
+    name = settings.get("base_model_name_or_path")
+    if not name or name == model.path:
+        raise InputError(f"{path} names no base model; set base_model_name_or_path in it")
+    return model.model_copy(update={"path": name, "revision": settings.get("revision")})
+
+
+def find_file(model: Model, name: str) -> Path | None:
+    """One of the model's files, fetched if need be, or None if it has none such."""
+    if Path(model.path).is_dir():
+        return path if (path := Path(model.path, name)).is_file() else None
+    if Path(model.path).is_absolute():
+        raise InputError(
+            f"the model {model.path} is not a folder; give the folder that holds its config.json"
+        )
+    with reading(model, "files"):
+        found = cached_file(
+            model.path,
+            name,
+            revision=model.revision,
+            _raise_exceptions_for_missing_entries=False,
+            _raise_exceptions_for_connection_errors=False,
+        )
+    return Path(found) if found else None
+
+
+def stamp(model: Model) -> tuple[tuple[str, int], ...]:
+    """What tells a cache that a folder has been written again."""
+    folder = Path(model.path)
+    return tuple(sorted((f.name, f.stat().st_mtime_ns) for f in folder.iterdir())) if folder.is_dir() else ()
+
+
+def hub_options(model: Model) -> dict[str, Any]:
+    return {"revision": model.revision or "main", "trust_remote_code": model.trust_remote_code}
+
+
+@contextmanager
+def reading(model: Model, what: str) -> Iterator[None]:
+    """Report a failure to read a model as bad input. The libraries raise many kinds, bare ones too."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split("\n\n")[0].split())
+        fix = "check the hub id and revision, or the folder's files"
+        if "trust_remote_code" in str(error):
+            cause, fix = "it comes with code of its own", "set trust_remote_code: true if you trust it"
+        elif "safetensors" in cause and isinstance(error, OSError):
+            cause, fix = (
+                "no safetensors file was found, and pickles are never loaded",
+                "save it with save_pretrained",
+            )
+        raise InputError(
+            f"cannot read the {what} of the model {model.path}: {cause.rstrip('.')}; {fix}"
+        ) from error
+
+
+def _changed(config: Any, model: Model) -> Any:
+    """Built anew, so that the values that follow from the changed ones follow again."""
+    with reading(model, "configuration"):
+        saved, _ = config.get_config_dict(model.path, revision=model.revision)
+    known = [*config.to_dict(), *config.attribute_map]
+    for key in model.config:
+        if key not in known and key not in saved:
+            nearest = difflib.get_close_matches(key, known, n=1, cutoff=0)[0]
+            raise InputError(f"the model {model.path} has no config key {key!r}; the nearest is {nearest!r}")
+    changes = {config.attribute_map.get(key, key): value for key, value in model.config.items()}
+    if "num_hidden_layers" in changes:
+        saved.pop("layer_types", None)
+    with reading(model, "changed configuration"):
+        changed = type(config).from_dict(saved | changes)
+    changed.name_or_path = model.path
+    return changed
+
+
+@lru_cache(maxsize=4)
+def _load_tokenizer(settings: str, _stamp: object) -> Any:
+    model = Model.model_validate_json(settings)
+    config, base = load_config(model), base_of_adapter(model)
+    if base and not find_file(model, "tokenizer_config.json"):
+        return load_tokenizer(base)
+    with reading(model, "tokenizer"):
+        tokenizer = AutoTokenizer.from_pretrained(model.path, config=config, **hub_options(model))
+    # Given a folder without a vocabulary, transformers makes a tokenizer of special tokens alone.
+    if len(tokenizer) <= len(tokenizer.get_added_vocab()) + len(tokenizer.all_special_ids):
+        raise InputError(
+            f"the model {model.path} has no tokenizer; save one into it with tokenizer.save_pretrained"
+        )
+    if tokenizer.vocab_size > getattr(config, "vocab_size", tokenizer.vocab_size):
+        raise InputError(
+            f"the model {model.path} has {config.vocab_size} word embeddings, but its tokenizer has "
+            f"{tokenizer.vocab_size} tokens; give it the tokenizer that it was trained with"
+        )
+    positions = getattr(config, "max_position_embeddings", None) or 0
+    if config.model_type in POSITIONS_AFTER_PADDING:
+        positions -= config.pad_token_id + 1
+    if positions > 0:
+        tokenizer.model_max_length = min(tokenizer.model_max_length, positions)
+    tokenizer.truncation_side = "right"
+    return tokenizer

@@ -1,0 +1,153 @@
+"""The forward pass, for training and probing alike. Hidden states are [tokens, width], without padding."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from statevec.model.architectures import ARCHITECTURES, Row
+from statevec.model.attention import Packing, on_device
+from statevec.model.configuration import is_decoder
+from statevec.model.network import Network
+from statevec.model.tokens import Indices, Tokens
+from statevec.study.probing import Pooling
+
+AnyPooling = Pooling | Literal["sum"]
+
+
+def default_pooling(config: Any) -> Pooling:
+    """A decoder's first token sees nothing of the sentence."""
+    return "last" if is_decoder(config) else "cls"
+
+
+def autocast(network: Network, precision: str) -> torch.autocast:
+    return torch.autocast(network.device.type, torch.bfloat16, enabled=precision == "bf16")
+
+
+def hidden_states(network: Network, tokens: Tokens) -> Tensor:
+    """The last layer, a row for each token."""
+    return layer_states(network, tokens, [network.depth])[network.depth]
+
+
+def sentence_vectors(network: Network, tokens: Tokens, pooling: AnyPooling) -> Tensor:
+    """The last layer, a row for each sentence."""
+    return layer_states(network, tokens, [network.depth], pooling)[network.depth]
+
+
+def layer_states(
+    network: Network, tokens: Tokens, layers: Sequence[int], pooling: AnyPooling | None = None
+) -> dict[int, Tensor]:
+    """Layers as transformers numbers them: 0 is the embeddings, and the last has the final norm."""
+    if not network.packed:
+        states = _padded_states(network, tokens, layers)
+        return {layer: pool(state, tokens, pooling) if pooling else state for layer, state in states.items()}
+    row = pack(network, tokens)
+    if pooling in ("cls", "last"):
+        return packed_states(network, row, layers, on_device(_pooled_token(tokens, pooling), network.device))
+    states = packed_states(network, row, layers)
+    return {layer: pool(state, tokens, pooling) if pooling else state for layer, state in states.items()}
+
+
+def pool(hidden: Tensor, tokens: Tokens, pooling: AnyPooling) -> Tensor:
+    """One vector for each sentence. The mean and the sum include the special tokens."""
+    if pooling in ("cls", "last"):
+        return hidden[on_device(_pooled_token(tokens, pooling), hidden.device)]
+    return reduce_runs(hidden, tokens.lengths, pooling)
+
+
+def reduce_runs(rows: Tensor, lengths: Indices, how: str) -> Tensor:
+    """The mean or the sum of each run of rows. Unlike `index_add`, it repeats exactly on a GPU."""
+    return torch.segment_reduce(rows.float(), how, lengths=on_device(lengths, rows.device), unsafe=True)
+
+
+def logits(network: Network, hidden: Tensor) -> Tensor:
+    """The language-model head on these rows of the last layer.
+
+    Heads differ in their modules and in how they scale or cap their output, so the model's own
+    `forward` runs, around a transformer that only hands back the rows.
+    """
+    transformer = getattr(network.base, "decoder", network.base)
+    ids = torch.zeros(1, len(hidden), dtype=torch.long, device=hidden.device)
+    with patch.object(transformer, "forward", lambda *_, **__: _Computed(hidden[None])):
+        return network.module(input_ids=ids).logits.squeeze(0)
+
+
+class _Computed:
+    """A transformer's output with a last layer and nothing else."""
+
+    def __init__(self, hidden: Tensor) -> None:
+        self.last_hidden_state = hidden
+
+    def __getitem__(self, index: int) -> Tensor:
+        return (self.last_hidden_state,)[index]
+
+    def __getattr__(self, name: str) -> None:
+        return None
+
+
+def pack(network: Network, tokens: Tokens) -> Row:
+    config = network.base.config
+    starts = np.repeat(tokens.offsets[:-1], tokens.lengths)
+    positions = np.arange(len(starts)) - starts
+    if ARCHITECTURES[config.model_type].positions_follow_padding:
+        counted = tokens.ids != config.pad_token_id
+        total = np.cumsum(counted)
+        positions = (total - (total - counted)[starts]) * counted + config.pad_token_id
+    types = tokens.types * _has_types(config)
+    columns = on_device(np.stack([tokens.ids, types, positions])[:, None], network.device)
+    return Row(columns[0], columns[1], columns[2], Packing(tokens.lengths, network.device))
+
+
+def packed_states(
+    network: Network, row: Row, layers: Sequence[int], at: Tensor | None = None
+) -> dict[int, Tensor]:
+    """These layers, at all tokens or at some. Nothing is computed past the deepest."""
+    base, deepest = network.base, max(layers)
+    architecture = ARCHITECTURES[base.config.model_type]
+    blocks = base.get_submodule(architecture.blocks)
+    hidden, options = architecture.embed(base, row)
+    states = {}
+    for layer in range(deepest + 1):
+        if layer == deepest > 0 and at is not None:
+            hidden, at = architecture.block_at(blocks[layer - 1], hidden, at, options[layer - 1]), None
+        elif layer > 0:
+            hidden = blocks[layer - 1](hidden, **options[layer - 1])
+        if layer == network.depth and architecture.final_norm:
+            hidden = base.get_submodule(architecture.final_norm)(hidden)
+        if layer in layers:
+            states[layer] = hidden.squeeze(0) if at is None else hidden[0, at]
+    return states
+
+
+def _padded_states(network: Network, tokens: Tokens, layers: Sequence[int]) -> dict[int, Tensor]:
+    """The model's own forward pass. Padding goes on the right, whatever the tokenizer would do."""
+    config = network.base.config
+    real = np.arange(tokens.lengths.max()) < tokens.lengths[:, None]
+    ids = np.full(real.shape, getattr(config, "pad_token_id", None) or 0, dtype=np.int64)
+    types = np.zeros_like(ids)
+    ids[real], types[real] = tokens.ids, tokens.types
+    arrays = {"input_ids": ids, "attention_mask": real.astype(np.int64)}
+    if _has_types(config):
+        arrays["token_type_ids"] = types
+    inner = set(layers) - {network.depth}
+    output = network.base(
+        **{name: on_device(array, network.device) for name, array in arrays.items()},
+        **({"use_cache": False} if network.is_decoder else {}),
+        output_hidden_states=bool(inner),
+    )
+    rows, columns = on_device(np.stack(np.nonzero(real)), network.device)
+    return {
+        layer: (output.hidden_states[layer] if layer in inner else output.last_hidden_state)[rows, columns]
+        for layer in layers
+    }
+
+
+def _pooled_token(tokens: Tokens, pooling: AnyPooling) -> Indices:
+    return tokens.offsets[:-1] if pooling == "cls" else tokens.offsets[1:] - 1
+
+
+def _has_types(config: Any) -> bool:
+    return getattr(config, "type_vocab_size", 0) > 1

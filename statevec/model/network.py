@@ -1,0 +1,37 @@
+"""A model in memory."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+
+LmHead = Literal["causal", "masked"]
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    module: Any
+    """The transformers model, with the language-model head that `lm_head` names."""
+    tokenizer: Any
+    is_decoder: bool
+    lm_head: LmHead | None
+    packed: bool
+    """Whether the packed path knows this model, and agreed with the plain one on load."""
+
+    @property
+    def base(self) -> Any:
+        """The transformer without any head."""
+        return self.module.base_model
+
+    @property
+    def width(self) -> int:
+        # OPT projects its output to the width of its word embeddings.
+        return int(getattr(self.base.config, "word_embed_proj_dim", self.base.config.hidden_size))
+
+    @property
+    def depth(self) -> int:
+        return int(self.base.config.num_hidden_layers)
+
+    @property
+    def device(self) -> torch.device:
+        return self.module.device
