@@ -1,9 +1,43 @@
 """Where the examples of a dataset or a probe come from, and how to read them."""
 
-from statevec.study.settings import Settings
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from statevec.study.settings import Count, Settings
 
 
-class Source(Settings):
+class Layout(Settings):
+    """What settles how a file is read, where the file itself leaves it open."""
+
+    encoding: str = "utf-8"
+    """The encoding of a text file, such as `cp1252` or `utf-16`."""
+    separator: Annotated[str, Field(pattern=r'^[^"\r\n]$')] | None = None
+    """The character between fields, or `tab`. By default a comma, a semicolon or a tab, as the file shows."""
+    quoting: bool | None = None
+    """Whether double quotes enclose fields. If false, they are plain text and every line is a row."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. The other of the two may group thousands."""
+    sheet: str | None = None
+    """The name of the worksheet."""
+    header_row: Count | None = None
+    """The line of the column names, from 1. By default the first that is no title."""
+    columns: tuple[str, ...] | None = None
+    """Names for the columns of a file that has no header."""
+
+    @field_validator("separator", mode="before")
+    @classmethod
+    def _spell_tab(cls, value: object) -> object:
+        return "\t" if value in ("tab", "\\t") else value
+
+    @model_validator(mode="after")
+    def _one_header(self) -> Self:
+        if self.columns and self.header_row:
+            raise ValueError("`columns` is for a file without a header, so leave out `header_row`")
+        return self
+
+
+class Source(Layout):
     """Exactly one of `builtin`, `path` and `hub`, with what is needed to read it.
 
     None of these fields is part of a key: the examples that they lead to are.
@@ -29,5 +63,11 @@ class Source(Settings):
     """The column that says which split a row belongs to."""
     where: dict[str, str | list[str]] = {}
     """Keep only the rows with these values in these columns."""
-    encoding: str = "utf-8"
-    """The encoding of a text file."""
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if sum(origin is not None for origin in (self.builtin, self.path, self.hub)) != 1:
+            raise ValueError("give exactly one of `builtin`, `path` and `hub`")
+        if self.hub is None and (self.subset or self.revision):
+            raise ValueError("`subset` and `revision` go with `hub`")
+        return self

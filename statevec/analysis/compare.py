@@ -1,0 +1,151 @@
+"""Two variants, steps, models or layers, side by side."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from statevec.analysis.contrasts import Contrast, Term, term_of
+from statevec.analysis.effects import effect_contrasts
+from statevec.analysis.estimates import Correction
+from statevec.analysis.inference import Method, estimate, tested
+from statevec.analysis.notes import first_few, note
+from statevec.analysis.panels import Panel, labels_of, panel_of
+from statevec.analysis.results import Results, ResultsLike, load_results, spelt
+from statevec.analysis.selection import Where, parse_reference, select, states_in
+from statevec.analysis.verdicts import Margin, with_verdicts
+from statevec.errors import InputError
+from statevec.study.sets import DatasetSet
+from statevec.tables.table import fold
+
+COMPARABLE = ("variant", "step", "model", "layer")
+
+
+def compare(
+    results: ResultsLike,
+    first: str,
+    second: str,
+    *,
+    by: str | None = None,
+    effects: bool = False,
+    where: Where | None = None,
+    method: Method = "default",
+    correction: Correction = "bh",
+    margin: Margin | None = None,
+) -> pl.DataFrame:
+    """Each state's score under `second`, less its score under `first`.
+
+    `by` is the column that they are labels of; in the table it holds `second`, and `reference` holds `first`.
+    With `effects`, each dataset's average effect is compared, and `agreement` says where the two agree.
+    """
+    results = load_results(results)
+    by = by or _column_of(results, str(first), str(second))
+    if by not in COMPARABLE:
+        raise InputError(f"there is no comparing by {by!r}; choose from {', '.join(COMPARABLE)}")
+    first, second = (spelt(str(label), labels_of(results, by), by) for label in (first, second))
+    selection = select(results, where)
+    if first == second or by in selection.labels:
+        raise InputError(f"give two different labels of {by}, and no --where on it")
+    selection = replace(selection, labels={**selection.labels, by: [first, second]})
+
+    # The second side's states are marked as if by one more dataset. A difference is then that dataset's
+    # effect, and a difference of effects is its interaction.
+    mark = frozenset({f"{by}:{second}"})
+    sides = _paired(selection.panels(), by, first, second)
+    panels = [_joined(left, right, mark) for left, right in sides]
+    known = states_in([panel for pair in sides for panel in pair], results)
+    if effects:
+        references = [parse_reference(results, text) for text in selection.references] or [None]
+        if len(references) > 1:
+            raise InputError("effects are compared at one reference; give one --where reference")
+        plain = effect_contrasts(selection, known, references)
+        contrasts = [replace(c, terms=tuple(_differenced(term, mark) for term in c.terms)) for c in plain]
+    else:
+        if selection.references or any(len(parts) > 1 for parts in selection.datasets):
+            raise InputError("states are compared without a reference; write a set as `a+b`, or add --effects")
+        shared_start = all(_same_start(panel, mark) for panel in panels)
+        asked = [state for (state,) in selection.datasets] or [s for s in known if s or not shared_start]
+        contrasts = [Contrast(results.label(state), first, (term_of((mark,), state),)) for state in asked]
+    rows = tested(results, estimate(results, panels, contrasts, method), method, correction)
+    if effects:
+        rows = _with_agreement(results, rows, sides, plain, method, correction)
+    return selection.shown(with_verdicts(rows.with_columns(reference=pl.lit(first)), margin))
+
+
+def _column_of(results: Results, first: str, second: str) -> str:
+    labels = {name: labels_of(results, name) for name in COMPARABLE}
+    fitting = [name for name, known in labels.items() if {fold(first), fold(second)} <= set(map(fold, known))]
+    if len(fitting) == 1:
+        return fitting[0]
+    if fitting:
+        raise InputError(f"{first!r} and {second!r} could be of {' or '.join(fitting)}; choose with --by")
+    choices = "; ".join(f"{name}: {first_few(known)}" for name, known in labels.items() if len(known) > 1)
+    raise InputError(
+        f"{first!r} and {second!r} are not two variants, steps, models or layers of these results "
+        f"({choices or 'they have only one of each'})"
+    )
+
+
+def _paired(panels: list[Panel], by: str, first: str, second: str) -> list[tuple[Panel, Panel]]:
+    by_place = {panel.place: panel for panel in panels}
+    pairs = [
+        (by_place[twin], panel)
+        for panel in panels
+        if getattr(panel.place, by) == second and (twin := panel.place._replace(**{by: first})) in by_place
+    ]
+    if not pairs:
+        raise InputError(f"{first!r} and {second!r} have no probe in common, so there is nothing to compare")
+    paired = {panel for pair in pairs for panel in pair}
+    if alone := dict.fromkeys(f"{p.place.probe} ({getattr(p.place, by)} only)" for p in panels if p not in paired):
+        note(f"left out: {first_few(alone)}")
+    return pairs
+
+
+def _joined(left: Panel, right: Panel, mark: DatasetSet) -> Panel:
+    marked = [(right.place.layer, m._replace(state=m.state | mark)) for m in right.measurements]
+    return panel_of(right.place, [*((left.place.layer, m) for m in left.measurements), *marked])
+
+
+def _same_start(panel: Panel, mark: DatasetSet) -> bool:
+    """Variants and steps share the initial state, and a row for it would only say so."""
+    runs = panel.layout.runs
+    starts = [panel.runs_of(state).tolist() if state in runs else None for state in (frozenset(), mark)]
+    return starts[0] == starts[1]
+
+
+def _differenced(term: Term, mark: DatasetSet) -> Term:
+    before = tuple((state, -sign) for state, sign in term.corners)
+    return Term(term.reference, before + tuple((state | mark, sign) for state, sign in term.corners))
+
+
+def _with_agreement(
+    results: Results,
+    rows: pl.DataFrame,
+    sides: list[tuple[Panel, Panel]],
+    contrasts: list[Contrast],
+    method: Method,
+    correction: Correction,
+) -> pl.DataFrame:
+    """Each side's own effect, over the references that both have, with q over both sides together."""
+    own = []
+    for side in (0, 1):
+        panels = []
+        for pair in sides:
+            shared = [m for m in pair[side].measurements if m.state in pair[1 - side].layout.runs]
+            if shared:
+                panels.append(panel_of(pair[side].place, ((pair[side].place.layer, m) for m in shared)))
+        own.append(estimate(results, panels, contrasts, method))
+    both = tested(results, pl.concat(own), method, correction)
+    first, second = both.head(len(rows)), both.tail(len(rows))
+    rows = rows.with_columns(first=first["estimate"], second=second["estimate"])
+    in_first, in_second = pl.lit(first["stars"] > 0), pl.lit(second["stars"] > 0)
+    return rows.with_columns(
+        agreement=pl.when(in_first & in_second & (pl.col("first") * pl.col("second") > 0))
+        .then(pl.lit("agree"))
+        .when(in_first & in_second)
+        .then(pl.lit("oppose"))
+        .when(in_first)
+        .then(pl.lit("first only"))
+        .when(in_second)
+        .then(pl.lit("second only"))
+        .otherwise(pl.lit("neither"))
+    )

@@ -1,0 +1,94 @@
+"""How far each test item pulls a score, which is what the noise of the test set is measured by."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from statevec.metrics import Floats, Metric, ranks
+
+_RESULTS_AT_ONCE = 64
+_VALUES_KEPT = 20_000_000
+
+Ids = NDArray[np.uint64]
+
+
+def influence(metric: Metric, x: Floats, y: Floats) -> Floats:
+    """The score's derivative by each item's weight, scaled so that the squares add up to its variance."""
+    match metric.items:
+        case "ratio":
+            pull = (x - y * x.sum() / y.sum()) / y.sum() if y.sum() else np.zeros_like(x)
+        case "pearson":
+            pull = _correlation_pulls(x[:, None], y[:, None])[0]
+        case "matthews":
+            classes = np.union1d(x, y)
+            pull = _correlation_pulls((x[:, None] == classes) * 1.0, (y[:, None] == classes) * 1.0)[0]
+        case "spearman":
+            # An item also moves the rank of every item above it.
+            direct, by_x, by_y = _correlation_pulls(ranks(x)[:, None], ranks(y)[:, None])
+            pull = direct + _sum_above(x, by_x[:, 0]) + _sum_above(y, by_y[:, 0])
+        case "none":
+            raise ValueError("this metric is not built from items")
+    return metric.scale * (pull - pull.mean()) * np.sqrt(len(x) / max(len(x) - 1, 1))
+
+
+def _correlation_pulls(x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
+    """A correlation's derivatives by each item's weight, by its x and by its y."""
+    if (x == x[0]).all() or (y == y[0]).all():
+        return np.zeros(len(x)), np.zeros_like(x), np.zeros_like(y)
+    x, y = x - x.mean(axis=0), y - y.mean(axis=0)
+    x_norm, y_norm = np.linalg.norm(x), np.linalg.norm(y)
+    x, y = x / x_norm, y / y_norm
+    r = (x * y).sum()
+    return (x * y - r / 2 * (x * x + y * y)).sum(axis=1), (y - r * x) / x_norm, (x - r * y) / y_norm
+
+
+def _sum_above(values: Floats, amounts: Floats) -> Floats:
+    """For each item, the amounts of the items with a greater value, and half of those that tie."""
+    _, level = np.unique(values, return_inverse=True)
+    totals = np.bincount(level, amounts)
+    return (totals.sum() - np.cumsum(totals) + totals / 2)[level]
+
+
+@dataclass(frozen=True)
+class ItemReader:
+    """Influences from stored items. It keeps what it has read, up to a bound, for the next table."""
+
+    read: Callable[[Iterable[str]], pl.DataFrame]
+    metrics: Mapping[str, Metric]
+    _kept: dict[str, dict[tuple[str, str], tuple[Ids, Floats]]] = field(default_factory=dict, repr=False)
+
+    def influences(self, sources: Sequence[tuple[str, str]], metric: str) -> Floats | None:
+        """A row for each (result, layer) and a column for each item, by id; None unless all have items."""
+        if self.metrics[metric].items == "none":
+            return None
+        self._load(list(dict.fromkeys(result for result, _ in sources)))
+        found = [self._kept[result].get((layer, metric)) for result, layer in sources]
+        rows = [row for row in found if row is not None]
+        if len(rows) < len(found):
+            return None
+        ids = rows[0][0]
+        if all(np.array_equal(own, ids) for own, _ in rows):
+            return np.stack([pull for _, pull in rows])
+        ids = np.unique(np.concatenate([own for own, _ in rows]))
+        matrix = np.zeros((len(rows), len(ids)))
+        for target, (own, pull) in zip(matrix, rows, strict=True):
+            np.add.at(target, np.searchsorted(ids, own), pull)
+        return matrix
+
+    def _load(self, results: Sequence[str]) -> None:
+        if all(result in self._kept for result in results):
+            return
+        if sum(len(ids) for kept in self._kept.values() for ids, _ in kept.values()) > _VALUES_KEPT:
+            self._kept.clear()
+        unread = [result for result in results if result not in self._kept]
+        for start in range(0, len(unread), _RESULTS_AT_ONCE):
+            batch = unread[start : start + _RESULTS_AT_ONCE]
+            items = self.read(batch).with_columns(pl.col("item").hash())
+            self._kept.update({result: {} for result in batch})
+            for (result, layer, metric), rows in items.group_by("result", "layer", "metric"):
+                if metric in self.metrics and self.metrics[metric].items != "none":
+                    ids, x, y = (rows[column].to_numpy() for column in ("item", "x", "y"))
+                    self._kept[result][layer, metric] = ids.copy(), influence(self.metrics[metric], x, y)

@@ -1,0 +1,33 @@
+"""What an analysis has to say beside its table: a warning in Python, a line on standard error in a command."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+
+
+class AnalysisNote(UserWarning):
+    """Something that a reader of the table should know."""
+
+
+def note(text: str) -> None:
+    warnings.warn(text, AnalysisNote, stacklevel=2)
+
+
+@contextmanager
+def collected_notes() -> Iterator[list[str]]:
+    """Gather the notes of a block, each once. The list is filled when the block ends."""
+    notes: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", AnalysisNote)
+        yield notes
+    notes.extend(dict.fromkeys(str(warning.message) for warning in caught))
+
+
+def first_few(names: Iterable[str], total: int | None = None, most: int = 20) -> str:
+    """The first few names, and how many more there are. With `total`, the rest are never drawn."""
+    if total is None:
+        names = list(names)
+        total = len(names)
+    shown = list(islice(names, most))
+    return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")

@@ -1,0 +1,159 @@
+"""Scores that may be contrasted with each other: one model, variant, step, probe, layer and metric."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from statevec.analysis.notes import first_few
+from statevec.analysis.results import Results
+from statevec.metrics import Floats
+from statevec.study.sets import DatasetSet
+
+_UNKNOWN_SEED = -1
+"""Stands for the one run of a trained state in a table without seeds."""
+
+
+class Place(NamedTuple):
+    model: str
+    variant: str
+    step: str
+    probe: str
+    layer: str
+    metric: str
+
+
+class Measurement(NamedTuple):
+    state: DatasetSet
+    seed: int | None
+    """None for an initial state that was measured once."""
+    result: str
+    score: float
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which measurement each state has under each seed. Panels with the same layout are tested together."""
+
+    entries: tuple[tuple[DatasetSet, int | None, int], ...]
+
+    @cached_property
+    def runs(self) -> dict[DatasetSet, dict[int | None, int]]:
+        runs: dict[DatasetSet, dict[int | None, int]] = {}
+        for state, seed, measurement in self.entries:
+            runs.setdefault(state, {})[seed] = measurement
+        return runs
+
+    @cached_property
+    def size(self) -> int:
+        return 1 + max(measurement for _, _, measurement in self.entries)
+
+    def seeds(self, state: DatasetSet) -> tuple[int, ...]:
+        """No seeds means a state that was measured once."""
+        return tuple(seed for seed in self.runs[state] if seed is not None)
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    place: Place
+    layout: Layout
+    scores: Floats
+    measurements: tuple[Measurement, ...]
+    sources: tuple[tuple[str, str], ...]
+    """For each score, the result and the layer that hold its test items."""
+
+    def runs_of(self, state: DatasetSet) -> Floats:
+        return self.scores[list(self.layout.runs[state].values())]
+
+
+def panel_of(place: Place, by_layer: Iterable[tuple[str, Measurement]]) -> Panel:
+    """Two measurements with the same result and layer are one, so that their difference is exactly zero."""
+    rows = sorted(by_layer, key=lambda row: (len(row[1].state), sorted(row[1].state), row[1].seed or 0))
+    scores = {(m.result, layer): m.score for layer, m in rows}
+    index = {source: number for number, source in enumerate(scores)}
+    layout = Layout(tuple((m.state, m.seed, index[m.result, layer]) for layer, m in rows))
+    return Panel(place, layout, np.array(list(scores.values())), tuple(m for _, m in rows), tuple(scores))
+
+
+def panels_of(results: Results, keep: Mapping[str, Sequence[object]]) -> list[Panel]:
+    """The panels whose labels are among `keep`'s, in the results' order.
+
+    The initial state matches every step and variant that has none of its own.
+    """
+    scores = results.scores.filter(
+        *(pl.col(name).is_in(keep[name]) for name in ("model", "probe", "layer", "metric") if name in keep),
+        pl.col("once") | pl.col("seed").is_in(keep["seed"]) if "seed" in keep else pl.lit(True),
+    ).select(*Place._fields, "datasets", "seed", "result", "score", "once")
+    trained: dict[Place, list[Measurement]] = defaultdict(list)
+    initial: dict[Place, dict[int | None, Measurement]] = defaultdict(dict)
+    for *labels, datasets, seed, result, score, once in scores.iter_rows():
+        seed = None if once else _UNKNOWN_SEED if seed is None else seed
+        measurement = Measurement(results.sets[datasets], seed, result, score)
+        if measurement.state:
+            trained[Place(*labels)].append(measurement)
+        else:
+            initial[Place(*labels)][seed] = measurement
+
+    starts = defaultdict(list)
+    for place in initial:
+        starts[place._replace(variant="", step="")].append(place)
+    used = {place: _initial_for(place, starts, initial) for place in trained}
+    untrained = initial.keys() - set(used.values()) - trained.keys()
+    covered = {place._replace(step="") for place in trained}
+    used |= {place: place for place in untrained if place._replace(step="") not in covered}
+
+    order = [{label: i for i, label in enumerate(labels_of(results, name))} for name in Place._fields]
+    panels = []
+    for place in sorted(used, key=lambda place: [rank[label] for rank, label in zip(order, place, strict=True)]):
+        if all(getattr(place, name) in keep[name] for name in ("variant", "step") if name in keep):
+            start = used[place]
+            measurements = [*(initial[start].values() if start else ()), *trained.get(place, ())]
+            panels.append(panel_of(place, ((place.layer, m) for m in measurements)))
+    return panels
+
+
+def _initial_for(
+    place: Place, starts: Mapping[Place, list[Place]], initial: Mapping[Place, Mapping[int | None, Measurement]]
+) -> Place | None:
+    """The place's own initial state, else its variant's, else the model's: if all candidates are the same."""
+    candidates = starts.get(place._replace(variant="", step=""), [])
+    if place in candidates:
+        return place
+    candidates = [other for other in candidates if other.variant == place.variant] or candidates
+    distinct = {frozenset((m.seed, m.score) for m in initial[other].values()) for other in candidates}
+    return candidates[0] if len(distinct) == 1 else None
+
+
+def labels_of(results: Results, column: str) -> list[str]:
+    """A column's labels as the results order them; steps and layers by their number, the last one last."""
+    labels = results.scores[column].unique(maintain_order=True).to_list()
+    if column in ("step", "layer"):
+        labels.sort(key=lambda label: (number_in(label) is None, label.rpartition(":")[0], number_in(label) or 0))
+    return labels
+
+
+def number_in(label: str) -> int | None:
+    """10 for `epoch:10`, 7 for `7`."""
+    digits = label.rpartition(":")[2]
+    return int(digits) if digits.isdecimal() else None
+
+
+def by_layout(panels: Iterable[Panel]) -> dict[Layout, list[Panel]]:
+    groups = defaultdict(list)
+    for panel in panels:
+        groups[panel.layout].append(panel)
+    return groups
+
+
+def describe(some: Sequence[Panel], among: Sequence[Panel]) -> str:
+    """The end of a note that holds for only some panels, as ` (model bert; probe Tense)`."""
+    parts = []
+    for name in Place._fields:
+        labels = list(dict.fromkeys(getattr(panel.place, name) for panel in some))
+        if len(labels) < len({getattr(panel.place, name) for panel in among}):
+            parts.append(f"{name} {first_few(labels, most=6)}")
+    return f" ({'; '.join(parts)})" if parts else ""

@@ -1,0 +1,145 @@
+"""The scores to analyse, from a results folder, a state table, or the first paper's published runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import polars as pl
+
+from statevec.analysis.items import ItemReader
+from statevec.analysis.notes import note
+from statevec.errors import InputError
+from statevec.metrics import METRICS, Metric
+from statevec.store.results import About
+from statevec.study.sets import NONE, DatasetSet, format_set, parse_set
+from statevec.tables.table import fold, listing
+
+PAPER = "paper"
+
+# A state table declares no families, so the first paper's datasets and probes are known by name.
+_DATASET_FAMILIES = {"cola": "syntactic", "sst2": "semantic"}
+_PROBE_FAMILIES = {
+    "length": "surface",
+    **dict.fromkeys(["depth", "topconst", "topconstituents", "bigramshift"], "syntactic"),
+    **dict.fromkeys(["tense", "subjnumber", "objnumber", "oddmanout"], "semantic"),
+    **dict.fromkeys(["coordinv", "coordinationinversion"], "semantic"),
+}
+
+
+@dataclass(frozen=True)
+class Results:
+    """Scores, and what is known about them.
+
+    `scores` has the columns of `store.results.SCORES`, and `once`, which marks an initial state that was
+    measured once however many seeds it is listed under. `problems` names each missing or failed run.
+    """
+
+    name: str
+    scores: pl.DataFrame = field(repr=False)
+    datasets: tuple[str, ...]
+    metrics: Mapping[str, Metric] = field(repr=False)
+    about: About | None = field(default=None, repr=False)
+    items: ItemReader | None = field(default=None, repr=False)
+    problems: tuple[str, ...] = ()
+
+    @cached_property
+    def sets(self) -> dict[str, DatasetSet]:
+        """Each state by its label: smaller sets first, then in the order of the datasets."""
+        parsed = {label: parse_set(label) for label in self.scores["datasets"].unique()}
+        return dict(sorted(parsed.items(), key=lambda item: self.rank(item[1])))
+
+    @cached_property
+    def base(self) -> DatasetSet:
+        """What the other datasets are added to: the study's base, or a table's if it plainly has one."""
+        if self.about:
+            return frozenset(self.about.base)
+        trained = [state for state in self.sets.values() if state]
+        common = frozenset.intersection(*trained) if trained else frozenset()
+        return common if common in trained and len(self.datasets) - len(common) >= 2 else frozenset()
+
+    @property
+    def placebos(self) -> tuple[str, ...]:
+        return self.about.placebos if self.about else ()
+
+    def rank(self, state: DatasetSet) -> tuple[int, list[int]]:
+        return len(state), sorted(map(self.datasets.index, state))
+
+    def label(self, state: DatasetSet) -> str:
+        return format_set(state, self.datasets)
+
+    def parse(self, text: str) -> DatasetSet:
+        """A set as a user typed it: in any order, and in any case where that leaves no doubt."""
+        return frozenset(spelt(name, list(self.datasets), "dataset") for name in parse_set(text))
+
+    def dataset_family(self, name: str) -> str | None:
+        return self.about.dataset_families.get(name) if self.about else _DATASET_FAMILIES.get(fold(name))
+
+    def probe_family(self, name: str) -> str | None:
+        return self.about.probe_families.get(name) if self.about else _PROBE_FAMILIES.get(fold(name))
+
+    def head_of(self, probe: str) -> str | None:
+        """The dataset whose own score this is, for a probe such as `dev:cola`."""
+        _, colon, name = probe.rpartition(":")
+        return name if colon and name in self.datasets else None
+
+
+ResultsLike = Results | str | Path
+
+
+def spelt(value: str, known: list[str], what: str) -> str:
+    """The results' own spelling of something that a user typed."""
+    matches = [value] if value in known else [name for name in known if fold(name) == fold(value)]
+    if len(matches) != 1:
+        raise InputError(f"the results have no {what} {value!r}; choose from {listing(known, 30)}")
+    return matches[0]
+
+
+def load_results(
+    location: ResultsLike, *, data_dir: str | Path | None = None, read: Mapping[str, object] | None = None
+) -> Results:
+    """Open a results folder or its URI, a state table, or `paper` (the authors' published scores).
+
+    `read` settles how a state table is read, with the keys that a study gives a file, as `{"decimal": ","}`.
+    """
+    if isinstance(location, Results):
+        return location
+    path = Path(location).expanduser()
+    if location == PAPER:
+        from statevec.data.published import published_states
+
+        if path.exists():
+            note(f"`{PAPER}` means the authors' published scores; write ./{PAPER} for what is in this folder")
+        return _from_table(published_states(Path(data_dir) if data_dir else None), {}, PAPER, "accuracy")
+    if "://" in str(location) or path.is_dir():
+        return _from_folder(str(location))
+    if not path.exists():
+        raise InputError(f"{location} does not exist; give a results folder, a state table, or `{PAPER}`")
+    return _from_table(path, read or {}, path.stem)
+
+
+def _from_table(path: Path, read: Mapping[str, object], name: str, metric: str | None = None) -> Results:
+    from statevec.analysis.state_table import read_state_table
+
+    table = read_state_table(path, read, metric)
+    return Results(name, table.scores, table.datasets, table.metrics)
+
+
+def _from_folder(location: str) -> Results:
+    from statevec.store.reader import open_results
+    from statevec.study.probing import declared_metrics
+
+    stored = open_results(location)
+    metrics = {**METRICS, **declared_metrics(stored.about.study.get("probes", {}))}
+    scores = stored.scores().with_columns(once=(pl.col("datasets") == NONE) & pl.col("seed").is_null())
+    problems = stored.problems()
+    if broken := scores.filter(~pl.col("score").is_finite()).rows(named=True):
+        problems += [f"{r['probe']} of {r['datasets']}, seed {r['seed']}, is {r['score']}" for r in broken]
+        scores = scores.filter(pl.col("score").is_finite())
+    for problem in problems[:20]:
+        note(problem)
+    if len(problems) > 20:
+        note(f"{len(problems) - 20:,} more runs lack scores; `statevec status` lists them")
+    about = stored.about
+    items = ItemReader(stored.items, metrics)
+    return Results(about.name, scores, about.datasets, metrics, about, items, tuple(problems))

@@ -1,0 +1,79 @@
+"""`--where column=value`: which scores to read, and which rows to show."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from statevec.analysis.contrasts import Parts
+from statevec.analysis.panels import Panel, Place, labels_of, panels_of
+from statevec.analysis.results import Results, spelt
+from statevec.errors import InputError
+from statevec.study.sets import AVERAGE, NONE, DatasetSet
+
+Where = Mapping[str, object]
+"""A value, or a list of values of which any may match, for each column."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """`labels` choose the scores, `datasets` and `references` the contrasts, and `rest` the finished rows."""
+
+    results: Results
+    labels: dict[str, Sequence[object]]
+    datasets: list[Parts]
+    references: list[str]
+    rest: dict[str, list[str]]
+
+    def panels(self) -> list[Panel]:
+        """A diagnostic metric is left out unless it is asked for."""
+        shown = [name for name, metric in self.results.metrics.items() if not metric.diagnostic]
+        panels = panels_of(self.results, {"metric": shown, **self.labels})
+        if not panels:
+            fix = "no score matches all of --where" if self.labels else "no run has been probed yet"
+            raise InputError(f"there are no scores to analyse: {fix}")
+        return panels
+
+    def shown(self, frame: pl.DataFrame) -> pl.DataFrame:
+        for name, values in self.rest.items():
+            column = spelt(name, frame.columns, "column")
+            text = pl.col(column).cast(pl.String).str.to_lowercase()
+            frame = frame.filter(text.is_in([value.lower() for value in values]))
+        return frame
+
+
+def select(results: Results, where: Where | None) -> Selection:
+    wanted: dict[str, list[str]] = {}
+    for column, given in (where or {}).items():
+        values = given if isinstance(given, list | tuple | set) else [given]
+        wanted.setdefault(column.strip().lower(), []).extend(str(value).strip() for value in values)
+    labels: dict[str, Sequence[object]] = {
+        name: [spelt(value, labels_of(results, name), name) for value in wanted.pop(name)]
+        for name in Place._fields
+        if name in wanted
+    }
+    if "seed" in wanted:
+        seeds = [str(seed) for seed in results.scores["seed"].drop_nulls().unique(maintain_order=True)]
+        labels["seed"] = [int(spelt(value, seeds, "seed")) for value in wanted.pop("seed")]
+    datasets = list(dict.fromkeys(parse_parts(results, text) for text in wanted.pop("datasets", [])))
+    references = wanted.pop("reference", [])
+    return Selection(results, labels, datasets, references, wanted)
+
+
+def parse_parts(results: Results, text: str) -> Parts:
+    """`cola`, `cola+sst2`, or an interaction such as `cola:mrpc+rte`, with its parts in any order."""
+    parts = sorted((results.parse(part) for part in text.split(":")), key=results.rank)
+    if len(parts) > 1 and (not all(parts) or len(frozenset().union(*parts)) < sum(map(len, parts))):
+        raise InputError(f"the parts of the interaction {text!r} must not be {NONE} or share a dataset")
+    return tuple(parts)
+
+
+def parse_reference(results: Results, text: str) -> DatasetSet | None:
+    """None stands for the average over all references."""
+    return None if text.strip().lower() == AVERAGE else results.parse(text)
+
+
+def states_in(panels: Sequence[Panel], results: Results) -> dict[DatasetSet, None]:
+    """The states of any of these panels, as an ordered set."""
+    present = {state for layout in {panel.layout for panel in panels} for state in layout.runs}
+    return dict.fromkeys(state for state in results.sets.values() if state in present)

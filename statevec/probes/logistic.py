@@ -1,0 +1,182 @@
+"""Multinomial logistic regression, fitted to its optimum, so that it needs no seed.
+
+The objective is the mean cross-entropy plus `l2 / 2` times the squared weights; the bias is free.
+Features are only centred and rotated, which leaves that objective as it is. Their variances then
+precondition L-BFGS, which is whitening without the change of penalty.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch.nn.functional import nll_loss
+
+from statevec.errors import StatevecError
+
+# A fit ends when a full step would lower the objective by less than this share of it.
+TOLERANCE = 1e-7
+MAX_STEPS = 5000
+HISTORY = 16
+ROWS_AT_ONCE = 16_384
+
+
+@dataclass(frozen=True, eq=False)
+class Logistic:
+    """`weight` is [width, classes]. A class with no training example has a bias of minus infinity."""
+
+    weight: Tensor
+    bias: Tensor
+    l2: float
+    examples: int
+
+    def logits(self, x: Tensor) -> Tensor:
+        return torch.addmm(self.bias, x, self.weight)
+
+    def predict(self, x: Tensor) -> Tensor:
+        return self.logits(x).argmax(1)
+
+    def log_probabilities(self, x: Tensor) -> Tensor:
+        """A class never seen gets 1 / (examples + classes), by Laplace's rule, so that losses are finite."""
+        unseen, share = self.bias.isinf(), 1 / (self.examples + len(self.bias))
+        seen = self.logits(x).log_softmax(1) + torch.log1p(-share * unseen.sum())
+        return torch.where(unseen, math.log(share), seen)
+
+
+def fit_best(
+    x: Tensor,
+    y: Tensor,
+    dev_x: Tensor,
+    dev_y: Tensor,
+    classes: int,
+    l2s: Sequence[float],
+    by: Literal["accuracy", "loss"] = "accuracy",
+) -> Logistic:
+    """The fit that does best on the dev split; of equals, the one with the strongest penalty."""
+
+    def merit(fit: Logistic) -> tuple[float, float]:
+        if by == "accuracy":
+            return float((fit.predict(dev_x) == dev_y).sum()), fit.l2
+        return -float(nll_loss(fit.log_probabilities(dev_x), dev_y)), fit.l2
+
+    return max(fit_path(x, y, classes, l2s), key=merit)
+
+
+@torch.no_grad()
+def fit_path(x: Tensor, y: Tensor, classes: int, l2s: Sequence[float]) -> list[Logistic]:
+    """A fit for each penalty. The strongest is fitted first, and each is the start of the next."""
+    seen, labels, counts = torch.unique(y, return_inverse=True, return_counts=True)
+    shares = counts.double().cpu() / len(y)
+    mean, axes = _principal_axes(x)
+    problem = _problem(x, mean, axes, labels, shares)
+    point = x.new_zeros(len(seen) - 1, x.shape[1] + 1)
+    point[:, -1] = problem.contrasts.T @ shares.log().to(x)
+    fits = {}
+    for l2 in sorted(set(l2s), reverse=True):
+        point = _minimise(problem, point, l2) if len(seen) > 1 else point
+        by_class = (problem.contrasts @ point).T.double()
+        weight, bias = x.new_zeros(x.shape[1], classes), x.new_full([classes], -math.inf)
+        weight[:, seen] = (axes.double() @ by_class[:-1]).to(x)
+        bias[seen] = (by_class[-1] - mean.double() @ weight[:, seen].double()).to(x)
+        fits[l2] = Logistic(weight, bias, l2, len(x))
+    return [fits[l2] for l2 in l2s]
+
+
+@dataclass(frozen=True, eq=False)
+class _Problem:
+    """The objective over a point of shape [classes - 1, width + 1].
+
+    Adding one number to every logit changes nothing, so the optimum lies among the `contrasts`,
+    orthonormal columns that sum to zero. Two classes thus cost one weight vector.
+    """
+
+    features: Tensor
+    """[examples, width + 1]: centred, on their principal axes, and then a constant one."""
+    variances: Tensor
+    targets: Tensor
+    """[classes, examples], one-hot."""
+    contrasts: Tensor
+
+    def logits(self, point: Tensor) -> Tensor:
+        return self.contrasts @ (point @ self.features.T)
+
+    def gradient(self, probabilities: Tensor) -> Tensor:
+        return (self.contrasts.T @ (probabilities - self.targets)) @ self.features / len(self.features)
+
+    def curvature(self, probabilities: Tensor) -> Tensor:
+        """The Hessian's diagonal, were an example's certainty unrelated to its features."""
+        mean_square = probabilities.mean(1) @ self.contrasts.square()
+        spread = mean_square - (self.contrasts.T @ probabilities).square().mean(1)
+        return spread.clamp(min=1e-7)[:, None] * self.variances
+
+
+def _principal_axes(x: Tensor) -> tuple[Tensor, Tensor]:
+    mean = x.mean(0)
+    scatter = torch.zeros(x.shape[1], x.shape[1], dtype=torch.float64, device=x.device)
+    for rows in x.split(ROWS_AT_ONCE):
+        centred = rows - mean
+        scatter += centred.T @ centred
+    if not scatter.isfinite().all():
+        raise StatevecError("the model's hidden states are not finite, so no probe can be fitted to them")
+    return mean, torch.linalg.eigh(scatter).eigenvectors.to(x)
+
+
+def _problem(x: Tensor, mean: Tensor, axes: Tensor, labels: Tensor, shares: Tensor) -> _Problem:
+    features, squares = x.new_ones(len(x), x.shape[1] + 1), x.new_zeros(x.shape[1] + 1)
+    for rows, rotated in zip(x.split(ROWS_AT_ONCE), features.split(ROWS_AT_ONCE), strict=True):
+        rotated[:, :-1] = (rows - mean) @ axes
+        squares += rotated.square().sum(0)
+    # The principal axes of the labels, but for the first, which is constant.
+    contrasts = torch.linalg.eigh(shares.diag() - shares.outer(shares) - 1).eigenvectors[:, 1:]
+    targets = labels == torch.arange(len(shares), device=x.device)[:, None]
+    return _Problem(features, squares / len(x), targets.to(x), contrasts.to(x))
+
+
+def _minimise(problem: _Problem, point: Tensor, l2: float) -> Tensor:
+    """L-BFGS. Logits are linear in the point, so a shorter step costs no pass over the features."""
+    penalty = torch.full_like(problem.variances, l2)
+    penalty[-1] = 0
+
+    def evaluate(point: Tensor, logits: Tensor) -> tuple[float, Tensor]:
+        logs = logits.log_softmax(0)
+        loss = -(logs * problem.targets).sum(0).mean(dtype=torch.float64)
+        return float(loss + (penalty * point.square()).sum() / 2), logs.exp()
+
+    logits = problem.logits(point)
+    value, probabilities = evaluate(point, logits)
+    gradient = problem.gradient(probabilities) + penalty * point
+    steps = changes = point.new_zeros(0, point.numel())
+    for count in range(MAX_STEPS):
+        if count % HISTORY == 0:
+            scale = (problem.curvature(probabilities) + penalty).reciprocal().flatten()
+        direction = -_inverse_hessian_times(gradient.flatten(), steps, changes, scale).view_as(point)
+        slope = float((gradient * direction).sum())
+        if -slope <= TOLERANCE * value:
+            return point
+        shift, size = problem.logits(direction), 1.0
+        while True:
+            moved, moved_logits = point.add(direction, alpha=size), logits.add(shift, alpha=size)
+            reached, probabilities = evaluate(moved, moved_logits)
+            # The slack is what rounding in fp32 can add to the objective.
+            if reached <= value * (1 + 1e-6) + 1e-4 * size * slope:
+                break
+            size /= 2
+        moved_gradient = problem.gradient(probabilities) + penalty * moved
+        steps = torch.cat([steps[1 - HISTORY :], size * direction.reshape(1, -1)])
+        changes = torch.cat([changes[1 - HISTORY :], (moved_gradient - gradient).reshape(1, -1)])
+        point, logits, value, gradient = moved, moved_logits, reached, moved_gradient
+    raise StatevecError(f"a logistic probe did not reach its optimum with l2 = {l2}; give larger penalties")
+
+
+def _inverse_hessian_times(gradient: Tensor, steps: Tensor, changes: Tensor, scale: Tensor) -> Tensor:
+    """The two loops of L-BFGS as two triangular solves, which a GPU does in a few launches."""
+    if not len(steps):
+        return scale * gradient
+    products = steps @ changes.T
+    scale = scale * (products[-1, -1] / (changes[-1].square() @ scale))
+    first = torch.linalg.solve_triangular(products, (steps @ gradient)[:, None], upper=True)[:, 0]
+    scaled = scale * (gradient - first @ changes)
+    rest = products.diagonal() * first - changes @ scaled
+    return scaled + torch.linalg.solve_triangular(products.T, rest[:, None], upper=False)[:, 0] @ steps

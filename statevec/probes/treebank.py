@@ -1,0 +1,77 @@
+"""What the word-level probes share: a treebank's words as tokens, and as features by split."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from statevec.corpus import Corpus, Tree
+from statevec.metrics import Score
+from statevec.model.encode import Encoder
+from statevec.model.loading import layer_number, load_config, load_tokenizer
+from statevec.model.words import WordTokens, tokenise_words
+from statevec.probes.conditional import BASELINE_LAYER, gain
+from statevec.probes.inputs import Inputs
+from statevec.probes.projection import fit_and_predict
+from statevec.study.models import Model
+from statevec.study.probing import Probe
+
+SPLITS = ("train", "dev", "test")
+
+
+@dataclass(frozen=True)
+class Treebank:
+    trees: Mapping[str, Sequence[Tree]]
+    words: WordTokens
+    """The sentences of `train`, `dev` and `test`, in that order."""
+    test_ids: list[str]
+    layers: dict[str, int]
+    """The number of each layer asked for, by its label."""
+
+
+def prepare_treebank(name: str, corpus: Corpus[Tree], probe: Probe, model: Model) -> Inputs:
+    config = load_config(model)
+    layers = {str(layer): layer_number(layer, config, name) for layer in probe.layers}
+    trees = {split: corpus.splits[split] for split in SPLITS}
+    sentences = [tree.words for split in SPLITS for tree in trees[split]]
+    words = tokenise_words(load_tokenizer(model), sentences, probe.max_tokens)
+    notes = (
+        (f"probe {name}: {words.too_long} sentences pass the token limit, and are read in several windows",)
+        if words.too_long
+        else ()
+    )
+    return Inputs(Treebank(trees, words, corpus.item_ids("test"), layers), words.tokens, notes)
+
+
+def word_features(treebank: Treebank, probe: Probe, encoder: Encoder) -> dict[int, dict[str, Tensor]]:
+    """A row for each word, by layer number and split. Only the layers that the probe reads are kept."""
+    numbers = {*treebank.layers.values(), *([BASELINE_LAYER] if probe.conditional else [])}
+    features = encoder.words(treebank.words, sorted(numbers), probe.precision)
+    sizes = [sum(len(tree.words) for tree in treebank.trees[split]) for split in SPLITS]
+    return {number: dict(zip(SPLITS, features[number].split(sizes), strict=True)) for number in numbers}
+
+
+def measure_geometry(
+    treebank: Treebank,
+    probe: Probe,
+    encoder: Encoder,
+    gold_of: Callable[[Tree], NDArray[np.int16]],
+    score: Callable[[Treebank, Sequence[NDArray]], list[Score]],
+) -> list[Score]:
+    """Fit a projection of each layer to `gold_of` each tree, and `score` its predictions for the test set."""
+    features = word_features(treebank, probe, encoder)
+    gold = {split: [gold_of(tree) for tree in trees] for split, trees in treebank.trees.items()}
+
+    def scores_of(*numbers: int) -> list[Score]:
+        return score(treebank, fit_and_predict([features[number] for number in numbers], gold, probe.rank))
+
+    baseline = scores_of(BASELINE_LAYER) if probe.conditional else []
+    scores = []
+    for label, number in treebank.layers.items():
+        found = scores_of(number)
+        if probe.conditional:
+            found += map(gain, scores_of(BASELINE_LAYER, number), baseline)
+        scores += [replace(one, layer=label) for one in found]
+    return scores

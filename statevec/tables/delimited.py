@@ -1,0 +1,143 @@
+"""CSV and TSV: which separator, and whether quotes enclose fields or are part of the text."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from statevec.errors import InputError
+from statevec.study.sources import Layout
+from statevec.tables.grid import SAMPLE_ROWS, Row, fits, split_header, to_table
+from statevec.tables.table import MAX_ROW_CHARACTERS, Table, listing
+from statevec.tables.text import read_lines
+
+SEPARATORS = ("\t", ",", ";")
+
+
+def read_delimited(path: Path, layout: Layout) -> Table:
+    lines = read_lines(path, layout.encoding)
+    separator = layout.separator
+    if declared := re.fullmatch(r'"?sep=([^"])"?[ ,;\t]*', lines[0]):
+        separator, lines[0] = separator or declared[1], ""
+    separator = separator or _find_separator(path, lines, layout)
+
+    if layout.quoting is not None or not any('"' in line for line in lines):
+        return _read(path, lines, layout, separator, bool(layout.quoting))
+    if separator == "\t":
+        return _read_tabs(path, lines, layout)
+    table = _read(path, lines, layout, separator, quoting=True)
+    if doubt := _doubt_about_merged_rows(table, separator):
+        return replace(table, notes=(*table.notes, f"{doubt}. They were read as one text, as CSV has it"))
+    return table
+
+
+def _read_tabs(path: Path, lines: Sequence[str], layout: Layout) -> Table:
+    """TSV has no standard: spreadsheets quote its fields, and most scripts do not."""
+    plain = None
+    with suppress(InputError):
+        plain = _read(path, lines, layout, "\t", quoting=False)
+    if plain is None or any(name.startswith('"') for name in plain.header):
+        return _read(path, lines, layout, "\t", quoting=True)
+    try:
+        quoted = _read(path, lines, layout, "\t", quoting=True)
+    except InputError:
+        return plain
+    if len(quoted) != len(plain):
+        raise InputError(_doubt(quoted.place(_first_difference(quoted, plain))))
+    if quoted.rows == plain.rows:
+        return plain
+    cells = [cell.strip() for row in plain.rows for cell in row if '"' in cell]
+    if not all(cell.startswith('"') for cell in cells):
+        return plain  # A program that quotes would have enclosed those cells too.
+    if any('""' in cell for cell in cells):
+        return quoted
+    place = quoted.place(_first_difference(quoted, plain))
+    note = f"{place}: quotes around a whole field were removed; `quoting: false` keeps them"
+    return replace(quoted, notes=(*quoted.notes, note))
+
+
+def _first_difference(quoted: Table, plain: Table) -> int:
+    pairs = enumerate(zip(quoted.rows, plain.rows, strict=False))
+    differing = [row for row, (first, second) in pairs if first != second]
+    return next((row for row in differing if "\n" in "".join(quoted.rows[row])), min(differing, default=0))
+
+
+def _doubt_about_merged_rows(table: Table, separator: str) -> str | None:
+    """Two stray quotes join the rows between them into one that still has the right number of fields."""
+    spanning = [row for row, cells in enumerate(table.rows) if any("\n" in cell for cell in cells)]
+    widths = {
+        line.count(separator) + 1 for row in spanning for line in separator.join(table.rows[row]).split("\n")
+    }
+    return _doubt(table.place(spanning[0])) if widths == {len(table.header)} != {1} else None
+
+
+def _doubt(place: str) -> str:
+    return (
+        f"{place}: a double quote opens a text that runs over several lines, but each of those lines could "
+        "be a row; set `quoting: false` if they are rows, or `quoting: true` if they are one text"
+    )
+
+
+def _find_separator(path: Path, lines: Sequence[str], layout: Layout) -> str:
+    """The separator under which most of the first rows have the header's fields."""
+    support = {
+        separator: max(_support(path, lines, layout, separator, quoting) for quoting in (True, False))
+        for separator in SEPARATORS
+    }
+    best = [separator for separator in SEPARATORS if support[separator] == max(support.values())]
+    if not support[best[0]]:
+        # One column. A comma in its texts is no separator, whether or not they are quoted.
+        return next((mark for mark in (",", ";") if not any(mark in line for line in lines)), "\t")
+    if len(best) > 1 and best[0] != "\t":
+        raise InputError(f"{path}: its fields could be separated by any of {listing(best)}; set `separator`")
+    return best[0]
+
+
+def _support(path: Path, lines: Sequence[str], layout: Layout, separator: str, quoting: bool) -> int:
+    """How many of the first lines lie in rows that fit a header of several columns."""
+    top = lines[: SAMPLE_ROWS + (layout.header_row or 0)]
+    rows: list[Row] = []
+    with suppress(InputError):
+        rows.extend(_rows(path, top, separator, quoting))
+    _, header, body = split_header(rows, layout)
+    # Without quoting, the commas inside one quoted column would look like separators.
+    if header is None or len(header.cells) < 2 or (not quoting and separator != "\t" and _opens(header)):
+        return 0
+    fitting = [row for row in body if fits(row, header)]
+    return bool(header.line) + sum(1 + "".join(row.cells).count("\n") for row in fitting)
+
+
+def _opens(row: Row) -> bool:
+    return any(cell.lstrip().startswith('"') for cell in row.cells)
+
+
+def _read(path: Path, lines: Sequence[str], layout: Layout, separator: str, quoting: bool) -> Table:
+    return to_table(str(path), list(_rows(path, lines, separator, quoting)), layout, separator)
+
+
+def _rows(path: Path, lines: Sequence[str], separator: str, quoting: bool) -> Iterator[Row]:
+    """The rows that hold something."""
+    if not quoting:
+        for number, line in enumerate(lines, 1):
+            if line.replace(separator, "").strip():
+                yield Row(number, line.split(separator))
+        return
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
+    # Only where the header has them are spaces after the separator layout, and not the start of a text.
+    first = next((line for line in lines if separator in line), "")
+    spaced = first.count(separator) == first.count(f"{separator} ")
+    ended = ((line.rstrip(" ") if line.rstrip(" ").endswith('"') else line) + "\n" for line in lines)
+    reader = csv.reader(ended, delimiter=separator, skipinitialspace=spaced, strict=True)
+    start = 1
+    try:
+        for cells in reader:
+            if "".join(cells).strip():
+                yield Row(start, cells)
+            start = reader.line_num + 1
+    except csv.Error:
+        raise InputError(
+            f"{path}, line {start}: a double quote opens a field and does not close it where the field ends; "
+            'write a quote inside a quoted text as "", or set `quoting: false` if quotes are plain text'
+        ) from None

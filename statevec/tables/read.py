@@ -1,0 +1,38 @@
+"""The one place that reads a table from a file."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from statevec.errors import InputError
+from statevec.study.sources import Layout
+from statevec.tables.delimited import read_delimited
+from statevec.tables.records import read_json, read_parquet
+from statevec.tables.table import Table
+from statevec.tables.text import check_file
+from statevec.tables.workbook import read_workbook
+
+FORMATS: dict[str, Callable[[Path, Layout], Table]] = {
+    ".csv": read_delimited,
+    ".tsv": read_delimited,
+    ".tab": read_delimited,
+    ".txt": read_delimited,
+    ".json": read_json,
+    ".jsonl": read_json,
+    ".ndjson": read_json,
+    ".parquet": read_parquet,
+    ".xlsx": read_workbook,
+    ".xlsm": read_workbook,
+}
+
+
+def read_table(path: Path | str, options: Layout | None = None) -> Table:
+    """Read a file that has at least one row, in the format that its extension names."""
+    path = Path(path)
+    check_file(path)
+    reader = FORMATS.get(path.suffix.lower())
+    if reader is None:
+        raise InputError(f"{path} is in no format that can be read; save it as one of {', '.join(FORMATS)}")
+    table = reader(path, options or Layout())
+    if not table.rows:
+        raise InputError(f"{table.source} has column names but no rows{table.header_hint}")
+    return table

@@ -1,0 +1,37 @@
+"""A checkpoint: what `from_pretrained` opens, with the tokenizer and the heads beside it."""
+
+import json
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+
+from statevec.training.job import Diverged, Job
+from statevec.training.learner import Learner
+from statevec.training.progress import Progress
+
+HEAD_WEIGHTS = "heads.safetensors"
+HEADS = "heads.json"
+LOSSES = "losses.json"
+
+
+def check_weights(learner: Learner, step: int) -> None:
+    """A finite loss does not show that the update which followed it was finite too."""
+    if not torch.stack([weight.isfinite().all() for weight in learner.trainable().values()]).all():
+        raise Diverged(f"the weights are not finite after step {step}; lower train.learning_rate")
+
+
+def write_checkpoint(folder: Path, learner: Learner, job: Job, progress: Progress, step: int) -> None:
+    """`step` is the one that the weights come from, which `select` may make earlier than the latest."""
+    if learner.adapter:
+        learner.adapter.save(folder)
+    else:
+        learner.module.save_pretrained(folder)
+    learner.network.tokenizer.save_pretrained(folder)
+
+    save_file(learner.heads.state_dict(), folder / HEAD_WEIGHTS)
+    classes = {each.head: each.data.classes for each in job.ingredients if each.data.classes}
+    (folder / HEADS).write_text(json.dumps({"intent_head": job.train.intent_head, "classes": classes}))
+
+    heads = [job.ingredients[number].head for number, _ in progress.batches]
+    (folder / LOSSES).write_text(json.dumps({"step": step, "heads": heads, "losses": progress.losses}))

@@ -1,0 +1,79 @@
+"""Tokenised examples with what the model should say of them, in one form for every objective."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from statevec.model.tokens import Tokens
+
+Level = Literal["example", "token"]
+"""What a target belongs to: a class, a number or an intent to an example; a tag or a word to a token."""
+
+Classes = Mapping[Level, tuple[str, ...]]
+"""The names of a dataset's own outputs. A level that is not here is read by the language-model head."""
+
+NO_TARGET = np.iinfo(np.int32).min
+"""Marks a token of which the model says nothing."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    """`targets` has one entry for each example or for each token, and `teacher` one row of logits.
+
+    A float target is a number to predict, and an integer one a class. A class that training never saw
+    is negative: it is always predicted wrongly, and has no loss.
+    """
+
+    tokens: "Tokens"
+    targets: Mapping[Level, NDArray[Any]]
+    teacher: Mapping[Level, NDArray[np.float32]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def take(self, indices: NDArray[np.int64]) -> "Examples":
+        rows = self.rows(indices)
+        return Examples(
+            self.tokens.take(indices),
+            {level: values[rows[level]] for level, values in self.targets.items()},
+            {level: logits[rows[level]] for level, logits in self.teacher.items()},
+        )
+
+    def rows(self, indices: NDArray[np.int64]) -> dict[Level, NDArray[np.int64]]:
+        """Where these examples' targets are."""
+        return {
+            level: indices if level == "example" else self.tokens.positions(indices) for level in self.targets
+        }
+
+    def asked(self, level: Level) -> NDArray[np.int64]:
+        """Where there is something to predict."""
+        return np.flatnonzero(self.targets[level] != NO_TARGET)
+
+    def count(self, level: Level) -> int:
+        """The number of terms that this level's loss is the mean of."""
+        targets = self.targets[level]
+        return len(targets) if targets.dtype.kind == "f" else int((targets >= 0).sum())
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What a model predicted and the loss that it took, beside each of the `examples.targets`."""
+
+    examples: Examples
+    predicted: Mapping[Level, NDArray[np.float64]]
+    losses: Mapping[Level, NDArray[np.float64]]
+
+    @property
+    def loss(self) -> float:
+        return sum(loss.sum() / max(self.examples.count(level), 1) for level, loss in self.losses.items())
+
+
+def number_classes(names: Sequence[str], known: Sequence[str]) -> NDArray[np.int32]:
+    numbers = {name: index for index, name in enumerate(known)}
+    unseen = sorted(set(names) - numbers.keys())
+    numbers |= {name: -1 - index for index, name in enumerate(unseen)}
+    return np.array([numbers[name] for name in names], dtype=np.int32)

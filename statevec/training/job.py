@@ -1,0 +1,83 @@
+"""What a run is given. Nothing here imports torch, so a planner can build and send it cheaply."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from statevec.corpus import Example, Task
+from statevec.errors import StatevecError
+from statevec.study.models import Model
+from statevec.study.training import Dataset, Train
+from statevec.training.examples import Classes, Examples
+
+TRAINING_VERSION = 1
+"""Part of every run's key. Raise it when a change to the code changes what a run learns."""
+
+
+class Diverged(StatevecError):
+    """The loss or the weights stopped being finite, so the run has no result."""
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """A split to score: tokenised, as it was read, and with its items' ids."""
+
+    examples: Examples
+    originals: Sequence[Example]
+    ids: Sequence[str]
+
+
+@dataclass(frozen=True)
+class PreparedDataset:
+    """A dataset tokenised for one model. `digest` comes from the training examples alone."""
+
+    task: Task
+    digest: str
+    classes: Classes
+    metrics: tuple[str, ...]
+    train: Examples
+    held_out: Mapping[str, HeldOut]
+    notes: tuple[str, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.train)
+
+    @property
+    def tokens(self) -> int:
+        return len(self.train.tokens.ids)
+
+
+@dataclass(frozen=True)
+class Ingredient:
+    """One dataset of a run, of which the seed draws `examples`."""
+
+    key: str
+    data: PreparedDataset
+    settings: Dataset
+    examples: int
+
+    @property
+    def head(self) -> str:
+        """The name of its head, which is the same in every run on this data, a teacher's included."""
+        shuffled = "-shuffled" if self.settings.shuffle_labels else ""
+        return f"{self.data.task}-{self.data.digest[:16]}{shuffled}"
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run. `steps` are the labels to save, and `workers` the processes that must take part."""
+
+    model: Model
+    train: Train
+    seed: int
+    ingredients: tuple[Ingredient, ...]
+    steps: tuple[str, ...] = ("final",)
+    teacher: Path | None = None
+    device: str = "cpu"
+    workers: int = 1
+    resume_seconds: float = 300.0
+
+    def __post_init__(self) -> None:
+        # The order in which a study lists its datasets must not reach the result.
+        object.__setattr__(self, "ingredients", tuple(sorted(self.ingredients, key=lambda each: each.key)))

@@ -1,0 +1,64 @@
+"""What a run remembers besides its weights: its losses so far, and the best model among those seen."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from statevec.training.job import Diverged, Job
+
+
+@dataclass
+class Progress:
+    """`batches` and `losses` have an entry for each step: its ingredient and size, and its loss.
+
+    Losses wait in `unread`, on the device, since reading one makes the host wait for it.
+    """
+
+    batches: list[tuple[int, int]] = field(default_factory=list)
+    losses: list[float] = field(default_factory=list)
+    unread: list[Tensor] = field(default_factory=list)
+    best_loss: float = math.inf
+    best_step: int = 0
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+
+    @property
+    def step(self) -> int:
+        return len(self.batches)
+
+    def record(self, ingredient: int, size: int, loss: Tensor) -> None:
+        self.batches.append((ingredient, size))
+        self.unread.append(loss)
+
+    def read_losses(self) -> None:
+        for loss in torch.stack(self.unread).tolist() if self.unread else ():
+            self.losses.append(loss)
+            if not math.isfinite(loss):
+                raise Diverged(f"the loss became {loss} at step {len(self.losses)}; lower train.learning_rate")
+        self.unread.clear()
+
+    def train_losses(self, job: Job) -> list[float]:
+        """Each dataset's mean loss over its own latest `select_every` batches; infinite before its first.
+
+        One mean over the latest steps would favour whichever steps happened to draw the easy datasets.
+        """
+        return [self._latest(number, job.train.select_every) for number in range(len(job.ingredients))]
+
+    def _latest(self, ingredient: int, window: int) -> float:
+        total, examples = 0.0, 0
+        for (number, size), loss in zip(reversed(self.batches), reversed(self.losses), strict=True):
+            if number == ingredient:
+                total, examples, window = total + size * loss, examples + size, window - 1
+                if not window:
+                    break
+        return total / examples if examples else math.inf
+
+    def keep_if_best(self, job: Job, losses: Sequence[float], weights: Mapping[str, Tensor]) -> None:
+        """Judge the model by the weighted sum of its datasets' losses."""
+        loss = sum(each.settings.weight * loss for each, loss in zip(job.ingredients, losses, strict=True))
+        if loss < self.best_loss:
+            self.best_loss, self.best_step = loss, self.step
+            self.best_weights.clear()  # Freed first, or two copies would be held at once.
+            self.best_weights.update({name: weight.detach().clone() for name, weight in weights.items()})

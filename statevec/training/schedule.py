@@ -1,0 +1,43 @@
+"""How many steps a run takes, which step a label names, and the learning rate at each."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from statevec.errors import InputError
+from statevec.study.training import Train
+
+FINAL = "final"
+
+
+def steps_per_epoch(examples: Sequence[int], train: Train) -> int:
+    """`examples` holds the number drawn from each dataset."""
+    return sum(math.ceil(count / train.batch_size) for count in examples)
+
+
+def total_steps(examples: Sequence[int], train: Train) -> int:
+    return train.steps or train.epochs * steps_per_epoch(examples, train)
+
+
+def step_of(label: str, examples: Sequence[int], train: Train) -> int:
+    """The number of updates after which `final`, `epoch:N` or `step:N` is saved."""
+    total = total_steps(examples, train)
+    if label == FINAL:
+        return total
+    match = re.fullmatch(r"(epoch|step):([1-9][0-9]*)", label)
+    if not match:
+        raise InputError(f"probing.steps: {label!r} is no step; write final, epoch:N or step:N, with N from 1")
+    epoch = steps_per_epoch(examples, train)
+    step = int(match[2]) * (epoch if match[1] == "epoch" else 1)
+    if step > total:
+        raise InputError(
+            f"probing.steps: {label} is never reached by a run of {total:,} steps ({epoch:,} an epoch); "
+            f"remove it, or raise train.{'steps' if train.steps else 'epochs'}"
+        )
+    return step
+
+
+def learning_rate(step: int, total: int, train: Train) -> float:
+    """The rate of update number `step`, from 1. As in transformers, a warm-up's first rate is zero."""
+    warmup = math.ceil(train.warmup * total)
+    return train.learning_rate * (min(1.0, (step - 1) / warmup) if warmup else 1.0)

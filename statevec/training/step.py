@@ -1,0 +1,69 @@
+"""One update: the gradient of one batch, computed in parts and across workers, then AdamW."""
+
+from collections.abc import Iterable
+from contextlib import nullcontext
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from torch import Tensor, nn
+
+from statevec.study.training import Train
+from statevec.training.draws import derive_seed
+from statevec.training.examples import Examples
+from statevec.training.job import Ingredient
+
+
+def adamw(weights: Iterable[nn.Parameter], train: Train) -> torch.optim.AdamW:
+    """Biases and the scales of normalisation layers take no decay, as in the transformers Trainer."""
+    weights = list(weights)
+    groups = [
+        {"params": [weight for weight in weights if weight.ndim > 1], "weight_decay": train.weight_decay},
+        {"params": [weight for weight in weights if weight.ndim <= 1], "weight_decay": 0.0},
+    ]
+    return torch.optim.AdamW(groups, train.learning_rate, train.betas, train.eps, fused=True)
+
+
+def backward(
+    accelerator: Accelerator,
+    learner: nn.Module,
+    ingredient: Ingredient,
+    batch: Examples,
+    seed: int,
+    accumulation: int,
+) -> Tensor:
+    """Leave the whole batch's gradient on every worker, and return its loss, still on the device."""
+    rank, workers = accelerator.process_index, accelerator.num_processes
+    counts = {level: batch.count(level) for level in batch.targets}
+    parts = np.array_split(np.arange(len(batch)), min(workers * accumulation, len(batch)))
+    # A worker with no share must still join the exchange of gradients, so it adds zero times a part.
+    mine, share = (parts[rank::workers], 1.0) if rank < len(parts) else (parts[:1], 0.0)
+
+    losses = []
+    for number, part in enumerate(mine, 1):
+        _generator(accelerator.device).manual_seed(derive_seed(seed, rank, number))
+        with accelerator.no_sync(learner) if number < len(mine) else nullcontext():
+            loss = share * learner(ingredient.head, batch.take(part), counts)
+            # The workers' gradients are averaged, and it is their sum that is wanted.
+            accelerator.backward(loss * (workers * ingredient.settings.weight))
+        losses.append(loss.detach())
+    return accelerator.reduce(torch.stack(losses).sum(), "sum")
+
+
+def update(optimiser: torch.optim.AdamW, rate: float, clip: float | None, weight: float) -> None:
+    """Step the weights that the batch used. The others have no gradient, so AdamW leaves them alone."""
+    if clip:
+        # A batch has one dataset, so a fixed limit would cancel its weight whenever it clipped.
+        used = [each for group in optimiser.param_groups for each in group["params"] if each.grad is not None]
+        nn.utils.clip_grad_norm_(used, clip * weight, foreach=True)
+    for group in optimiser.param_groups:
+        group["lr"] = rate
+    optimiser.step()
+    optimiser.zero_grad(set_to_none=True)
+
+
+def _generator(device: torch.device) -> torch.Generator:
+    """The generator that dropout draws from."""
+    if device.type == "cuda":
+        return torch.cuda.default_generators[torch.cuda.current_device()]
+    return torch.default_generator

@@ -1,0 +1,55 @@
+"""A teacher's outputs for distillation. They never change, so they are computed once, before training."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+
+from statevec.errors import InputError
+from statevec.model.loading import load_network, load_tokenizer
+from statevec.study.models import Model
+from statevec.training.checkpoint import HEAD_WEIGHTS, HEADS
+from statevec.training.evaluate import predict
+from statevec.training.examples import Examples
+from statevec.training.job import Job
+from statevec.training.learner import Learner, new_heads
+
+
+def with_teacher(job: Job, drawn: Sequence[Examples], device: torch.device) -> list[Examples]:
+    """Each ingredient's drawn examples, with the teacher's logits."""
+    if job.teacher is None:
+        raise ValueError("train.distil is set, so the job needs its teacher's checkpoint")
+    teacher = _load_teacher(job, job.teacher, device)
+    taught = []
+    for ingredient, examples in zip(job.ingredients, drawn, strict=True):
+        outputs = {
+            level: np.zeros((len(examples.targets[level]), len(classes)), dtype=np.float32)
+            for level, classes in ingredient.data.classes.items()
+        }
+        for level, rows, logits in predict(teacher, ingredient.head, examples, np.arange(len(examples))):
+            outputs[level][rows] = logits.cpu().numpy()
+        taught.append(replace(examples, teacher=outputs))
+    return taught
+
+
+def _load_teacher(job: Job, folder: Path, device: torch.device) -> Learner:
+    model = Model(path=str(folder), trust_remote_code=job.model.trust_remote_code)
+    if load_tokenizer(model).get_vocab() != load_tokenizer(job.model).get_vocab():
+        raise InputError(
+            f"train.distil: the teacher's tokenizer is not that of {job.model.path}; "
+            "make the student from the teacher's model, with `init: random` and `config`"
+        )
+    described = json.loads((folder / HEADS).read_text())
+    if any(each.head not in described["classes"] for each in job.ingredients):
+        raise InputError(
+            "train.distil: the teacher was trained on other data; "
+            "give both variants the same datasets, with the same `shuffle_labels`"
+        )
+    network = load_network(model, device=device)
+    heads = new_heads(job, network.width)
+    heads.load_state_dict(load_file(folder / HEAD_WEIGHTS), strict=False)
+    return Learner(network, heads, job.train.model_copy(update={"intent_head": described["intent_head"]}))
