@@ -35,7 +35,9 @@ class Alternatives:
     """The length of each continuation."""
 
 
-def prepare_alternatives(name: str, ids: Sequence[str], items: Sequence[Item], probe: Probe, model: Model) -> Inputs:
+def prepare_alternatives(
+    name: str, ids: Sequence[str], items: Sequence[Item], probe: Probe, model: Model
+) -> Inputs:
     require_decoder(name, model)
     tokenizer = load_tokenizer(model)
     offsets = offsets_of([len(item.continuations) for item in items])
@@ -61,7 +63,11 @@ def prepare_alternatives(name: str, ids: Sequence[str], items: Sequence[Item], p
         raise InputError(f"{count(too_long)} pass the limit of {limit} tokens; {fix} them")
     if empty:
         raise InputError(f"{count(empty)} have an alternative with no tokens; fill it in, or remove them")
-    notes = (f"{count(tied)} have a wrong alternative equal to the right one, and count as wrong",) if tied else ()
+    notes = (
+        (f"{count(tied)} have a wrong alternative equal to the right one, and count as wrong",)
+        if tied
+        else ()
+    )
     queries = make_queries(sequences, scored)
     characters = np.array([max(len(text.strip()), 1) for item in items for text in item.continuations])
     return Inputs(Alternatives(ids, queries, offsets, characters), queries.contexts, notes, lm_head="causal")

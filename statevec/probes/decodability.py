@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 
 from statevec.metrics import Score
 from statevec.probes.descent import own_generator
-from statevec.probes.labels import Labels, LogProbabilities, Splits
+from statevec.probes.labels import Labels, LogProbabilities, Splits, fit_linear
 from statevec.probes.learning_curve import learning_curve, loss_against_data, online_code, small_sample
-from statevec.probes.logistic import fit_best
 from statevec.probes.nonlinear import fit_nonlinear
 from statevec.study.probing import Probe
 
@@ -18,7 +17,9 @@ PERMUTATIONS = 999
 PERMUTATIONS_AT_ONCE = 111
 
 
-def decodability_scores(features: Splits, labels: Labels, linear: LogProbabilities, probe: Probe) -> list[Score]:
+def decodability_scores(
+    features: Splits, labels: Labels, linear: LogProbabilities, probe: Probe
+) -> list[Score]:
     """Every measure of decodability. `linear` is the ordinary probe, fitted to all of `train`."""
     curve = learning_curve(features, labels, probe.l2, linear)
     nonlinear = fit_nonlinear(features, labels)
@@ -32,7 +33,9 @@ def decodability_scores(features: Splits, labels: Labels, linear: LogProbabiliti
         labels.score("small_sample_accuracy", labels.right(small_sample(curve).predictor, features)),
         labels.score("nonlinear_accuracy", labels.right(nonlinear, features)),
         labels.score("strongest_accuracy", labels.right(strongest, features)),
-        labels.score("selectivity", labels.right(linear, features) - _right_on_control(features, labels, probe)),
+        labels.score(
+            "selectivity", labels.right(linear, features) - _right_on_control(features, labels, probe)
+        ),
         Score("presence_p", presence_p(probabilities[rows], labels.gold["test"].cpu().numpy()[rows])),
     ]
 
@@ -66,8 +69,8 @@ def _right_on_control(features: Splits, labels: Labels, probe: Probe) -> torch.T
     types = 1 + max(int(numbers.max()) for numbers in labels.word_types.values())
     label_of_type = train[torch.randint(len(train), (types,), generator=own_generator()).to(train.device)]
     gold = {split: label_of_type[numbers] for split, numbers in labels.word_types.items()}
-    fitted = fit_best(features["train"], gold["train"], features["dev"], gold["dev"], labels.classes, probe.l2)
-    return replace(labels, gold=gold).right(fitted.log_probabilities, features)
+    control = replace(labels, gold=gold)
+    return control.right(fit_linear(features, control, probe.l2), features)
 
 
 def _entropy(labels: Labels) -> float:

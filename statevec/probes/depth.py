@@ -16,9 +16,12 @@ from statevec.study.probing import Probe
 
 
 def prepare(name: str, corpus: Corpus[Tree], probe: Probe, model: Model) -> Inputs:
+    inputs = prepare_treebank(name, corpus, probe, model)
     if not any(tree.heads.index(0) in trees.without_punctuation(tree) for tree in corpus.splits["test"]):
-        raise InputError(f"probe {name}: the root of every test sentence is punctuation; check the UPOS column")
-    return prepare_treebank(name, corpus, probe, model)
+        raise InputError(
+            f"probe {name}: the root of every test sentence is punctuation; check the UPOS column"
+        )
+    return inputs
 
 
 def measure(treebank: Treebank, probe: Probe, encoder: Encoder) -> list[Score]:
@@ -26,4 +29,6 @@ def measure(treebank: Treebank, probe: Probe, encoder: Encoder) -> list[Score]:
 
 
 def _score(treebank: Treebank, depths: Sequence[NDArray]) -> list[Score]:
-    return [score_items("root_accuracy", treebank.test_ids, *trees.roots_found(treebank.trees["test"], depths))]
+    return [
+        score_items("root_accuracy", treebank.test_ids, *trees.roots_found(treebank.trees["test"], depths))
+    ]

@@ -11,6 +11,7 @@ from scipy.optimize import minimize_scalar
 from torch import Tensor
 
 from statevec.metrics import Score, score_items
+from statevec.probes.logistic import fit_best
 
 Splits = Mapping[str, Tensor]
 LogProbabilities = Callable[[Tensor], Tensor]
@@ -47,6 +48,13 @@ def number_types(words: Iterable[Hashable]) -> NDArray[np.int64]:
     """The same number for the same word."""
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(word, len(numbers)) for word in words], dtype=np.int64)
+
+
+def fit_linear(features: Splits, labels: Labels, l2s: Sequence[float]) -> LogProbabilities:
+    """Logistic regression on `train`, with the penalty that does best on `dev`."""
+    gold = labels.gold
+    fit = fit_best(features["train"], gold["train"], features["dev"], gold["dev"], labels.classes, l2s)
+    return fit.log_probabilities
 
 
 def coder(

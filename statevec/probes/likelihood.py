@@ -64,7 +64,10 @@ def make_queries(sequences: Sequence[NDArray[np.integer]], scored: Sequence[NDAr
     order = np.argsort(place, kind="stable")
     offsets = np.searchsorted(place[order], np.arange(total + 1))
     return Queries(
-        Tokens.of(contexts), offsets, np.concatenate(targets)[order].astype(np.int64), np.concatenate(owners)[order]
+        Tokens.of(contexts),
+        offsets,
+        np.concatenate(targets)[order].astype(np.int64),
+        np.concatenate(owners)[order],
     )
 
 

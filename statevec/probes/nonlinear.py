@@ -21,7 +21,9 @@ def fit_nonlinear(features: Splits, labels: Labels) -> LogProbabilities:
     train, generator = features["train"], own_generator()
     standardise = standardiser(train)
     shapes = list(pairwise([train.shape[1], *HIDDEN_WIDTHS, labels.classes]))
-    matrices = [(torch.randn(shape, generator=generator) / math.sqrt(3 * shape[0])).to(train) for shape in shapes]
+    matrices = [
+        (torch.randn(shape, generator=generator) / math.sqrt(3 * shape[0])).to(train) for shape in shapes
+    ]
     biases = [train.new_zeros(width) for _, width in shapes]
 
     def log_probabilities(rows: Tensor) -> Tensor:

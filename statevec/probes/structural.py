@@ -10,19 +10,20 @@ from statevec.metrics import METRICS, Score, add_up, score_items
 from statevec.model.encode import Encoder
 from statevec.probes import trees
 from statevec.probes.inputs import Inputs
-from statevec.probes.treebank import Treebank, measure_geometry, prepare_treebank
+from statevec.probes.treebank import SPLITS, Treebank, measure_geometry, prepare_treebank
 from statevec.study.models import Model
 from statevec.study.probing import Probe
 
 
 def prepare(name: str, corpus: Corpus[Tree], probe: Probe, model: Model) -> Inputs:
-    for split in ("train", "dev", "test"):
+    inputs = prepare_treebank(name, corpus, probe, model)
+    for split in SPLITS:
         if not any(len(trees.without_punctuation(tree)) > 1 for tree in corpus.splits[split]):
             raise InputError(
                 f"probe {name}: no {split} sentence has two words other than punctuation, so there is "
                 "no edge to find; give it longer sentences"
             )
-    return prepare_treebank(name, corpus, probe, model)
+    return inputs
 
 
 def measure(treebank: Treebank, probe: Probe, encoder: Encoder) -> list[Score]:

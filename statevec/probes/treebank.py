@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from statevec.corpus import Corpus, Tree
+from statevec.errors import InputError
 from statevec.metrics import Score
 from statevec.model.encode import Encoder
 from statevec.model.loading import layer_number, load_config, load_tokenizer
@@ -32,13 +33,16 @@ class Treebank:
 
 
 def prepare_treebank(name: str, corpus: Corpus[Tree], probe: Probe, model: Model) -> Inputs:
+    for split in SPLITS:
+        if not corpus.splits.get(split):
+            raise InputError(f"probe {name} has no {split} sentences; give it a file for each split")
     config = load_config(model)
     layers = {str(layer): layer_number(layer, config, name) for layer in probe.layers}
     trees = {split: corpus.splits[split] for split in SPLITS}
     sentences = [tree.words for split in SPLITS for tree in trees[split]]
     words = tokenise_words(load_tokenizer(model), sentences, probe.max_tokens)
     notes = (
-        (f"probe {name}: {words.too_long} sentences pass the token limit, and are read in several windows",)
+        (f"probe {name}: {words.too_long:,} sentences pass the token limit, and are read in several windows",)
         if words.too_long
         else ()
     )
