@@ -49,7 +49,10 @@ def tokenise_answers(
         chunk = examples[first : first + _EXAMPLES_AT_ONCE]
         written = [_write(tokenizer, example, special, where) for example in chunk]
         encoded = tokenizer(
-            [text for text, _ in written], add_special_tokens=False, return_offsets_mapping=True, verbose=False
+            [text for text, _ in written],
+            add_special_tokens=False,
+            return_offsets_mapping=True,
+            verbose=False,
         )
         for ids, offsets, (_, spans) in zip(
             encoded["input_ids"], encoded["offset_mapping"], written, strict=True

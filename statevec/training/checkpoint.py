@@ -1,6 +1,7 @@
 """A checkpoint: what `from_pretrained` opens, with the tokenizer and the heads beside it."""
 
 import json
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
@@ -23,10 +24,9 @@ def check_weights(learner: Learner, step: int) -> None:
 
 def write_checkpoint(folder: Path, learner: Learner, job: Job, progress: Progress, step: int) -> None:
     """`step` is the one that the weights come from, which `select` may make earlier than the latest."""
-    if learner.adapter:
-        learner.adapter.save(folder)
-    else:
-        learner.module.save_pretrained(folder)
+    words = learner.words
+    with words.written_into(learner.network.base.get_input_embeddings()) if words else nullcontext():
+        learner.save_network(folder)
     learner.network.tokenizer.save_pretrained(folder)
 
     save_file(learner.heads.state_dict(), folder / HEAD_WEIGHTS)

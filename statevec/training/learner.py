@@ -1,6 +1,7 @@
 """The network with a head for each dataset, and its loss."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from statevec.study.training import Train
 from statevec.training.draws import stream
 from statevec.training.examples import Examples, Level
 from statevec.training.job import Job, PreparedDataset
+from statevec.training.vocabulary import UsedWords
 
 HEAD_DROPOUT = 0.1
 HEAD_DEVIATION = 0.02
@@ -30,6 +32,8 @@ class Learner(nn.Module):
         self.module = network.module
         self.heads = heads.to(network.device)
         self.dropout = nn.Dropout(HEAD_DROPOUT if train.dropout is None else train.dropout)
+        self.words: UsedWords | None = None
+        self.save_network: Callable[[Path], None] = network.module.save_pretrained
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -49,7 +53,9 @@ class Learner(nn.Module):
         rows: dict[Level, Tensor] = {"token": hidden.index_select(0, self.tensor(examples.asked("token")))}
         if "example" in examples.targets:
             intent_head = self.settings.intent_head
-            rows["example"] = forward.pool(hidden, tokens, pooling if intent_head == "pooled" else intent_head)
+            rows["example"] = forward.pool(
+                hidden, tokens, pooling if intent_head == "pooled" else intent_head
+            )
         return rows
 
     def logits(self, head: str, level: Level, rows: Tensor) -> Tensor:

@@ -50,7 +50,7 @@ def fine_tune(
     drawn = [draw(each, job.seed) for each in job.ingredients]
     if train.distil:
         drawn = with_teacher(job, drawn, accelerator.device)
-    learner = new_learner(job, accelerator.device)
+    learner = new_learner(job, drawn, accelerator.device)
     weights = learner.trainable()
     optimiser = adamw(weights.values(), train)
     progress = read_point(resume_from, learner, optimiser, due) if resume_from else Progress()
@@ -109,7 +109,7 @@ def _accelerator(job: Job) -> Accelerator:
         cpu=job.device == "cpu",
         mixed_precision="bf16" if job.train.precision == "bf16" else "no",
         # A batch uses only its own dataset's head.
-        kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
+        kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)],
     )
     if accelerator.num_processes != job.workers:
         raise StatevecError(

@@ -36,7 +36,9 @@ class Progress:
         for loss in torch.stack(self.unread).tolist() if self.unread else ():
             self.losses.append(loss)
             if not math.isfinite(loss):
-                raise Diverged(f"the loss became {loss} at step {len(self.losses)}; lower train.learning_rate")
+                raise Diverged(
+                    f"the loss became {loss} at step {len(self.losses)}; lower train.learning_rate"
+                )
         self.unread.clear()
 
     def train_losses(self, job: Job) -> list[float]:

@@ -26,7 +26,9 @@ def step_of(label: str, examples: Sequence[int], train: Train) -> int:
         return total
     match = re.fullmatch(r"(epoch|step):([1-9][0-9]*)", label)
     if not match:
-        raise InputError(f"probing.steps: {label!r} is no step; write final, epoch:N or step:N, with N from 1")
+        raise InputError(
+            f"probing.steps: {label!r} is no step; write final, epoch:N or step:N, with N from 1"
+        )
     epoch = steps_per_epoch(examples, train)
     step = int(match[2]) * (epoch if match[1] == "epoch" else 1)
     if step > total:

@@ -9,6 +9,6 @@ OBJECTIVES: dict[Task, Objective] = {
     "regression": sentence.REGRESSION,
     "nlu": nlu.INTENTS_AND_SLOTS,
     "causal_lm": language.NEXT_TOKEN,
-    "sft": language.NEXT_TOKEN,
+    "sft": language.ANSWER,
     "masked_lm": language.MASKED_WORD,
 }

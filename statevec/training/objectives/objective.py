@@ -26,6 +26,8 @@ class Encoding:
 
 @dataclass(frozen=True)
 class Objective:
+    reads: tuple[type, ...]
+    """The kinds of example that it takes."""
     encode: Callable[[Sequence[Any], Encoding], Examples]
     items: Callable[[Outcomes, Sequence[Any], Classes], ItemsByMetric]
     """Takes the outcomes and the examples as they were read."""

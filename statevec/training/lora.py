@@ -1,0 +1,32 @@
+"""Low-rank adapters, through peft."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers.pytorch_utils import Conv1D
+
+from statevec.study.models import Model
+from statevec.study.training import Lora
+from statevec.training.draws import derive_seed
+
+
+def attach_lora(module: Any, model: Model, lora: Lora, seed: int) -> Callable[[Path], None]:
+    """Freeze the module and put adapters into it, in place. Returns what saves them to a folder."""
+    import peft
+
+    config = peft.LoraConfig(
+        r=lora.rank,
+        lora_alpha=lora.alpha,
+        lora_dropout=lora.dropout,
+        target_modules=lora.modules if isinstance(lora.modules, str) else list(lora.modules),
+        # GPT-2 stores its matrices transposed.
+        fan_in_fan_out=any(isinstance(each, Conv1D) for each in module.modules()),
+    )
+    torch.default_generator.manual_seed(derive_seed(seed, "lora"))
+    wrapped = peft.get_peft_model(module, config)
+    saved = wrapped.active_peft_config
+    saved.base_model_name_or_path, saved.revision = model.path, model.revision
+    # Left to decide about the embeddings, peft would ask the hub for the base model's configuration.
+    return lambda folder: wrapped.save_pretrained(str(folder), save_embedding_layers=False)

@@ -1,0 +1,34 @@
+"""A run's learner before its first step: which weights it has, and which of them it trains."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from statevec.model.loading import load_network
+from statevec.training.examples import Examples
+from statevec.training.job import Job
+from statevec.training.learner import Learner, new_heads
+from statevec.training.lora import attach_lora
+from statevec.training.objectives import OBJECTIVES
+from statevec.training.vocabulary import UsedWords
+
+
+def new_learner(job: Job, drawn: Sequence[Examples], device: torch.device) -> Learner:
+    train = job.train
+    needed = next(filter(None, (OBJECTIVES[each.data.task].lm_head for each in job.ingredients)), None)
+    # A language-model head that no dataset trains is still kept, since a probe may read it.
+    network = load_network(
+        job.model, seed=job.seed, lm_head=needed or "any", dropout=train.dropout, device=device
+    )
+    learner = Learner(network, new_heads(job, network.width), train)
+    if train.gradient_checkpointing:
+        network.module.gradient_checkpointing_enable({"use_reentrant": False})
+    embedding = network.base.get_input_embeddings()
+    if train.freeze_encoder:
+        network.module.requires_grad_(False)
+    elif train.lora:
+        learner.save_network = attach_lora(network.module, job.model, train.lora, job.seed)
+    elif not needed and network.packed and type(embedding) is torch.nn.Embedding:
+        learner.words = UsedWords(embedding, np.concatenate([each.tokens.ids for each in drawn]))
+    return learner.train()
