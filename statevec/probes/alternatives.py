@@ -39,6 +39,12 @@ def prepare_alternatives(
     name: str, ids: Sequence[str], items: Sequence[Item], probe: Probe, model: Model
 ) -> Inputs:
     require_decoder(name, model)
+
+    def count(found: list[str]) -> str:
+        return f"probe {name}: {len(found):,} of {len(items):,} items (the first begins {found[0][:50]!r})"
+
+    if lone := [item.prompt for item in items if len(item.continuations) < 2]:
+        raise InputError(f"{count(lone)} have fewer than two choices; add a wrong one, or remove them")
     tokenizer = load_tokenizer(model)
     offsets = offsets_of([len(item.continuations) for item in items])
     prompts = _after_start_token(name, tokenizer, [item.prompt for item in items])
@@ -54,10 +60,6 @@ def prepare_alternatives(
         too_long += [texts[first]] * (max(map(len, own)) > limit)
         empty += [texts[first]] * (min(map(len, own)) == start)
         tied += [texts[first]] * any(np.array_equal(own[0], other) for other in own[1:])
-
-    def count(found: list[str]) -> str:
-        return f"probe {name}: {len(found):,} of {len(items):,} items (the first begins {found[0][:50]!r})"
-
     if too_long:
         fix = "raise max_tokens, or shorten" if limit < tokenizer.model_max_length else "shorten or remove"
         raise InputError(f"{count(too_long)} pass the limit of {limit} tokens; {fix} them")

@@ -30,4 +30,4 @@ def _item(example: Choice) -> Item:
     gap = example.question[len(prompt) :] or (" " if prompt else "")
     choices = list(example.choices)
     choices.insert(0, choices.pop(example.answer))
-    return Item(prompt, [gap + choice.lstrip() for choice in choices])
+    return Item(prompt, [gap + choice.lstrip() if choice.strip() else "" for choice in choices])

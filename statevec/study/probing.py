@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from statevec.corpus import Kind
 from statevec.errors import InputError
@@ -78,7 +78,7 @@ class Probe(Source, Method):
     """The most dimensions into which a structural or depth probe projects."""
     function: str | None = None
     """A custom probe's function, as `file.py:name`; the file is relative to the study file."""
-    metrics: dict[str, OwnMetric] = {}
+    metrics: dict[str, OwnMetric] = Field(default_factory=dict)
     """The unit and direction of each metric that a custom probe returns, other than the built-in ones."""
 
     @model_validator(mode="before")

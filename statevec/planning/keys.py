@@ -1,0 +1,55 @@
+"""Keys: hashes of all that decides a result, and of nothing else.
+
+Changing what goes into one orphans every stored result, so a test pins them.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from statevec.corpus import Corpus, Kind, Task
+from statevec.probes.version import PROBING_VERSION
+from statevec.study.probing import Probe, function_source
+from statevec.study.training import Dataset, Train
+from statevec.training.job import TRAINING_VERSION
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def dataset_key(task: Task, corpus: Corpus, metrics: Sequence[str], dataset: Dataset, examples: int) -> str:
+    return digest("dataset", corpus.digests, list(metrics), dataset.for_key() | {"task": task}, examples)
+
+
+def recipe_key(train: Train) -> str:
+    distil = {"distil": train.distil.for_key()} if train.distil else {}
+    return digest("recipe", TRAINING_VERSION, train.for_key() | distil)
+
+
+def run_key(model: str, recipe: str, datasets: Iterable[str], seed: int, teacher: str | None) -> str:
+    return digest("run", model, recipe, sorted(datasets), seed, teacher)
+
+
+def untrained_key(model: str, seed: int | None) -> str:
+    """For an initial state or a user's own checkpoint. Only random weights have a seed."""
+    return digest("untrained", model, seed)
+
+
+def checkpoint_key(run: str, step: str) -> str:
+    return digest("checkpoint", run, step)
+
+
+def resume_key(run: str, workers: int) -> str:
+    return digest("resume", run, workers)
+
+
+def probe_key(kind: Kind, corpus: Corpus, probe: Probe) -> str:
+    settings = probe.for_key() | {"kind": kind}
+    return digest("probe", PROBING_VERSION, corpus.digests, settings, function_source(probe))
+
+
+def score_key(run: str, step: str, *measurement: str) -> str:
+    """`measurement` is a probe's key, or a dataset's key and one of its splits."""
+    return digest("score", run, step, *measurement)

@@ -1,0 +1,132 @@
+"""A study's models, datasets and probes, each opened once however many variants use it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from statevec.corpus import Corpus, Kind, Task
+from statevec.data.checks import dataset_notes, overlap_notes, probe_notes
+from statevec.data.load import load_dataset, load_probe
+from statevec.errors import InputError
+from statevec.planning import keys
+from statevec.planning.models import pin
+from statevec.planning.runs import Part, PinnedModel
+from statevec.study.models import Model
+from statevec.study.probing import Probe
+from statevec.study.study import Study
+from statevec.study.training import Dataset, Train
+
+
+@dataclass(frozen=True)
+class DatasetInput:
+    """The arguments of `prepare_dataset`."""
+
+    name: str
+    task: Task
+    corpus: Corpus
+    metrics: tuple[str, ...]
+    dataset: Dataset
+    train: Train
+    model: Model
+
+
+@dataclass(frozen=True)
+class ProbeInput:
+    """The arguments of `prepare_probe`."""
+
+    name: str
+    kind: Kind
+    corpus: Corpus
+    probe: Probe
+    model: Model
+
+
+@dataclass
+class Sources:
+    data_dir: Path | None
+    inputs: dict[str, DatasetInput | ProbeInput] = field(default_factory=dict)
+    notes: dict[str, None] = field(default_factory=dict)
+    _opened: dict[Any, Any] = field(default_factory=dict)
+
+    def model(self, name: str, model: Model) -> PinnedModel:
+        with named(f"models.{name}"):
+            return self._once(model.model_dump_json(), partial(pin, model))
+
+    def dataset(self, name: str, study: Study) -> Any:
+        dataset = study.datasets[name]
+        key = ("dataset", name, dataset.model_dump_json(exclude={"weight", "examples"}))
+        return self._once(key, partial(load_dataset, name, dataset, self.data_dir))
+
+    def probe(self, name: str, study: Study) -> Any:
+        probe = study.probes[name].under(study.probing)
+        key = ("probe", name, probe.model_dump_json(exclude={"layers", "pooling"}))
+        return self._once(key, partial(load_probe, name, probe, self.data_dir))
+
+    def part(self, name: str, study: Study, model: PinnedModel) -> Part:
+        dataset, loaded = study.datasets[name], self.dataset(name, study)
+        size, asked = len(loaded.corpus.splits["train"]), dataset.examples or study.train.examples
+        examples = size if asked == "all" else min(size, asked)
+        if asked != "all" and size < asked:
+            self.notes[f"dataset {name}: {asked:,} examples are asked for, and it has only {size:,}"] = None
+        metrics = tuple(loaded.metrics)
+        whole = keys.dataset_key(loaded.task, loaded.corpus, metrics, dataset, size)
+        prepared = keys.digest(name, whole, model.shape, study.train.for_preparing())
+        self.inputs[prepared] = DatasetInput(
+            name, loaded.task, loaded.corpus, metrics, dataset, study.train, model.settings
+        )
+        return Part(keys.dataset_key(loaded.task, loaded.corpus, metrics, dataset, examples), prepared, dataset, examples)
+
+    def probes(self, study: Study, model: PinnedModel) -> dict[str, tuple[str, str]]:
+        """Each probe's key, and the name of its tokenised form."""
+        found = {}
+        for name, settings in study.probes.items():
+            probe, loaded = settings.under(study.probing), self.probe(name, study)
+            with named(f"probes.{name}"):
+                probe.check_keys(loaded.kind)
+                key = keys.probe_key(loaded.kind, loaded.corpus, probe)
+            found[name] = key, keys.digest(name, key, model.shape)
+            self.inputs[found[name][1]] = ProbeInput(name, loaded.kind, loaded.corpus, probe, model.settings)
+        return found
+
+    def check(self, study: Study) -> None:
+        """Open all of a variant's data, and note what a user should know of it."""
+        datasets = {name: self.dataset(name, study) for name in study.datasets}
+        probes = {name: self.probe(name, study) for name in study.probes}
+        seen: dict[object, str] = {}
+        for name, loaded in datasets.items():
+            content = (loaded.task, loaded.corpus.digests["train"], study.datasets[name].shuffle_labels)
+            if seen.setdefault(content, name) != name:
+                raise InputError(
+                    f"datasets.{name} has the same examples and labels as {seen[content]}; remove one, or use "
+                    "`vary` to try one dataset under several settings"
+                )
+
+        def notes() -> list[str]:
+            return [
+                *(note for each in (*datasets.values(), *probes.values()) for note in each.corpus.notes),
+                *(note for n, each in datasets.items() for note in dataset_notes(n, each.task, each.corpus)),
+                *(note for n, each in probes.items() for note in probe_notes(n, each.kind, each.corpus)),
+                *overlap_notes(
+                    {name: each.corpus for name, each in datasets.items()},
+                    {name: each.corpus for name, each in probes.items()},
+                ),
+            ]
+
+        self.notes |= dict.fromkeys(self._once(tuple(map(id, (*datasets.values(), *probes.values()))), notes))
+
+    def _once(self, key: object, make: Callable[[], Any]) -> Any:
+        if key not in self._opened:
+            self._opened[key] = make()
+        return self._opened[key]
+
+
+@contextmanager
+def named(place: str) -> Iterator[None]:
+    """Begin a message about bad input with the place that it concerns."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
