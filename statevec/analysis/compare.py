@@ -61,7 +61,9 @@ def compare(
         contrasts = [replace(c, terms=tuple(_differenced(term, mark) for term in c.terms)) for c in plain]
     else:
         if selection.references or any(len(parts) > 1 for parts in selection.datasets):
-            raise InputError("states are compared without a reference; write a set as `a+b`, or add --effects")
+            raise InputError(
+                "states are compared without a reference; write a set as `a+b`, or add --effects"
+            )
         shared_start = all(_same_start(panel, mark) for panel in panels)
         asked = [state for (state,) in selection.datasets] or [s for s in known if s or not shared_start]
         contrasts = [Contrast(results.label(state), first, (term_of((mark,), state),)) for state in asked]
@@ -95,7 +97,9 @@ def _paired(panels: list[Panel], by: str, first: str, second: str) -> list[tuple
     if not pairs:
         raise InputError(f"{first!r} and {second!r} have no probe in common, so there is nothing to compare")
     paired = {panel for pair in pairs for panel in pair}
-    if alone := dict.fromkeys(f"{p.place.probe} ({getattr(p.place, by)} only)" for p in panels if p not in paired):
+    if alone := dict.fromkeys(
+        f"{p.place.probe} ({getattr(p.place, by)} only)" for p in panels if p not in paired
+    ):
         note(f"left out: {first_few(alone)}")
     return pairs
 

@@ -150,7 +150,11 @@ def persistent_among(by_reference: pl.DataFrame, share: float = 0.7) -> pl.DataF
     )
     return (
         counts.with_row_index()
-        .unpivot(["+", "-"], index=["index", *(c for c in counts.columns if c not in ("+", "-"))], variable_name="sign")
+        .unpivot(
+            ["+", "-"],
+            index=["index", *(c for c in counts.columns if c not in ("+", "-"))],
+            variable_name="sign",
+        )
         .with_columns(share=pl.col("value") / pl.col("references"))
         .filter(pl.col("share") >= share - 1e-12)
         .sort("index", "sign")
@@ -159,7 +163,11 @@ def persistent_among(by_reference: pl.DataFrame, share: float = 0.7) -> pl.DataF
 
 
 def effect_contrasts(
-    selection: Selection, known: States, references: References, against: str | None = None, required: bool = False
+    selection: Selection,
+    known: States,
+    references: References,
+    against: str | None = None,
+    required: bool = False,
 ) -> list[Contrast]:
     results = selection.results
     if any(len(parts) != 1 or not parts[0] for parts in selection.datasets):
@@ -172,21 +180,30 @@ def effect_contrasts(
     def term(parts: Parts, at: DatasetSet) -> Term | None:
         return term_against(parts[0], other, at) if other.isdisjoint(at | parts[0]) else None
 
-    contrasts = _contrasts(results, known, references, lambda at: asked, term, required or bool(selection.datasets))
+    contrasts = _contrasts(
+        results, known, references, lambda at: asked, term, required or bool(selection.datasets)
+    )
     for at in references if len(references) == 1 else [None]:
         formed = {contrast.datasets for contrast in contrasts}
         left = [p for p in asked if _label(results, p) not in formed and (at is None or term(p, at))]
         left = [parts for parts in left if at is None or parts[0].isdisjoint(at)]
         if left and at is None:
             names = first_few(_label(results, parts) for parts in left)
-            note(f"left out: {names}, since no two states differ by just that{' and ' + against if against else ''}")
+            note(
+                f"left out: {names}, since no two states differ by just that{' and ' + against if against else ''}"
+            )
         elif left and at is not None:
             _note_lacking(results, known, ((p, term_against(p[0], other, at)) for p in left), len(left))
     return contrasts
 
 
 def interaction_contrasts(
-    selection: Selection, known: States, references: References, order: int, sets: bool, required: bool = False
+    selection: Selection,
+    known: States,
+    references: References,
+    order: int,
+    sets: bool,
+    required: bool = False,
 ) -> list[Contrast]:
     results = selection.results
     if order < 2 or (sets and order != 2):
@@ -201,17 +218,23 @@ def interaction_contrasts(
             return measured_pairs_of_sets(at, known)
         return measured_combinations(results.datasets, order, at, known)
 
-    contrasts = _contrasts(results, known, references, candidates, term_of, required or bool(selection.datasets))
+    contrasts = _contrasts(
+        results, known, references, candidates, term_of, required or bool(selection.datasets)
+    )
     formed = {contrast.datasets for contrast in contrasts}
     at = references[0] if len(references) == 1 else None
-    free = [frozenset({name}) for name in results.datasets if name not in (results.base if at is None else at)]
+    free = [
+        frozenset({name}) for name in results.datasets if name not in (results.base if at is None else at)
+    ]
     expected = selection.datasets or combinations(free, order)
     count = (len(selection.datasets) or comb(len(free), order)) - sum(
         bool(selection.datasets) or "+" not in label for label in formed
     )
     left = (parts for parts in expected if _label(results, parts) not in formed)
     if count > 0:
-        _note_lacking(results, known, ((p, term_of(p, results.base if at is None else at)) for p in left), count)
+        _note_lacking(
+            results, known, ((p, term_of(p, results.base if at is None else at)) for p in left), count
+        )
     elif not contrasts:
         note(f"an interaction of order {order} needs {order} datasets beside the reference")
     return contrasts
@@ -238,14 +261,18 @@ def _contrasts(
                     terms[parts][at] = found
     if required and not terms:
         cause = f": {_lacks(results, known, *lacking[0])}" if lacking else " from these states"
-        raise InputError(f"what was asked for cannot be formed{cause}; train what is lacking, or ask for another")
+        raise InputError(
+            f"what was asked for cannot be formed{cause}; train what is lacking, or ask for another"
+        )
     contrasts = []
     for parts in sorted(terms, key=lambda parts: (sum(map(len, parts)), [*map(results.rank, parts)])):
         for wanted in references:
             if wanted is None:
                 contrasts.append(Contrast(_label(results, parts), AVERAGE, tuple(terms[parts].values())))
             elif wanted in terms[parts]:
-                contrasts.append(Contrast(_label(results, parts), results.label(wanted), (terms[parts][wanted],)))
+                contrasts.append(
+                    Contrast(_label(results, parts), results.label(wanted), (terms[parts][wanted],))
+                )
     return contrasts
 
 

@@ -50,14 +50,18 @@ def estimate(
         formed, lacking = _formed(results, layout, contrasts)
         if lacking:
             # A dataset's own score exists only in the states that have its head; that is no gap.
-            gaps[first_few(lacking)] += [p for p in group if not results.head_of(p.place.probe) and _trained(p)]
+            gaps[first_few(lacking)] += [
+                p for p in group if not results.head_of(p.place.probe) and _trained(p)
+            ]
         if not formed:
             continue
         scores = np.stack([panel.scores for panel in group], axis=1)
         if method == "paper":
             found, noise = paper_test(layout, list(formed.values()), scores), None
         else:
-            found, noise = within_seed_test(layout, list(formed.values()), scores, _influences(results, group))
+            found, noise = within_seed_test(
+                layout, list(formed.values()), scores, _influences(results, group)
+            )
         parts.append(_rows(formed, {numbers[panel]: panel.place for panel in group}, found, noise))
     for lacking_text, some in gaps.items():
         if some:
@@ -83,7 +87,9 @@ def tested(results: Results, rows: pl.DataFrame, method: Method, correction: Cor
     )
     for reason, count in rows["note"].drop_nulls().value_counts().sort("note").iter_rows():
         note(f"{count:,} of {len(rows):,} estimates have no interval and no p: {_REASONS[reason]}")
-    without = rows.filter(pl.col("items") == 0, pl.col("p").is_not_null())["probe"].unique(maintain_order=True)
+    without = rows.filter(pl.col("items") == 0, pl.col("p").is_not_null())["probe"].unique(
+        maintain_order=True
+    )
     if method == "default" and len(without):
         cause = f"no test items are stored for {first_few(without)}"
         note(
@@ -108,15 +114,21 @@ def _trained(panel: Panel) -> bool:
     return any(panel.layout.runs)
 
 
-def _formed(results: Results, layout: Layout, contrasts: Sequence[Contrast]) -> tuple[dict[int, Contrast], list[str]]:
+def _formed(
+    results: Results, layout: Layout, contrasts: Sequence[Contrast]
+) -> tuple[dict[int, Contrast], list[str]]:
     """The contrasts that this layout can form, by their number, and a phrase for all that is left out."""
     formed, lacking = {}, []
     for number, contrast in enumerate(contrasts):
         terms = {term: _gap(results, layout, term) for term in contrast.terms}
-        if contrast.reference == AVERAGE and any(not gap and _repeated(layout, t) for t, gap in terms.items()):
+        if contrast.reference == AVERAGE and any(
+            not gap and _repeated(layout, t) for t, gap in terms.items()
+        ):
             # One unrepeated reference would leave the whole average without a test.
             terms = {t: gap or ("" if _repeated(layout, t) else "one seed") for t, gap in terms.items()}
-        lacking += [f"{contrast.datasets} at {results.label(t.reference)} ({gap})" for t, gap in terms.items() if gap]
+        lacking += [
+            f"{contrast.datasets} at {results.label(t.reference)} ({gap})" for t, gap in terms.items() if gap
+        ]
         if kept := tuple(term for term, gap in terms.items() if not gap):
             less = tuple(term for term in contrast.less if not term.lacks(layout.runs))
             formed[number] = replace(contrast, terms=kept, less=less)

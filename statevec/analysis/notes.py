@@ -18,10 +18,15 @@ def note(text: str) -> None:
 def collected_notes() -> Iterator[list[str]]:
     """Gather the notes of a block, each once. The list is filled when the block ends."""
     notes: list[str] = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", AnalysisNote)
-        yield notes
-    notes.extend(dict.fromkeys(str(warning.message) for warning in caught))
+    caught: list[warnings.WarningMessage] = []
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", AnalysisNote)
+            yield notes
+    finally:
+        notes.extend(dict.fromkeys(str(w.message) for w in caught if w.category is AnalysisNote))
+        for other in (w for w in caught if w.category is not AnalysisNote):
+            warnings.warn_explicit(other.message, other.category, other.filename, other.lineno)
 
 
 def first_few(names: Iterable[str], total: int | None = None, most: int = 20) -> str:

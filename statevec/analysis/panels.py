@@ -108,7 +108,9 @@ def panels_of(results: Results, keep: Mapping[str, Sequence[object]]) -> list[Pa
 
     order = [{label: i for i, label in enumerate(labels_of(results, name))} for name in Place._fields]
     panels = []
-    for place in sorted(used, key=lambda place: [rank[label] for rank, label in zip(order, place, strict=True)]):
+    for place in sorted(
+        used, key=lambda place: [rank[label] for rank, label in zip(order, place, strict=True)]
+    ):
         if all(getattr(place, name) in keep[name] for name in ("variant", "step") if name in keep):
             start = used[place]
             measurements = [*(initial[start].values() if start else ()), *trained.get(place, ())]
@@ -117,7 +119,9 @@ def panels_of(results: Results, keep: Mapping[str, Sequence[object]]) -> list[Pa
 
 
 def _initial_for(
-    place: Place, starts: Mapping[Place, list[Place]], initial: Mapping[Place, Mapping[int | None, Measurement]]
+    place: Place,
+    starts: Mapping[Place, list[Place]],
+    initial: Mapping[Place, Mapping[int | None, Measurement]],
 ) -> Place | None:
     """The place's own initial state, else its variant's, else the model's: if all candidates are the same."""
     candidates = starts.get(place._replace(variant="", step=""), [])
@@ -132,7 +136,9 @@ def labels_of(results: Results, column: str) -> list[str]:
     """A column's labels as the results order them; steps and layers by their number, the last one last."""
     labels = results.scores[column].unique(maintain_order=True).to_list()
     if column in ("step", "layer"):
-        labels.sort(key=lambda label: (number_in(label) is None, label.rpartition(":")[0], number_in(label) or 0))
+        labels.sort(
+            key=lambda label: (number_in(label) is None, label.rpartition(":")[0], number_in(label) or 0)
+        )
     return labels
 
 

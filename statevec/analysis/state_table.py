@@ -42,7 +42,9 @@ def read_state_table(path: Path, read: Mapping[str, object], metric: str | None 
     except ValidationError as error:
         first = error.errors()[0]
         keys = ", ".join(Layout.model_fields)
-        raise InputError(f"--read {'.'.join(map(str, first['loc']))}: {first['msg']}; its keys are {keys}") from None
+        raise InputError(
+            f"--read {'.'.join(map(str, first['loc']))}: {first['msg']}; its keys are {keys}"
+        ) from None
     try:
         return _state_table(read_table(path, layout), metric)
     except InputError as error:
@@ -75,7 +77,9 @@ def _state_table(table: Table, metric: str | None) -> StateTable:
     place = [name for name in _KEY if name != "seed"]
     once = (pl.col("datasets") == NONE) & (pl.col("score").n_unique().over(place) == 1)
     if unseeded := scores.filter(pl.col("seed").is_null(), pl.len().over(place) > 1, ~once)["row"].to_list():
-        raise InputError(f"{table.place(unseeded[0])} has no seed, but other rows of its state do; fill it in")
+        raise InputError(
+            f"{table.place(unseeded[0])} has no seed, but other rows of its state do; fill it in"
+        )
     scores = scores.with_columns(once=once, result=pl.int_range(pl.len())).with_columns(
         result=pl.when("once").then(pl.col("result").min().over(place)).otherwise("result").cast(pl.String)
     )
@@ -148,7 +152,9 @@ def _seeds(table: Table, column: str | None, states: list[str]) -> list[int | No
         if seed is None and state != NONE and any_seed:
             raise InputError(f"{table.place(row)} has no seed, though other runs have one; fill it in")
         if seed is not None and (not seed.is_integer() or abs(seed) >= 2**63):
-            raise InputError(f"{table.place(row)}: the seed {quote(cells[row])} is not a whole number of 64 bits")
+            raise InputError(
+                f"{table.place(row)}: the seed {quote(cells[row])} is not a whole number of 64 bits"
+            )
     # A float cannot tell long seeds apart.
     return [
         None if seed is None else int(cell if cell.isdecimal() else seed)
@@ -215,7 +221,9 @@ def _without_repeats(table: Table, scores: pl.DataFrame, has_seeds: bool) -> pl.
     clashes = distinct.filter(pl.len().over(_KEY) > 1).group_by(_KEY, maintain_order=True).agg("row")
     for clash in clashes.head(1).iter_rows(named=True):
         first, second = clash["row"][:2]
-        fix = "remove one, or tell them apart by seed, step or variant" if has_seeds else "add a `seed` column"
+        fix = (
+            "remove one, or tell them apart by seed, step or variant" if has_seeds else "add a `seed` column"
+        )
         raise InputError(
             f"{table.place(second)} gives {quote(clash['probe'])} of {quote(clash['datasets'])} another score "
             f"than {table.unit} {table.lines[first]}; {fix}"
@@ -231,7 +239,9 @@ def _metrics(table: Table, columns: dict[str, str], scores: pl.DataFrame) -> dic
     stated = {name: table.texts(columns[name]) if name in columns else None for name in ("unit", "better")}
     metrics = {}
     for name, rows, largest in scores.group_by("metric").agg("row", pl.col("score").abs().max()).iter_rows():
-        unit, better = ({_as_text(cells[row]) for row in rows} - {""} if cells else set() for cells in stated.values())
+        unit, better = (
+            {_as_text(cells[row]) for row in rows} - {""} if cells else set() for cells in stated.values()
+        )
         better = {word.casefold() for word in better}
         if len(unit) > 1 or len(better) > 1 or better - {"higher", "lower"}:
             fix = "add a `metric` column" if name == UNNAMED else "give the metrics different names"

@@ -7,7 +7,9 @@ from statevec.metrics import METRICS, Metric
 UNNAMED = "score"
 """The metric of a table that names none. Its unit is unknown, and higher is taken to be better."""
 
-_LOWER_IS_BETTER = frozenset({"loss", "nll", "perplexity", "ppl", "bpb", "wer", "cer", "ter", "mse", "rmse", "mae"})
+_LOWER_IS_BETTER = frozenset(
+    {"loss", "nll", "perplexity", "ppl", "bpb", "wer", "cer", "ter", "mse", "rmse", "mae"}
+)
 
 
 def metric_in_header(header: str) -> str:

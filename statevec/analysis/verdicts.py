@@ -23,13 +23,19 @@ def amounts(rows: pl.DataFrame, given: Margin, flag: str) -> pl.Series:
     general = by_name.pop("", None)
     named = {spelt(name, known, "probe or metric"): amount for name, amount in by_name.items() if labels}
     values = [named.get(probe, named.get(metric)) for probe, metric, _ in labels]
-    scales = {unit or metric for (_, metric, unit), value in zip(labels, values, strict=True) if value is None}
+    scales = {
+        unit or metric for (_, metric, unit), value in zip(labels, values, strict=True) if value is None
+    }
     values = [
         value or (general if len(scales) == 1 or unit == "points" else None)
         for (_, _, unit), value in zip(labels, values, strict=True)
     ]
-    if without := dict.fromkeys(metric for (_, metric, _), v in zip(labels, values, strict=True) if v is None):
-        note(f"{flag} does not cover {first_few(without)}; give it in that unit, as {flag} {next(iter(without))}=0.05")
+    if without := dict.fromkeys(
+        metric for (_, metric, _), v in zip(labels, values, strict=True) if v is None
+    ):
+        note(
+            f"{flag} does not cover {first_few(without)}; give it in that unit, as {flag} {next(iter(without))}=0.05"
+        )
     return pl.Series(values, dtype=pl.Float64)
 
 
@@ -63,5 +69,9 @@ def with_spill_overs(results: Results, rows: pl.DataFrame) -> pl.DataFrame:
         families = {results.dataset_family(name) for name in datasets.split("+")}
         family = results.probe_family(probe)
         crosses[datasets, probe] = None if family is None or None in families else family not in families
-    other = pl.Series([crosses[pair] for pair in rows.select("datasets", "probe").iter_rows()], dtype=pl.Boolean)
-    return rows.with_columns(spill_over=pl.when(pl.lit(other).is_not_null()).then(other & (rows["stars"] > 0)))
+    other = pl.Series(
+        [crosses[pair] for pair in rows.select("datasets", "probe").iter_rows()], dtype=pl.Boolean
+    )
+    return rows.with_columns(
+        spill_over=pl.when(pl.lit(other).is_not_null()).then(other & (rows["stars"] > 0))
+    )

@@ -1,0 +1,100 @@
+"""The commands that print states and contrasts between them."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from statevec.cli.options import (
+    correction_option,
+    margin_option,
+    method_option,
+    reference_option,
+    table_command,
+)
+
+if TYPE_CHECKING:
+    from polars import DataFrame
+
+    from statevec.analysis.results import Results
+    from statevec.analysis.selection import Where
+
+by_reference_option = click.option("--by-reference", is_flag=True, help="A row for each reference.")
+
+
+@table_command
+def states(results: "Results", where: "Where") -> "DataFrame":
+    """Print every score of every run."""
+    from statevec.analysis.effects import states
+
+    return states(results, where=where)
+
+
+@table_command
+@reference_option
+@by_reference_option
+@click.option(
+    "--against",
+    metavar="SET",
+    help="Compare with adding this instead; `placebo` is the dataset with shuffled labels.",
+)
+@margin_option
+@method_option
+@correction_option
+def effects(results: "Results", where: "Where", **options: Any) -> "DataFrame":
+    """Print what adding each dataset does to each probe.
+
+    An effect is averaged over all its references unless one is chosen. `--where datasets=a+b` gives the
+    effect of a set.
+    """
+    from statevec.analysis.effects import effects
+
+    return effects(results, where=where, **options)
+
+
+@table_command
+@reference_option
+@by_reference_option
+@click.option("--order", type=int, default=2, show_default=True, help="How many datasets interact.")
+@click.option("--sets", is_flag=True, help="Also the interactions between two sets, such as a:b+c.")
+@click.option("--against-shift", is_flag=True, help="Take from each interaction the shift common to all.")
+@margin_option
+@method_option
+@correction_option
+def interactions(results: "Results", where: "Where", **options: Any) -> "DataFrame":
+    """Print how far datasets together differ from the sum of their effects.
+
+    The reference is the initial state, or the study's base. `--where datasets=a:b+c` gives one interaction.
+    """
+    from statevec.analysis.effects import interactions
+
+    return interactions(results, where=where, **options)
+
+
+@table_command
+@click.option("--share", type=float, default=0.7, show_default=True, help="The least share of references.")
+@method_option
+@correction_option
+def persistent(results: "Results", where: "Where", **options: Any) -> "DataFrame":
+    """Print the effects that are significant, with one sign, from most references."""
+    from statevec.analysis.effects import persistent
+
+    return persistent(results, where=where, **options)
+
+
+@table_command
+@click.argument("first")
+@click.argument("second")
+@click.option(
+    "--by",
+    type=click.Choice(["variant", "step", "model", "layer"]),
+    help="What FIRST and SECOND are, where their names leave it open.",
+)
+@click.option("--effects", is_flag=True, help="Compare each dataset's effect, and say where the two agree.")
+@margin_option
+@method_option
+@correction_option
+def compare(results: "Results", where: "Where", **options: Any) -> "DataFrame":
+    """Print SECOND less FIRST, for two variants, steps, models or layers."""
+    from statevec.analysis.compare import compare
+
+    return compare(results, where=where, **options)

@@ -1,0 +1,161 @@
+"""What the commands that read results share: their options, their notes and their output."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from statevec.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from statevec.analysis.results import Results
+
+FORMATS = ("table", "csv", "json", "markdown", "latex")
+
+Section = tuple["pl.DataFrame", str]
+"""A table and its legend."""
+
+
+def pairs(texts: Sequence[str], flag: str, example: str) -> list[tuple[str, str]]:
+    for text in texts:
+        if "=" not in text:
+            raise InputError(f"{flag} {text!r} has no '='; write it as {flag} {example}")
+    return [(key.strip(), value) for key, _, value in (text.partition("=") for text in texts)]
+
+
+def amounts(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, float] | None:
+    """`0.5` for all, or `NAME=0.5` for one; the first has the key ""."""
+    found: dict[str, float] = {}
+    for name, _, number in (text.rpartition("=") for text in texts):
+        try:
+            amount = float(number)
+        except ValueError:
+            raise click.BadParameter(f"{number!r} is no number; write 0.5, or PROBE=0.5") from None
+        if found.setdefault(name, amount) != amount:
+            raise click.BadParameter(f"{name or 'the amount for all probes'} is given twice")
+    return found or None
+
+
+method_option = click.option(
+    "--method",
+    type=click.Choice(["default", "paper"]),
+    default="default",
+    help="`paper` is the test of Sahak, Zhu and Rudzicz, whose stars follow p.",
+)
+correction_option = click.option(
+    "--correction",
+    type=click.Choice(["bh", "holm"]),
+    default="bh",
+    show_default=True,
+    help="How q allows for the many tests of a table: Benjamini-Hochberg or Holm.",
+)
+reference_option = click.option(
+    "--reference", metavar="SET", help="The state that datasets are added to, such as none, a+b or average."
+)
+margin_option = click.option(
+    "--margin",
+    multiple=True,
+    callback=amounts,
+    metavar="[NAME=]AMOUNT",
+    help="The least change that matters, for all scores or for one probe or metric. Adds a verdict.",
+)
+format_option = click.option(
+    "--format", "format_name", type=click.Choice(FORMATS), default="table", help="csv and json are unrounded."
+)
+read_option = click.option(
+    "--read", multiple=True, metavar="KEY=VALUE", help="How to read a table, such as decimal=, or sheet=runs."
+)
+
+
+def read_settings(texts: Sequence[str]) -> dict[str, object]:
+    given = pairs(texts, "--read", "encoding=cp1252")
+    return {key: value.split(",") if key == "columns" else value for key, value in given}
+
+
+@contextmanager
+def printed_notes() -> Iterator[None]:
+    """Print a block's notes to standard error when it ends, also if it fails: they may hold the cause."""
+    from statevec.analysis.notes import collected_notes
+    from statevec.report.formats.grid import visible
+
+    notes: list[str] = []
+    try:
+        with collected_notes() as notes:
+            yield
+    finally:
+        for text in notes:
+            click.echo(f"Note: {visible(text)}", err=True)
+
+
+def results_argument(function: Callable[..., None]) -> Callable[..., None]:
+    """Give a command RESULTS, opened, as its first argument."""
+
+    @click.argument("results")
+    @click.option(
+        "--data-dir",
+        envvar="STATEVEC_DATA",
+        type=click.Path(path_type=Path),
+        help="A folder of built-in data, for `paper`.",
+    )
+    @read_option
+    @wraps(function)
+    def opened(results: str, data_dir: Path | None, read: Sequence[str], **options: Any) -> None:
+        from statevec.analysis.results import load_results
+
+        with printed_notes():
+            function(load_results(results, data_dir=data_dir, read=read_settings(read)), **options)
+
+    return opened
+
+
+def table_command(function: Callable[..., "pl.DataFrame | list[Section]"]) -> click.Command:
+    """Make a command of a function from results and `where` to a table, or to several with their legends."""
+
+    @click.command(epilog="RESULTS is a results folder or its URI, a state table, or `paper`.")
+    @results_argument
+    @click.option(
+        "--where",
+        multiple=True,
+        metavar="COLUMN=VALUE",
+        help="Keep these rows. Repeat it for more values or more columns.",
+    )
+    @format_option
+    @wraps(function)
+    def printed(results: "Results", where: Sequence[str], format_name: str, **options: Any) -> None:
+        wanted: dict[str, list[str]] = {}
+        for column, value in pairs(where, "--where", "probe=Tense"):
+            wanted.setdefault(column, []).append(value)
+        found = function(results, wanted, **options)
+        if not isinstance(found, list):
+            found = [
+                (found, legend_of(found, options.get("method", "default"), options.get("correction", "bh")))
+            ]
+        print_sections(found, format_name)
+
+    return printed
+
+
+def print_sections(sections: Sequence[Section], format_name: str) -> None:
+    """Standard output holds one CSV or JSON table, so there any others go to standard error."""
+    from statevec.report.formats import FOR_PROGRAMS, format_table
+
+    for index, (frame, legend) in enumerate(sections):
+        aside = index > 0 and format_name in FOR_PROGRAMS
+        text = format_table(frame, "table" if aside else format_name, legend)
+        # Without `color`, click strips escape sequences from what is not a terminal, names in CSV included.
+        click.echo("\n" * (index > 0) + text, nl=False, err=aside, color=True)
+
+
+def legend_of(frame: "pl.DataFrame", method: str = "default", correction: str = "bh") -> str:
+    if "stars" not in frame or "ci_low" not in frame:
+        return ""
+    name = "Holm" if correction == "holm" else "Benjamini-Hochberg"
+    test = "p, by the paper's test and uncorrected," if method == "paper" else f"q ({name})"
+    return (
+        f"± is the 95% interval. *, **, ***: {test} below 0.05, 0.01, 0.001. No star does not mean no effect."
+    )

@@ -1,0 +1,37 @@
+"""The tables that end a run."""
+
+from pathlib import Path
+
+import click
+
+from statevec.cli.options import legend_of, print_sections, printed_notes
+from statevec.study.sets import NONE
+
+
+def print_summary(location: str | Path) -> None:
+    """Effects and interactions at the last step, or the scores themselves where no two states differ."""
+    from statevec.analysis.effects import effects, interactions, states
+    from statevec.analysis.panels import labels_of
+    from statevec.analysis.results import load_results
+
+    with printed_notes():
+        results = load_results(location)
+        shown = [name for name in labels_of(results, "metric") if not results.metrics[name].diagnostic]
+        if not shown:
+            return
+        trained = [state for state in results.sets.values() if state]
+        runs = results.scores.filter(results.scores["datasets"] != NONE)
+        steps = runs.group_by("variant").agg("step")["step"].to_list()
+        last = [max(set(own), key=labels_of(results, "step").index) for own in steps]
+        where = {"metric": shown, "step": last} if last else {"metric": shown}
+        tables = {}
+        if trained and len(results.sets) > 1:
+            tables["Effects: what adding a dataset does to each probe"] = effects(results, where=where)
+        if any(len(state - results.base) == 2 for state in trained):
+            title = "Interactions: how far a pair differs from the sum of its effects"
+            tables[title] = interactions(results, where=where)
+        tables = {title: frame for title, frame in tables.items() if len(frame)}
+        tables = tables or {"States": states(results, where=where)}
+        for number, (title, frame) in enumerate(tables.items(), 1):
+            click.secho(f"\n{title}\n", bold=True)
+            print_sections([(frame, legend_of(frame) if number == len(tables) else "")], "table")

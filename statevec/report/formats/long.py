@@ -1,0 +1,20 @@
+"""CSV and JSON: a record for each row, unrounded."""
+
+import json
+
+import polars as pl
+
+_FORMULA = r"^['\s]*[=+\-@]"
+_HARMLESS = r"^[+-]\d*$"
+
+
+def as_csv(frame: pl.DataFrame) -> str:
+    """A name that a spreadsheet would run as a formula gets an apostrophe, which our own reader takes off."""
+    text = pl.col(pl.String)
+    formula = text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)
+    return frame.with_columns(pl.when(formula).then(text.str.replace("^", "'")).otherwise(text)).write_csv()
+
+
+def as_json(frame: pl.DataFrame) -> str:
+    records = ",\n".join(json.dumps(row, allow_nan=False) for row in frame.iter_rows(named=True))
+    return f"[\n{records}\n]\n" if records else "[]\n"
