@@ -1,6 +1,6 @@
 """The `datasets` and `train` blocks. The defaults are the recipe of Sahak, Zhu and Rudzicz."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -93,3 +93,8 @@ class Train(Settings):
     """Train a low-rank adapter in place of the weights."""
     distil: Distil | None = None
     """Learn from a teacher's outputs as well as from the labels."""
+
+    def for_preparing(self) -> dict[str, Any]:
+        """All that preparing a dataset reads of these settings, so that variants share the result."""
+        read = {"max_tokens", "select", "freeze_encoder", "gradient_checkpointing", "lora"}
+        return self.model_dump(mode="json", include=read) | {"distil": self.distil is not None}

@@ -38,13 +38,14 @@ def fine_tune(
 ) -> None:
     """Train until the last of `job.steps`. Every worker calls this, and only the first calls back.
 
-    A folder given to a callback is removed when the callback returns.
+    A folder given to a callback is removed when the callback returns. Each of `job.steps` is always
+    saved, so to gain from `resume_from`, leave out the steps that were saved before it.
     """
     train, sizes = job.train, [each.examples for each in job.ingredients]
     total = total_steps(sizes, train)
     # `final` comes last, since saving it may put an earlier step's weights back.
     due = {label: step_of(label, sizes, train) for label in sorted(job.steps, key=FINAL.__eq__)}
-    last = max(due.values())
+    first, last = min(due.values()), max(due.values())
 
     accelerator = _accelerator(job)
     drawn = [draw(each, job.seed) for each in job.ingredients]
@@ -53,7 +54,7 @@ def fine_tune(
     learner = new_learner(job, drawn, accelerator.device)
     weights = learner.trainable()
     optimiser = adamw(weights.values(), train)
-    progress = read_point(resume_from, learner, optimiser, due) if resume_from else Progress()
+    progress = read_point(resume_from, learner, optimiser, first) if resume_from else Progress()
     parallel = accelerator.prepare(learner)
 
     def save(label: str) -> None:
@@ -97,7 +98,7 @@ def fine_tune(
         if on_resume_point and step < last and time.monotonic() - last_point >= job.resume_seconds:
             progress.read_losses()
             with TemporaryDirectory(prefix="statevec-") as folder:
-                write_point(Path(folder), learner, optimiser, progress, due)
+                write_point(Path(folder), learner, optimiser, progress)
                 on_resume_point(Path(folder))
             last_point = time.monotonic()
 

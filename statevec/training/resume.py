@@ -4,7 +4,6 @@ There is no random state to keep, since the order of the data and each step's dr
 """
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 
 import torch
@@ -19,10 +18,7 @@ BEST = "best.safetensors"
 OPTIMISER = "optimiser.safetensors"
 
 
-def write_point(
-    folder: Path, learner: Learner, optimiser: torch.optim.AdamW, progress: Progress, due: Mapping[str, int]
-) -> None:
-    """`due` gives the step of each label that the run saves."""
+def write_point(folder: Path, learner: Learner, optimiser: torch.optim.AdamW, progress: Progress) -> None:
     moments = optimiser.state_dict()["state"]
     save_file(learner.trainable(), folder / WEIGHTS)
     save_file(progress.best_weights, folder / BEST)
@@ -31,7 +27,6 @@ def write_point(
         folder / OPTIMISER,
     )
     record = {
-        "saved": [label for label, step in due.items() if step <= progress.step],
         "batches": progress.batches,
         "losses": progress.losses,
         "best": [progress.best_loss, progress.best_step] if progress.best_weights else None,
@@ -39,13 +34,11 @@ def write_point(
     (folder / PROGRESS).write_text(json.dumps(record))
 
 
-def read_point(
-    folder: Path, learner: Learner, optimiser: torch.optim.AdamW, due: Mapping[str, int]
-) -> Progress:
-    """Restore a point, unless it has passed a step that is wanted and was not saved: then start afresh."""
+def read_point(folder: Path, learner: Learner, optimiser: torch.optim.AdamW, first_due: int) -> Progress:
+    """Restore a point, unless it has passed the first step that is still to be saved: then start afresh."""
     record = json.loads((folder / PROGRESS).read_text())
     progress = Progress([(number, size) for number, size in record["batches"]], record["losses"])
-    if any(step <= progress.step and label not in record["saved"] for label, step in due.items()):
+    if progress.step >= first_due:
         return Progress()
 
     learner.load_state_dict(load_file(folder / WEIGHTS), strict=False)

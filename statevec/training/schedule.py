@@ -41,5 +41,6 @@ def step_of(label: str, examples: Sequence[int], train: Train) -> int:
 
 def learning_rate(step: int, total: int, train: Train) -> float:
     """The rate of update number `step`, from 1. As in transformers, a warm-up's first rate is zero."""
-    warmup = math.ceil(train.warmup * total)
+    # A run of one step would otherwise learn nothing.
+    warmup = min(math.ceil(train.warmup * total), total - 1)
     return train.learning_rate * (min(1.0, (step - 1) / warmup) if warmup else 1.0)
