@@ -1,0 +1,159 @@
+"""The conditions under which results were measured, for a report and for a card."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from statevec.analysis.notes import first_few
+from statevec.report.content import Content
+from statevec.report.words import count, joined, listed
+
+PAPER = "Sahak, Zhu and Rudzicz, “A State-Vector Framework for Dataset Effects” (EMNLP 2023)"
+
+
+def conditions(content: Content) -> list[tuple[str, str]]:
+    """Pairs of a label and plain text, without what the results do not say."""
+    results, about = content.results, content.results.about
+    study = about.study if about else {}
+    models = dict.fromkeys(setting.model for setting in content.settings) or study.get("models", {})
+    variants = dict.fromkeys(setting.variant for setting in content.settings if setting.variant != "default")
+    rows = [
+        ("Scores", source(content)),
+        ("Models", "; ".join(_model(name, study.get("models", {}).get(name, {})) for name in models)),
+        (
+            "Datasets",
+            "; ".join(_dataset(name, study.get("datasets", {}).get(name, {})) for name in results.datasets),
+        ),
+        ("Base", results.label(results.base) if results.base else ""),
+        ("Seeds", ", ".join(map(str, seeds(content)))),
+        ("Training", _training(study["train"]) if study.get("datasets") else ""),
+        (
+            "Variants",
+            "; ".join(_variant(name, about.variants.get(name, {}) if about else {}) for name in variants),
+        ),
+        ("Probes", _probes(content, study.get("probes", {}))),
+        (
+            "Selection",
+            "; ".join(f"{key} = {joined(*_values(value))}" for key, value in (content.where or {}).items()),
+        ),
+        ("Test", _test(content) if content.effects else ""),
+        (
+            "Software",
+            ", ".join(f"{name} {version}" for name, version in about.versions.items()) if about else "",
+        ),
+    ]
+    return [(label, text) for label, text in rows if text]
+
+
+def source(content: Content) -> str:
+    if about := content.results.about:
+        return f"Measured by statevec in the study {about.name}, planned on {about.created.partition('T')[0]}"
+    if content.results.name == "paper":
+        return f"Published by {PAPER}, and tested again here"
+    return f"Read from the state table {content.results.name}, which does not say how they were made"
+
+
+def seeds(content: Content) -> list[int]:
+    used = {seed for layout in {panel.layout for panel in content.panels} for _, seed, _ in layout.entries}
+    return [
+        seed
+        for seed in content.results.scores["seed"].drop_nulls().unique(maintain_order=True)
+        if seed in used
+    ]
+
+
+def extent(content: Content) -> str:
+    """As `2 models, 6 datasets, 30 states, 5 seeds and 9 probes`."""
+    amounts = {
+        "model": len({setting.model for setting in content.settings}),
+        "variant": len({setting.variant for setting in content.settings}),
+        "dataset": len(content.results.datasets),
+        "state": len({state for panel in content.panels for state in panel.layout.runs}),
+        "seed": len(seeds(content)),
+        "probe": len({measure.probe for measure in content.measures if not content.is_own(measure)}),
+    }
+    return listed([count(amount, noun) for noun, amount in amounts.items() if amount > (noun == "variant")])
+
+
+def _values(value: object) -> Iterable[str]:
+    return map(str, value if isinstance(value, list | tuple | set) else [value])
+
+
+def _with_details(name: str, *details: str) -> str:
+    return f"{name} ({joined(*details)})" if any(details) else name
+
+
+def _model(name: str, model: Mapping[str, Any]) -> str:
+    return _with_details(
+        name,
+        model.get("path", "") * (model.get("path") != name),
+        f"revision {model['revision'][:12]}" if model.get("revision") else "",
+        "random weights" * (model.get("init") == "random"),
+    )
+
+
+def _dataset(name: str, dataset: Mapping[str, Any]) -> str:
+    return _with_details(
+        name,
+        dataset.get("builtin") or dataset.get("hub") or "",
+        f"{dataset['examples']} examples" if dataset.get("examples") else "",
+        f"weight {dataset['weight']:g}" if dataset.get("weight", 1) != 1 else "",
+        "shuffled labels" * bool(dataset.get("shuffle_labels")),
+    )
+
+
+def _training(train: Mapping[str, Any]) -> str:
+    kept = {"train_loss": "lowest training loss kept", "dev_loss": "lowest dev loss kept"}
+    return joined(
+        "all examples"
+        if train["examples"] == "all"
+        else f"up to {train['examples']:,} examples of each dataset",
+        count(train["steps"], "step") if train.get("steps") else count(train["epochs"], "epoch"),
+        f"batches of {train['batch_size']}",
+        f"learning rate {train['learning_rate']:g}",
+        f"at most {train['max_tokens']} tokens",
+        f"LoRA of rank {train['lora']['rank']}" if train.get("lora") else "",
+        "frozen encoder" * bool(train.get("freeze_encoder")),
+        train["precision"],
+        kept.get(train["select"], "last model kept"),
+    )
+
+
+def _variant(name: str, overrides: Mapping[str, Any]) -> str:
+    return _with_details(
+        name, *(f"{key} = {value}" for key, value in overrides.items() if f"{key}=" not in name)
+    )
+
+
+def _probes(content: Content, probes: Mapping[str, Mapping[str, Any]]) -> str:
+    """Probes that were read in the same way are listed together."""
+    groups: dict[str, list[str]] = {}
+    for name in dict.fromkeys(m.probe for m in content.measures if not content.is_own(m)):
+        own, probe = [m for m in content.measures if m.probe == name], probes.get(name, {})
+        sizes = [
+            f"{size} {split}" for split, size in probe.get("sizes", {}).items() if size not in (None, "all")
+        ]
+        details = joined(
+            *dict.fromkeys(m.metric for m in own),
+            *dict.fromkeys("last layer" if m.layer == "last" else f"layer {m.layer}" for m in own),
+            f"{probe['pooling']} pooling" if probe.get("pooling") else "",
+            f"at most {listed(sizes)} examples" if sizes else "",
+        )
+        groups.setdefault(details, []).append(name)
+    return "; ".join(f"{first_few(names, most=70)} ({details})" for details, names in groups.items())
+
+
+def _test(content: Content) -> str:
+    if content.method == "paper":
+        return (
+            "The first paper's: runs are taken as independent, test items as fixed, and stars follow p, with no "
+            "correction for the number of tests. It finds more than the default method, and more that is false."
+        )
+    with_items = {row["items"] > 0 for row in content.effects}
+    noise = "seeds only, so they hold for these test sets"
+    if True in with_items:
+        noise = "seeds and of test items" + " (where those are stored)" * (False in with_items)
+    correction = "Holm" if content.correction == "holm" else "Benjamini and Hochberg"
+    return (
+        f"Contrasts are formed within each seed and tested across seeds. The 95% intervals count the noise of "
+        f"{noise}. Stars follow q, by {correction}'s correction over all effects, or over all interactions."
+    )

@@ -1,0 +1,198 @@
+"""The tables behind a report or a card. They are the commands' own, so every q is the one that they print."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from statevec.analysis.effects import effects, interactions, persistent_among
+from statevec.analysis.estimates import Correction
+from statevec.analysis.inference import Method
+from statevec.analysis.panels import Panel, Place
+from statevec.analysis.results import Results
+from statevec.analysis.selection import Where, select
+from statevec.errors import InputError
+
+Row = dict[str, Any]
+
+PERSISTENT_SHARE = 0.7
+# With fewer pairs, each is so large a part of their mean that taking it away says nothing.
+_PAIRS_FOR_SHIFT = 6
+
+
+class Setting(NamedTuple):
+    model: str
+    variant: str
+    step: str
+
+
+class Measure(NamedTuple):
+    probe: str
+    layer: str
+    metric: str
+
+
+def setting_of(row: Row) -> Setting:
+    return Setting(row["model"], row["variant"], row["step"])
+
+
+def measure_of(row: Row) -> Measure:
+    return Measure(row["probe"], row["layer"], row["metric"])
+
+
+def place_of(setting: Setting, measure: Measure) -> Place:
+    return Place(*setting, *measure)
+
+
+def significant(row: Row) -> bool:
+    return bool(row["stars"])
+
+
+def strength(row: Row) -> tuple[float, float]:
+    """Sorts the surest large estimates first. Sizes are compared in points only; other units go by p."""
+    if row["p"] is None:
+        return 2, -abs(row["estimate"])
+    if row["unit"] in ("points", None) and significant(row):
+        return 0, -min(abs(row["ci_low"]), abs(row["ci_high"]))
+    return 1, row["p"]
+
+
+@dataclass(frozen=True)
+class Content:
+    """Tests run over all that `where` selects. The leading rows are those of the last step and layer."""
+
+    results: Results
+    where: Where | None = None
+    method: Method = "default"
+    correction: Correction = "bh"
+
+    def __post_init__(self) -> None:
+        allowed = (*Place._fields, "seed")
+        for column in self.where or {}:
+            if column.strip().lower() not in allowed:
+                raise InputError(f"--where cannot choose by {column!r} here; use {', '.join(allowed)}")
+
+    @cached_property
+    def panels(self) -> list[Panel]:
+        return [] if self.results.scores.is_empty() else select(self.results, self.where).panels()
+
+    @cached_property
+    def leading(self) -> dict[Place, Panel]:
+        """The panels of each model's and variant's last step, at each probe's deepest layer."""
+        steps = {panel.place[:2]: panel.place.step for panel in self.panels}
+        deepest = {p.place._replace(layer=""): p for p in self.panels if p.place.step == steps[p.place[:2]]}
+        return {panel.place: panel for panel in deepest.values()}
+
+    @cached_property
+    def settings(self) -> list[Setting]:
+        return list(dict.fromkeys(Setting(*place[:3]) for place in self.leading))
+
+    @cached_property
+    def measures(self) -> list[Measure]:
+        """Probes first, then the datasets' own scores."""
+        measures = dict.fromkeys(Measure(*place[3:]) for place in self.leading)
+        return sorted(measures, key=self.is_own)
+
+    @cached_property
+    def trained(self) -> bool:
+        return any(state for panel in self.panels for state in panel.layout.runs)
+
+    @cached_property
+    def all_effects(self) -> pl.DataFrame:
+        return effects(self.results, **self.options) if self.trained else pl.DataFrame()
+
+    @cached_property
+    def all_interactions(self) -> pl.DataFrame:
+        pairs = any(len(state - self.results.base) > 1 for state in self.results.sets.values())
+        return interactions(self.results, **self.options) if self.trained and pairs else pl.DataFrame()
+
+    @cached_property
+    def effects(self) -> list[Row]:
+        return self.leading_rows(self.all_effects)
+
+    @cached_property
+    def interactions(self) -> list[Row]:
+        return self.leading_rows(self.all_interactions)
+
+    @cached_property
+    def interactions_less_shift(self) -> list[Row]:
+        if self.method == "paper" or len({row["datasets"] for row in self.interactions}) < _PAIRS_FOR_SHIFT:
+            return []
+        return self.leading_rows(interactions(self.results, against_shift=True, **self.options))
+
+    @cached_property
+    def by_reference(self) -> list[Row]:
+        return self.leading_rows(self._by_reference)
+
+    @cached_property
+    def persistent(self) -> list[Row]:
+        """One reference is no evidence of persistence."""
+        if not self.by_reference:
+            return []
+        rows = self.leading_rows(persistent_among(self._by_reference, PERSISTENT_SHARE))
+        return [row for row in rows if row["references"] > 1]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"where": self.where, "method": self.method, "correction": self.correction}
+
+    def leading_rows(self, table: pl.DataFrame) -> list[Row]:
+        if table.is_empty():
+            return []
+        places = pl.DataFrame(list(self.leading), Place._fields, orient="row")
+        return table.join(places, on=Place._fields, how="semi", maintain_order="left").rows(named=True)
+
+    def is_own(self, measure: Measure) -> bool:
+        return self.results.head_of(measure.probe) is not None
+
+    def unit(self, measure: Measure) -> str:
+        return self.results.metrics[measure.metric].unit
+
+    def higher_is_better(self, measure: Measure) -> bool:
+        return self.results.metrics[measure.metric].higher_is_better
+
+    def scale_of(self, measure: Measure) -> tuple[bool, str]:
+        """Measures may share an axis or a colour bar only if this is equal."""
+        return self.is_own(measure), self.unit(measure) or measure.metric
+
+    def measure_parts(self, measure: Measure, layer: bool = True) -> tuple[str, str]:
+        """A measure's name, and whatever else it takes to tell it from the others."""
+        split, _, dataset = measure.probe.rpartition(":")
+        details = []
+        if self._metrics_of[measure.probe] > 1 or self.is_own(measure) or self._probe_metrics > 1:
+            details.append(measure.metric.replace("_", " ").replace("uuas", "UUAS").replace("f1", "F1"))
+        if layer and measure.layer != "last":
+            details.append(f"layer {measure.layer}")
+        return f"{dataset} {split}" if self.is_own(measure) else measure.probe, ", ".join(details)
+
+    def measure_name(self, measure: Measure) -> str:
+        name, details = self.measure_parts(measure)
+        return f"{name} ({details})" if details else name
+
+    def setting_name(self, setting: Setting, variant: bool = True) -> str:
+        """Only what tells this setting from the others; empty for a lone one at its final step."""
+        parts = [setting.model] * (len({s.model for s in self.settings}) > 1)
+        parts += [setting.variant] * (variant and len({s.variant for s in self.settings}) > 1)
+        return ", ".join(parts + [setting.step] * (setting.step not in ("final", "")))
+
+    @cached_property
+    def _by_reference(self) -> pl.DataFrame:
+        return effects(self.results, by_reference=True, **self.options) if self.effects else pl.DataFrame()
+
+    @cached_property
+    def _metrics_of(self) -> Counter[str]:
+        return Counter(probe for probe, _ in {(p.place.probe, p.place.metric) for p in self.panels})
+
+    @cached_property
+    def _probe_metrics(self) -> int:
+        return len({p.place.metric for p in self.panels if not self.results.head_of(p.place.probe)})
+
+
+def by_setting(rows: Iterable[Row]) -> dict[Setting, list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[setting_of(row)].append(row)
+    return dict(groups)

@@ -1,0 +1,182 @@
+"""Heat maps of effects and interactions. Each unit has a colour bar of its own."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from statevec.report.content import Content, Measure, Row, by_setting, measure_of, setting_of, significant
+from statevec.report.drawing import (
+    FAINT,
+    INK,
+    WHITE,
+    WIDTH,
+    Drawing,
+    Figure,
+    Mark,
+    Polygon,
+    Text,
+    corners,
+    room_for,
+    text_width,
+)
+from statevec.report.words import decimals, joined, number, with_test, with_unit
+
+# From worse to better. Orange against blue stays distinct under each common colour blindness.
+_RAMP = ((166, 68, 8), (240, 166, 92), (246, 246, 244), (122, 178, 216), (14, 82, 148))
+_ROW = 25
+_COLUMNS_IN_BAND = 12
+_ROWS_IN_FIGURE = 36
+_SLANT, _SLANT_SINE = 40, 0.65
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """Cells under one colour bar. A row is a heading and a label; a column is a name and its details."""
+
+    rows: Sequence[tuple[str, str]]
+    columns: Sequence[tuple[str, str]]
+    cells: dict[tuple[int, int], Row]
+    limit: float
+    unit: str
+
+
+def heat_maps(content: Content, rows: Sequence[Row], kind: str, title: str = "") -> list[Figure]:
+    """A probe to a column: all settings in one figure if they fit, and else a figure for each."""
+    limits: dict[tuple[bool, str], float] = defaultdict(float)
+    for row in rows:
+        scale = content.scale_of(measure_of(row))
+        limits[scale] = max(limits[scale], abs(row["estimate"]))
+    if rows and len({(setting_of(row), row["datasets"]) for row in rows}) <= _ROWS_IN_FIGURE:
+        return [Figure(kind, title, partial(_by_probe, content, rows, limits))]
+    figures = []
+    for setting, own in by_setting(rows).items():
+        name = joined(content.setting_name(setting), title)
+        if len({row["datasets"] for row in own}) <= _ROWS_IN_FIGURE or ":" not in own[0]["datasets"]:
+            figures.append(Figure(kind, name, partial(_by_probe, content, own, limits)))
+            continue
+        # Twenty datasets make 190 pairs, which read better as a triangle for each probe.
+        for measure in content.measures:
+            if pairs := [row for row in own if measure_of(row) == measure]:
+                draw = partial(_triangle, content, pairs, measure, limits[content.scale_of(measure)])
+                figures.append(Figure(kind, joined(content.measure_name(measure), name), draw))
+    return figures
+
+
+def _by_probe(content: Content, rows: Sequence[Row], limits: dict[tuple[bool, str], float]) -> Drawing:
+    present = {measure_of(row) for row in rows}
+    alone = len({row["datasets"] for row in rows}) == 1
+    grids = []
+    for scale in dict.fromkeys(map(content.scale_of, content.measures)):
+        measures = [m for m in content.measures if m in present and content.scale_of(m) == scale]
+        for band in evenly(measures, _COLUMNS_IN_BAND):
+            labels: dict[tuple[str, str], int] = {}
+            cells = {}
+            for row in rows:
+                if measure_of(row) in band:
+                    label = content.setting_name(setting_of(row)), row["datasets"]
+                    label = label[::-1] if alone and label[0] else label
+                    cells[labels.setdefault(label, len(labels)), band.index(measure_of(row))] = row
+            columns = [content.measure_parts(measure) for measure in band]
+            grids.append(_Grid(list(labels), columns, cells, limits[scale], content.unit(band[0])))
+    return _draw(content, grids)
+
+
+def _triangle(content: Content, rows: Sequence[Row], measure: Measure, limit: float) -> Drawing:
+    pairs = [row["datasets"].split(":") for row in rows]
+    firsts, seconds = ([n for n in content.results.datasets if n in side] for side in map(set, zip(*pairs)))
+    cells = {(seconds.index(b), firsts.index(a)): row for (a, b), row in zip(pairs, rows, strict=True)}
+    heading = joined(content.measure_name(measure), content.setting_name(setting_of(rows[0])))
+    labels, columns = [(heading, name) for name in seconds], [(name, "") for name in firsts]
+    return _draw(content, [_Grid(labels, columns, cells, limit, content.unit(measure))])
+
+
+def evenly(measures: Sequence[Measure], most: int) -> list[Sequence[Measure]]:
+    """Bands of nearly one length, so that no column is left over on its own."""
+    bands = -(-len(measures) // most)
+    length = -(-len(measures) // bands) if bands else 1
+    return [measures[start : start + length] for start in range(0, len(measures), length)]
+
+
+def _draw(content: Content, grids: Sequence[_Grid]) -> Drawing:
+    left = room_for((label for grid in grids for _, label in grid.rows), 240) + 14
+    marks: list[Mark] = []
+    top, right = 4.0, 420.0
+    for grid in grids:
+        names = [name for column in grid.columns for name in column]
+        width = min(max(room_for(names, 150) + 8, 76), (WIDTH - left - 4) / len(grid.columns))
+        slanted = room_for(names, WIDTH, 11) > width - 2
+        if slanted:
+            width = max(min(76, (WIDTH - left - 110) / len(grid.columns)), 38)
+        top = _header(marks, grid, left, top, width, slanted)
+        top = _colour_bar(marks, grid, left, _body(marks, content, grid, left, top, width))
+        right = max(right, left + 400, left + width * len(grid.columns) + (110 if slanted else 4))
+    return Drawing(right, top - 12, marks)
+
+
+def _header(marks: list[Mark], grid: _Grid, left: float, top: float, width: float, slanted: bool) -> float:
+    if slanted:
+        labels = [joined(*column) for column in grid.columns]
+        room = room_for(labels, 160)
+        top += room * _SLANT_SINE + 10
+        for index, label in enumerate(labels):
+            marks.append(Text((left + width * (index + 0.4), top), label, angle=_SLANT, room=room))
+        return top + 6
+    size = 12 if room_for((name for name, _ in grid.columns), WIDTH) <= width else 11
+    for index, (name, details) in enumerate(grid.columns):
+        marks.append(Text((left + width * (index + 0.5), top + 13), name, size, "middle"))
+        if details:
+            marks.append(Text((left + width * (index + 0.5), top + 27), details, 11, "middle", FAINT))
+    return top + (34 if any(details for _, details in grid.columns) else 20)
+
+
+def _body(marks: list[Mark], content: Content, grid: _Grid, left: float, top: float, width: float) -> float:
+    digits, size = decimals([grid.limit]), 12 if width > 56 else 10
+    heading = ""
+    for index, (block, label) in enumerate(grid.rows):
+        if block != heading:
+            heading, top = block, top + (24 if index else 18)
+            marks.append(Text((4, top - 6), block, bold=True, room=left + 390))
+        marks.append(Text((left - 8, top + 17), label, anchor="end", room=left - 13))
+        for column in range(len(grid.columns)):
+            if row := grid.cells.get((index, column)):
+                share = row["estimate"] / (grid.limit or 1) * (1 if row["better"] == "higher" else -1)
+                tip = f"{row['datasets']} on {content.measure_name(measure_of(row))}: {with_test(row)}"
+                marks.append(
+                    Polygon(corners(left + width * column, top, width - 1, _ROW - 1), colour(share), tip=tip)
+                )
+                text = number(row["estimate"], digits, signed=True)
+                starred = text + "*" * row["stars"]
+                text = starred if text_width(starred, size) <= width else text + "*" * significant(row)
+                ink = WHITE if abs(share) > 0.8 else INK
+                at = left + width * (column + 0.5), top + 16
+                marks.append(Text(at, text, size, "middle", ink, significant(row)))
+        top += _ROW
+    return top
+
+
+def _colour_bar(marks: list[Mark], grid: _Grid, left: float, top: float) -> float:
+    directions = {row["better"] for row in grid.cells.values()}
+    end = number(grid.limit, decimals([grid.limit]))
+    steps, step = 21, 7
+    start = left + 42
+    for index in range(steps):
+        marks.append(Polygon(corners(start + step * index, top + 10, step + 0.5, 10), colour(index / 10 - 1)))
+    marks.append(Text((start - 6, top + 19), "worse", 11, "end", FAINT))
+    text = f"better; ends at {with_unit('±' + end, grid.unit)}"
+    marks.append(Text((start + step * steps + 6, top + 19), text, 11, colour=FAINT, room=200))
+    if "lower" in directions:
+        lower = dict.fromkeys(row["metric"] for row in grid.cells.values() if row["better"] == "lower")
+        top += 15
+        marks.append(
+            Text((start, top + 19), f"Lower is better: {', '.join(lower)}", 11, colour=FAINT, room=350)
+        )
+    return top + 40
+
+
+def colour(share: float) -> str:
+    """The colour for a share of the limit, from -1 (worse) to 1 (better)."""
+    place = (min(max(share, -1), 1) + 1) / 2 * (len(_RAMP) - 1)
+    index = min(int(place), len(_RAMP) - 2)
+    pairs = zip(_RAMP[index], _RAMP[index + 1], strict=True)
+    return "#" + "".join(f"{round(low + (high - low) * (place - index)):02x}" for low, high in pairs)

@@ -1,0 +1,181 @@
+"""What the results say, in sentences."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+import polars as pl
+
+from statevec.report.content import (
+    PERSISTENT_SHARE,
+    Content,
+    Row,
+    by_setting,
+    measure_of,
+    setting_of,
+    significant,
+    strength,
+)
+from statevec.report.words import count, decimals, digits_of, interval, number, with_unit
+from statevec.study.sets import NONE
+
+TERMS = {
+    "persistent": f"Significant, with one sign, from at least {PERSISTENT_SHARE:.0%} of the references: "
+    "the states that the dataset was added to.",
+    "spill-over": "Significant on a probe of another family than the dataset's own.",
+}
+_SENTENCES_SHOWN = 8
+_SENTENCES_FOLDED = 200
+
+
+@dataclass(frozen=True)
+class Finding:
+    claim: str
+    evidence: str
+    tags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Group:
+    """One setting's findings. Beyond `folded`, the `rest` are only counted."""
+
+    name: str
+    shown: Sequence[Finding]
+    folded: Sequence[Finding]
+    rest: int
+
+
+@dataclass(frozen=True)
+class Topic:
+    summary: str
+    groups: Sequence[Group] = ()
+
+
+def topics(content: Content) -> list[Topic]:
+    if not content.panels:
+        return [Topic("There are no findings: no run has a score yet.")]
+    if not content.trained:
+        cause = "no trained state has a score yet" if content.results.datasets else "the study trains nothing"
+        return [Topic(f"There are no effects to report: {cause}. The initial state's scores are below.")]
+    if not content.effects:
+        cause = "no two states with scores differ by just one dataset"
+        return [Topic(f"There are no effects to report: {cause}. The states' scores are below.")]
+    found = [_topic(content, "effect", content.effects, content.all_effects, _effect_finder(content))]
+    if content.interactions:
+        topic = _topic(
+            content, "interaction", content.interactions, content.all_interactions, interaction_finding
+        )
+        found.append(topic)
+    return found
+
+
+def terms(found: Sequence[Topic]) -> dict[str, str]:
+    """The meaning of each tag that the findings use."""
+    findings = (f for topic in found for group in topic.groups for f in (*group.shown, *group.folded))
+    used = {tag.partition(":")[0] for finding in findings for tag in finding.tags}
+    return {term: meaning for term, meaning in TERMS.items() if term in used}
+
+
+def _topic(
+    content: Content,
+    noun: str,
+    rows: Sequence[Row],
+    whole: pl.DataFrame,
+    finding: Callable[[Content, Row], Finding],
+) -> Topic:
+    found = sorted(filter(significant, rows), key=strength)
+    settings = by_setting(found or sorted((row for row in rows if row["p"] is None), key=strength))
+    share = max(_SENTENCES_SHOWN // max(len(settings), 1), 1)
+    groups = []
+    for setting in (setting for setting in content.settings if setting in settings):
+        own = settings[setting] if found else settings[setting][: min(share, 3)]
+        findings = [finding(content, row) for row in own[: share + _SENTENCES_FOLDED]]
+        groups.append(
+            Group(content.setting_name(setting), findings[:share], findings[share:], len(own) - len(findings))
+        )
+    text = summary(content, noun, rows)
+    if groups and not found:
+        text += " The largest untested estimates follow; any of them may be noise."
+    if elsewhere := len(whole) - len(rows):
+        starred = (whole["stars"] > 0).sum() - len(found)
+        text += f" Earlier steps and layers hold {elsewhere:,} more, of which {starred:,} significant."
+    return Topic(text, groups)
+
+
+def summary(content: Content, noun: str, rows: Sequence[Row]) -> str:
+    tested = [row for row in rows if row["p"] is not None]
+    found = sum(map(significant, rows))
+    reasons = {"one seed": "there is only one seed", "no variance": "the runs do not vary"}
+    why = " or ".join(reasons[note] for note in dict.fromkeys(row["note"] for row in rows) if note in reasons)
+    if not tested:
+        return f"No {noun} could be tested, because {why}."
+    rule = "p < 0.05, uncorrected" if content.method == "paper" else "q < 0.05"
+    if found:
+        text = (
+            f"{found:,} of {count(len(tested), noun)} {'is' if found == 1 else 'are'} significant ({rule})."
+        )
+    else:
+        text = f"No {noun} is significant ({rule}; {len(tested):,} tested). That does not show that there is none: "
+        first = content.scale_of(measure_of(tested[0]))
+        half = median(
+            r["ci_high"] - r["estimate"] for r in tested if content.scale_of(measure_of(r)) == first
+        )
+        text += f"the median interval reaches {with_unit(number(half, decimals([half])), tested[0]['unit'])} either way."
+    return text + (f" Another {len(rows) - len(tested):,} could not be tested, because {why}." if why else "")
+
+
+def _effect_finder(content: Content) -> Callable[[Content, Row], Finding]:
+    def key(row: Row) -> tuple[object, ...]:
+        return setting_of(row), row["datasets"], measure_of(row)
+
+    persistent = {key(row): row for row in content.persistent}
+    references: dict[tuple[object, ...], list[Row]] = {}
+    for row in content.by_reference:
+        references.setdefault(key(row), []).append(row)
+
+    def finding(content: Content, row: Row) -> Finding:
+        name = row["datasets"] + " (shuffled labels)" * (row["datasets"] in content.results.placebos)
+        amount, tags = _amount(row), _tags(row)
+        if row["references"] > 1:
+            opening, basis = f"Adding {name}", f", averaged over {row['references']} references"
+        else:
+            reference = min(references[key(row)], key=lambda r: abs(r["estimate"] - row["estimate"]))[
+                "reference"
+            ]
+            opening, basis = (
+                f"Training on {name}" if reference == NONE else f"Adding {name} to {reference}",
+                "",
+            )
+        if (lasting := persistent.get(key(row))) and (lasting["sign"] == "+") == (row["estimate"] > 0):
+            tags += (
+                f"persistent: {round(lasting['share'] * lasting['references'])} of {lasting['references']}",
+            )
+        verb = "raises" if row["estimate"] > 0 else "lowers"
+        claim = f"{opening} {verb} {content.measure_name(measure_of(row))} by {amount}"
+        return Finding(claim, f"({_interval(row)}){basis}.", tags + ("spill-over",) * bool(row["spill_over"]))
+
+    return finding
+
+
+def interaction_finding(content: Content, row: Row) -> Finding:
+    first, second = row["datasets"].split(":")
+    on_top = "" if row["reference"] == NONE else f" on top of {row['reference']}"
+    side = "higher" if row["estimate"] > 0 else "lower"
+    claim = (
+        f"Together{on_top}, {first} and {second} leave {content.measure_name(measure_of(row))} "
+        f"{_amount(row)} {side} than their separate effects add up to"
+    )
+    return Finding(claim, f"({_interval(row)}).", _tags(row))
+
+
+def _amount(row: Row) -> str:
+    return with_unit(number(abs(row["estimate"]), digits_of(row)), row["unit"])
+
+
+def _interval(row: Row) -> str:
+    text = interval(row, 1 if row["estimate"] > 0 else -1, signed=False)
+    return text if row["ci_low"] is None else f"95% interval {text}"
+
+
+def _tags(row: Row) -> tuple[str, ...]:
+    return ("lower is better",) * (row["better"] == "lower")

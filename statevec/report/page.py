@@ -1,0 +1,130 @@
+"""The report: one HTML file that needs no network."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.resources import files
+
+import yaml
+from markupsafe import Markup
+
+from statevec.analysis.estimates import Correction
+from statevec.analysis.inference import Method
+from statevec.analysis.notes import collected_notes
+from statevec.analysis.results import ResultsLike, load_results
+from statevec.analysis.selection import Where
+from statevec.report.conditions import PAPER, conditions, extent, source
+from statevec.report.content import Content
+from statevec.report.drawing import Figure
+from statevec.report.figures.planes import Case, cases, clearest, plane_data, plane_figure
+from statevec.report.findings import terms, topics
+from statevec.report.rendering import svg, templates
+from statevec.report.scores import score_tables
+from statevec.report.sections import MOST_FIGURES, Section, contrast_sections, score_sections
+from statevec.report.words import count
+
+_MOST_CASES = 1_000
+
+
+@dataclass(frozen=True)
+class Report:
+    """`probes` are the two on which the arrows and parallelograms open."""
+
+    content: Content
+    probes: Sequence[str] = ()
+
+    @cached_property
+    def sections(self) -> tuple[list[Section], list[Section]]:
+        """Those before the planes, and those after."""
+        return contrast_sections(self.content), score_sections(self.content)
+
+    @cached_property
+    def planes(self) -> list[list[Case]]:
+        """The effects' cases and the interactions', in the tables' order."""
+        groups = []
+        for rows in (self.content.by_reference, self.content.interactions):
+            found = cases(self.content, rows, self.probes)
+            kept = {id(case) for case in clearest(found)[:_MOST_CASES]}
+            groups.append([case for case in found if id(case) in kept])
+        return [group for group in groups if group]
+
+    def figures(self) -> list[Figure]:
+        """The page's figures, and the planes of each dataset at its smallest reference and of each pair."""
+        figures = [f for part in self.sections for section in part for f in section.figures[:MOST_FIGURES]]
+        for group in self.planes:
+            smallest = {(case.setting, case.states[-1] - case.states[0]): case for case in reversed(group)}
+            figures += [
+                plane_figure(self.content, case) for case in clearest(list(smallest.values()))[:MOST_FIGURES]
+            ]
+        return figures
+
+    def html(self, notes: Sequence[str] = ()) -> str:
+        """`notes` are those from reading the results; the tables' own are added here."""
+        content, about = self.content, self.content.results.about
+        with collected_notes() as own:
+            found, sections, planes = topics(content), self.sections, self.planes
+        opening = [clearest(group)[0] for group in planes]
+        style, script = (_asset(name) for name in ("page.css", "page.js"))
+        return (
+            templates()
+            .get_template("page.html")
+            .render(
+                name=content.results.name,
+                extent=extent(content),
+                source=source(content),
+                topics=found,
+                terms=terms(found),
+                sections=sections,
+                planes=[
+                    (plane_figure(content, case), group.index(case))
+                    for case, group in zip(opening, planes, strict=True)
+                ],
+                plane_data=plane_data(content, planes),
+                scores=score_tables(content),
+                problems=content.results.problems,
+                warnings=about.notes if about else (),
+                notes=[
+                    text[0].upper() + text[1:]
+                    for text in dict.fromkeys([*notes, *own])
+                    if text not in content.results.problems
+                ],
+                conditions=conditions(content),
+                study=yaml.safe_dump(_stated(about.study), sort_keys=False, allow_unicode=True)
+                if about
+                else "",
+                paper=PAPER,
+                most_figures=MOST_FIGURES,
+                svg=lambda figure: svg(figure.draw(), f"{figure.kind} {figure.title}".strip()),
+                count=count,
+                style=style,
+                script=script,
+                script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            )
+        )
+
+
+def render_report(
+    results: ResultsLike,
+    *,
+    where: Where | None = None,
+    method: Method = "default",
+    correction: Correction = "bh",
+    probes: Sequence[str] = (),
+) -> str:
+    """The report as HTML. `where` narrows it to some models, variants, steps, probes, layers or metrics."""
+    with collected_notes() as notes:
+        loaded = load_results(results)
+    return Report(Content(loaded, where, method, correction), probes).html(notes)
+
+
+def _asset(name: str) -> Markup:
+    return Markup((files("statevec.report") / "templates" / name).read_text(encoding="utf-8"))
+
+
+def _stated(value: object) -> object:
+    """A resolved study without its unset keys."""
+    if isinstance(value, dict):
+        return {key: _stated(inner) for key, inner in value.items() if inner not in (None, {})}
+    return value

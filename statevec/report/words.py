@@ -1,0 +1,67 @@
+"""Numbers and names as a reader wants them."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+
+from statevec.report.content import Row
+
+MINUS = "\N{MINUS SIGN}"
+
+
+def decimals(values: Iterable[float], steps: int = 20) -> int:
+    """Enough decimals to cut the largest value into at least `steps` steps."""
+    largest = max((abs(value) for value in values), default=0)
+    return min(max(math.ceil(-math.log10(largest / steps)), int(largest < 200)), 8) if largest else 1
+
+
+def number(value: float, digits: int, signed: bool = False) -> str:
+    if not round(value, digits):
+        return f"{0:.{digits}f}"
+    return f"{value:{'+' if signed else ''},.{digits}f}".replace("-", MINUS)
+
+
+def digits_of(row: Row) -> int:
+    """An interval that leaves out zero must not be rounded so that it seems to touch it."""
+    ends = [end for end in (row["ci_low"], row["ci_high"]) if end is not None]
+    digits = decimals([row["estimate"], *ends])
+    while digits < 8 and any(end and not round(end, digits) for end in ends):
+        digits += 1
+    return digits
+
+
+def interval(row: Row, sign: int = 1, signed: bool = True) -> str:
+    if row["ci_low"] is None:
+        return f"no interval: {row['note']}"
+    low, high = sorted((sign * row["ci_low"], sign * row["ci_high"]))
+    return f"{number(low, digits_of(row), signed)} to {number(high, digits_of(row), signed)}"
+
+
+def with_interval(row: Row) -> str:
+    """As `+3.1 points (+2.5 to +3.7)`."""
+    return f"{with_unit(number(row['estimate'], digits_of(row), signed=True), row['unit'])} ({interval(row)})"
+
+
+def with_test(row: Row) -> str:
+    return with_interval(row) + ("" if row["p"] is None else f", p = {row['p']:.2g}, q = {row['q']:.2g}")
+
+
+def with_unit(amount: str, unit: str | None) -> str:
+    return f"{amount} {unit}" if unit else amount
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
+
+
+def listed(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def joined(*parts: str) -> str:
+    return ", ".join(filter(None, parts))
+
+
+def one_line(text: str) -> str:
+    """Without line breaks, and without the characters that XML forbids."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]+", " ", text)
