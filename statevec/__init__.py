@@ -1,1 +1,38 @@
 """What each fine-tuning dataset does to a language model, and which datasets interfere."""
+
+from importlib import import_module
+from typing import Any
+
+# Each name is imported on first use, so that the command line starts at once and analysis never loads torch.
+_PUBLIC = {
+    "run": "running",
+    "RunsFailed": "running",
+    "InputError": "errors",
+    "StatevecError": "errors",
+    "load_results": "analysis.results",
+    "Results": "analysis.results",
+    "AnalysisNote": "analysis.notes",
+    "states": "analysis.effects",
+    "effects": "analysis.effects",
+    "interactions": "analysis.effects",
+    "persistent": "analysis.effects",
+    "compare": "analysis.compare",
+    "predict": "analysis.predict",
+    "forecast_errors": "analysis.predict",
+    "recommend": "analysis.recommend",
+    "power": "analysis.power",
+    "import_scores": "analysis.harness",
+    "decodability": "analysis.decodability",
+    "Subject": "probes.custom",
+}
+__all__ = list(_PUBLIC)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'statevec' has no attribute {name!r}")
+    return getattr(import_module(f"statevec.{_PUBLIC[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -7,3 +7,7 @@ class StatevecError(Exception):
 
 class InputError(StatevecError):
     """The input is wrong. The message names the file, the line or key, and the fix."""
+
+
+class Stopped(KeyboardInterrupt):
+    """SIGTERM, which ends a sweep as Ctrl-C does."""

@@ -16,7 +16,18 @@ ADAPTER = "adapter_config.json"
 _READ = (".safetensors", ".json", ".txt", ".model", ".jinja", ".py", ".tiktoken", ".codes")
 # A trainer's own notes, which change without changing the model.
 _IGNORED = ("trainer_state.json", "all_results.json", "train_results.json", "eval_results.json")
-_SHAPE = ("config", "adapter_config", "tokenizer", "vocab", "merges", "special", "added", "chat", "sp", "sent")
+_SHAPE = (
+    "config",
+    "adapter_config",
+    "tokenizer",
+    "vocab",
+    "merges",
+    "special",
+    "added",
+    "chat",
+    "sp",
+    "sent",
+)
 
 
 def pin(model: Model) -> PinnedModel:
@@ -28,7 +39,9 @@ def pin(model: Model) -> PinnedModel:
         return PinnedModel(pinned, key, key)
     if not any((folder / name).is_file() for name in ("config.json", ADAPTER)):
         raise InputError(f"the model {folder} is no folder with a config.json; save it with save_pretrained")
-    files = sorted(p for p in folder.iterdir() if p.suffix in _READ and p.name not in _IGNORED and p.is_file())
+    files = sorted(
+        p for p in folder.iterdir() if p.suffix in _READ and p.name not in _IGNORED and p.is_file()
+    )
     digests = {file.name: _remembered_digest(file) for file in files}
     shape = {name: value for name, value in digests.items() if name.startswith(_SHAPE)}
     rest = (model.for_key(), _base_key(folder, model))
@@ -79,7 +92,9 @@ def _remembered_digest(file: Path) -> str:
     status = file.stat()
     if status.st_size < 2**26:
         return file_digest(file)
-    version = digest(str(file.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+    version = digest(
+        str(file.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+    )
     memo = Path(pooch.os_cache("statevec"), "digests", version)
     with suppress(OSError):
         if len(known := memo.read_text()) == 64:

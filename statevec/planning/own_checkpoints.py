@@ -50,7 +50,9 @@ def read_checkpoints(path: Path, study: Study) -> tuple[list[OwnCheckpoint], lis
         for name in row.datasets:
             if spellings.setdefault(name.casefold(), name) != name:
                 other = spellings[name.casefold()]
-                raise InputError(f"{row.place}: {quote(name)} is spelt {quote(other)} above; use one spelling")
+                raise InputError(
+                    f"{row.place}: {quote(name)} is spelt {quote(other)} above; use one spelling"
+                )
     return list(rows.values()), list(table.notes)
 
 
@@ -77,4 +79,6 @@ def _row(place: str, cells: dict[str, str], seed: float | None, folder: Path, st
     )
     number = None if seed is None else int(seed)
     datasets = parse_set(cells["datasets"])
-    return OwnCheckpoint(place, settings, model, cells["variant"] or DEFAULT, datasets, number, step or "final")
+    return OwnCheckpoint(
+        place, settings, model, cells["variant"] or DEFAULT, datasets, number, step or "final"
+    )

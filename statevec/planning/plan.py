@@ -21,7 +21,17 @@ from statevec.study.study import Study
 from statevec.study.variants import DEFAULT, Variant, expand, teacher_of
 from statevec.training.schedule import FINAL, step_of
 
-LIBRARIES = ("statevec", "torch", "transformers", "tokenizers", "accelerate", "ray", "numpy", "scipy", "polars")
+LIBRARIES = (
+    "statevec",
+    "torch",
+    "transformers",
+    "tokenizers",
+    "accelerate",
+    "ray",
+    "numpy",
+    "scipy",
+    "polars",
+)
 
 
 @dataclass(frozen=True)
@@ -123,7 +133,9 @@ class _Builder:
         model = self.sources.model(name, study.models[name])
         parts = {dataset: self.sources.part(dataset, study, model) for dataset in study.datasets}
         splits = {
-            dataset: [split for split in self.sources.dataset(dataset, study).corpus.splits if split != "train"]
+            dataset: [
+                split for split in self.sources.dataset(dataset, study).corpus.splits if split != "train"
+            ]
             for dataset in study.datasets
         }
         probes = self.sources.probes(study, model)
@@ -136,7 +148,9 @@ class _Builder:
         models, where = list(teacher.study.models), f"variant {student.name}: its teacher, {teacher.name},"
         if len(models) > 1 and name not in models:
             raise InputError(f"{where} has several models and none called {name}; give it one")
-        if lacking := [dataset for dataset in student.study.datasets if dataset not in teacher.study.datasets]:
+        if lacking := [
+            dataset for dataset in student.study.datasets if dataset not in teacher.study.datasets
+        ]:
             raise InputError(f"{where} lacks the dataset {lacking[0]}; give both the same datasets")
         return self._setting(teacher, name if name in models else models[0])
 
@@ -168,14 +182,22 @@ class _Builder:
                     key = keys.score_key(run.key, label, setting.parts[name].key, split)
                     run.steps[label].own[key] = (setting.parts[name].key, split)
                     scores.append(PlannedScore(step=shown, probe=f"{split}:{name}", key=key))
-        self.rows.append(_row(setting.name, setting.variant.name, "+".join(names), seed, run, checkpoints, scores))
+        self.rows.append(
+            _row(setting.name, setting.variant.name, "+".join(names), seed, run, checkpoints, scores)
+        )
 
     def _trained(self, setting: _Setting, names: list[str], seed: int, teacher: Teacher | None) -> Run:
         study, parts = setting.variant.study, tuple(setting.parts[name] for name in names)
         key = keys.run_key(
-            setting.model.key, setting.recipe, (part.key for part in parts), seed, teacher.run if teacher else None
+            setting.model.key,
+            setting.recipe,
+            (part.key for part in parts),
+            seed,
+            teacher.run if teacher else None,
         )
-        return self.runs.setdefault(key, Run(key, setting.model, seed, study.resources, {}, study.train, parts, teacher))
+        return self.runs.setdefault(
+            key, Run(key, setting.model, seed, study.resources, {}, study.train, parts, teacher)
+        )
 
 
 def _step(run: Run, shown: str) -> str:
@@ -204,7 +226,13 @@ def _row(
     scores: list[PlannedScore],
 ) -> PlannedRun:
     return PlannedRun(
-        model=model, variant=variant, datasets=datasets, seed=seed, key=run.key, checkpoints=checkpoints, scores=scores
+        model=model,
+        variant=variant,
+        datasets=datasets,
+        seed=seed,
+        key=run.key,
+        checkpoints=checkpoints,
+        scores=scores,
     )
 
 
@@ -215,17 +243,24 @@ def _about(study: Study, builder: _Builder) -> About:
     probes = {name: sources.probe(name, each).family for each in studies for name in each.probes}
     resolved = study.model_dump(mode="json")
     resolved["models"] = {
-        name: sources.model(name, model).settings.model_dump(mode="json") for name, model in study.models.items()
+        name: sources.model(name, model).settings.model_dump(mode="json")
+        for name, model in study.models.items()
     }
     resolved["probes"] = {
-        name: probe.under(each.probing).model_dump(mode="json") for each in studies for name, probe in each.probes.items()
+        name: probe.under(each.probing).model_dump(mode="json")
+        for each in studies
+        for name, probe in each.probes.items()
     } | {name: probe.under(study.probing).model_dump(mode="json") for name, probe in study.probes.items()}
     return About(
         name=study.name,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         datasets=tuple(builder.datasets),
         base=study.base,
-        placebos=tuple(n for n in builder.datasets if datasets and all(s.datasets[n].shuffle_labels for m, s in datasets if m == n)),
+        placebos=tuple(
+            n
+            for n in builder.datasets
+            if datasets and all(s.datasets[n].shuffle_labels for m, s in datasets if m == n)
+        ),
         dataset_families={name: family for name, family in families.items() if family},
         probe_families={name: family for name, family in probes.items() if family},
         variants={variant.name: variant.overrides for variant in builder.variants},

@@ -9,7 +9,7 @@ from typing import Any
 
 from statevec.corpus import Corpus, Kind, Task
 from statevec.data.checks import dataset_notes, overlap_notes, probe_notes
-from statevec.data.load import load_dataset, load_probe
+from statevec.data.load import LoadedDataset, LoadedProbe, load_dataset, load_probe
 from statevec.errors import InputError
 from statevec.planning import keys
 from statevec.planning.models import pin
@@ -18,6 +18,9 @@ from statevec.study.models import Model
 from statevec.study.probing import Probe
 from statevec.study.study import Study
 from statevec.study.training import Dataset, Train
+
+# What `prepare_dataset` reads of `train`. Variants that differ in nothing else share their tokens.
+_CHECKED = {"max_tokens", "select", "lora", "distil", "freeze_encoder", "gradient_checkpointing"}
 
 
 @dataclass(frozen=True)
@@ -55,12 +58,12 @@ class Sources:
         with named(f"models.{name}"):
             return self._once(model.model_dump_json(), partial(pin, model))
 
-    def dataset(self, name: str, study: Study) -> Any:
+    def dataset(self, name: str, study: Study) -> LoadedDataset:
         dataset = study.datasets[name]
         key = ("dataset", name, dataset.model_dump_json(exclude={"weight", "examples"}))
         return self._once(key, partial(load_dataset, name, dataset, self.data_dir))
 
-    def probe(self, name: str, study: Study) -> Any:
+    def probe(self, name: str, study: Study) -> LoadedProbe:
         probe = study.probes[name].under(study.probing)
         key = ("probe", name, probe.model_dump_json(exclude={"layers", "pooling"}))
         return self._once(key, partial(load_probe, name, probe, self.data_dir))
@@ -73,11 +76,18 @@ class Sources:
             self.notes[f"dataset {name}: {asked:,} examples are asked for, and it has only {size:,}"] = None
         metrics = tuple(loaded.metrics)
         whole = keys.dataset_key(loaded.task, loaded.corpus, metrics, dataset, size)
-        prepared = keys.digest(name, whole, model.shape, study.train.for_preparing())
+        prepared = keys.digest(
+            name, whole, model.shape, study.train.model_dump(mode="json", include=_CHECKED)
+        )
         self.inputs[prepared] = DatasetInput(
             name, loaded.task, loaded.corpus, metrics, dataset, study.train, model.settings
         )
-        return Part(keys.dataset_key(loaded.task, loaded.corpus, metrics, dataset, examples), prepared, dataset, examples)
+        return Part(
+            keys.dataset_key(loaded.task, loaded.corpus, metrics, dataset, examples),
+            prepared,
+            dataset,
+            examples,
+        )
 
     def probes(self, study: Study, model: PinnedModel) -> dict[str, tuple[str, str]]:
         """Each probe's key, and the name of its tokenised form."""
@@ -106,7 +116,6 @@ class Sources:
 
         def notes() -> list[str]:
             return [
-                *(note for each in (*datasets.values(), *probes.values()) for note in each.corpus.notes),
                 *(note for n, each in datasets.items() for note in dataset_notes(n, each.task, each.corpus)),
                 *(note for n, each in probes.items() for note in probe_notes(n, each.kind, each.corpus)),
                 *overlap_notes(

@@ -25,6 +25,14 @@ class Work:
     def probings(self) -> int:
         return sum(len(step.probes) for run in self.runs for step in run.steps.values())
 
+    def without_training(self) -> "Work":
+        """Only the probing of checkpoints that are stored."""
+        runs = (
+            replace(run, steps={label: step for label, step in run.steps.items() if not step.to_train})
+            for run in self.runs
+        )
+        return replace(self, runs=[run for run in runs if run.steps])
+
 
 def find_work(plan: Plan, location: Location) -> Work:
     steps = [step for run in plan.runs.values() for step in run.steps.values()]

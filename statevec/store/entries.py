@@ -47,7 +47,9 @@ class Manifest(BaseModel):
     @classmethod
     def _inside_the_entry(cls, files: dict[str, StoredFile]) -> dict[str, StoredFile]:
         paths = [PurePosixPath(name) for name in files]
-        if not paths or any(path.is_absolute() or ".." in path.parts or len(path.parts) < 2 for path in paths):
+        if not paths or any(
+            path.is_absolute() or ".." in path.parts or len(path.parts) < 2 for path in paths
+        ):
             raise ValueError("a path leaves its attempt")
         return files
 
@@ -102,7 +104,9 @@ class Entry:
     def write(self, files: Mapping[str, bytes | Path], made: Mapping[str, Any]) -> None:
         attempt = uuid.uuid4().hex[:12]
         try:
-            stored = {f"{attempt}/{name}": self._put(f"{attempt}/{name}", file) for name, file in files.items()}
+            stored = {
+                f"{attempt}/{name}": self._put(f"{attempt}/{name}", file) for name, file in files.items()
+            }
             manifest = Manifest(key=self.key, files=stored, made=dict(made))
             self.location.write(f"{self.folder}/{MANIFEST}", json.dumps(manifest.model_dump()).encode())
         except OSError as error:
@@ -170,7 +174,9 @@ class Entry:
 def stored_keys(location: Location, shelf: Shelf) -> set[str]:
     """The keys that have a manifest, from one listing."""
     prefix = location.path(shelf) + "/"
-    names = (info.path.removeprefix(prefix).partition("/") for info in location.entries(shelf, recursive=True))
+    names = (
+        info.path.removeprefix(prefix).partition("/") for info in location.entries(shelf, recursive=True)
+    )
     return {key for key, _, rest in names if rest == MANIFEST}
 
 

@@ -47,7 +47,9 @@ def read_each(
     # Threads hide an object store's latency, and only slow a local disk down.
     with ThreadPoolExecutor(32) as pool:
         found = dict(zip(wanted, (map if location.is_local else pool.map)(attempt, wanted), strict=True))
-    values = {key: value for key, value in found.items() if value is not None and not isinstance(value, Damaged)}
+    values = {
+        key: value for key, value in found.items() if value is not None and not isinstance(value, Damaged)
+    }
     return values, {key: str(value) for key, value in found.items() if isinstance(value, Damaged)}
 
 

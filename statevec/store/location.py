@@ -45,7 +45,9 @@ class Location:
     def entries(self, folder: str = "", recursive: bool = False) -> list[fs.FileInfo]:
         """What a folder holds, without files that are still being written."""
         selector = fs.FileSelector(self.path(folder), allow_not_found=True, recursive=recursive)
-        return [info for info in self.filesystem.get_file_info(selector) if not info.base_name.startswith(PARTIAL)]
+        return [
+            info for info in self.filesystem.get_file_info(selector) if not info.base_name.startswith(PARTIAL)
+        ]
 
     def read(self, name: str) -> bytes | None:
         try:

@@ -8,13 +8,16 @@ from pathlib import Path
 import polars as pl
 
 from statevec.errors import InputError, StatevecError
-from statevec.store.folder import StoredPlan, holds_results, latest_plan
+from statevec.store.entries import Entry
+from statevec.store.folder import PlannedRun, StoredPlan, holds_results, latest_plan
 from statevec.store.inventory import Inventory, RunStatus, read_each, run_statuses, take_inventory
 from statevec.store.location import Location
 from statevec.store.results import ITEMS, SCORES
 from statevec.store.scores import ITEMS_FILE, SCORES_FILE, STORED_SCORES
 
-_PLANNED = pl.Schema({name: kind for name, kind in SCORES.items() if name not in ("layer", "metric", "score")})
+_PLANNED = pl.Schema(
+    {name: kind for name, kind in SCORES.items() if name not in ("layer", "metric", "score")}
+)
 
 
 class StoredResults:
@@ -49,7 +52,20 @@ class StoredResults:
 
     def statuses(self) -> list[RunStatus]:
         """Each run's status, after checking every file of its scores."""
-        return run_statuses(self.location, self.plan.runs, take_inventory(self.location, "scores", self._keys))
+        return run_statuses(
+            self.location, self.plan.runs, take_inventory(self.location, "scores", self._keys)
+        )
+
+    def checkpoints(self) -> list[tuple[PlannedRun, str, str]]:
+        """The run, step and folder of each stored checkpoint."""
+        keys = (key for run in self.plan.runs for key in run.checkpoints.values())
+        manifests, _ = read_each(self.location, "checkpoints", keys, Entry.manifest)
+        return [
+            (run, step, self.location.show(f"checkpoints/{key}/{manifests[key].attempt}"))
+            for run in self.plan.runs
+            for step, key in run.checkpoints.items()
+            if key in manifests
+        ]
 
     @cached_property
     def _score_files(self) -> tuple[dict[str, bytes], dict[str, str]]:

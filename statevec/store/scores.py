@@ -21,7 +21,9 @@ STORED_SCORES = pl.Schema({column: SCORES[column] for column in ("result", "laye
 def save_scores(location: Location, key: str, scores: Sequence[Score], made: Mapping[str, Any]) -> None:
     for score in scores:
         if not math.isfinite(score.value):
-            raise StatevecError(f"the {score.metric} at layer {score.layer} is {score.value}, which is no score")
+            raise StatevecError(
+                f"the {score.metric} at layer {score.layer} is {score.value}, which is no score"
+            )
     table = pl.DataFrame([(key, s.layer, s.metric, s.value) for s in scores], STORED_SCORES, orient="row")
     items = [
         pl.DataFrame({"item": list(s.items.ids), "x": s.items.x, "y": s.items.y})

@@ -1,0 +1,3 @@
+from statevec.cli.main import main
+
+main(prog_name="statevec")

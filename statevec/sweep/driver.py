@@ -1,0 +1,161 @@
+"""A sweep, from the driver's side: what each run reserves, Tune's trials, and the probing that needs none."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from unittest.mock import patch
+
+import ray
+from ray import tune
+from rich.console import Console
+
+from statevec.planning.prepare import Prepared
+from statevec.planning.runs import Run
+from statevec.planning.work import Work
+from statevec.store.entries import Entry
+from statevec.store.location import Location
+from statevec.sweep.capacity import GB, Capacity, find_capacity, running_nodes
+from statevec.sweep.connection import connected
+from statevec.sweep.orders import NO_GPU_MASK, Desk, Order, Stage, Sweep, Tally, failure_of
+from statevec.sweep.progress import showing
+from statevec.sweep.tasks import RETRIES, first_failure, launch_probes, record
+from statevec.sweep.trial import run_trial
+
+_TRIAL_MEMORY = 250 * 10**6
+
+
+def sweep_work(
+    work: Work,
+    prepared: Prepared,
+    location: Location,
+    *,
+    address: str | None,
+    keep_checkpoints: bool,
+    begin: Callable[[], str],
+    console: Console,
+) -> dict[str, str]:
+    """Do the work, and return the cause of each run's failure.
+
+    `begin` stores the plan and gives its name. It is called once the cluster is known to be large enough.
+    """
+    with connected(address) as local:
+        capacity = find_capacity(local)
+        references = {name: ray.put(tokenised) for name, tokenised in prepared.inputs.items()}
+        orders = {run.key: _order(run, prepared, references, capacity) for run in work.runs}
+        plan_file = begin()
+        if not local and not location.is_local:
+            _upload_models(work, location)
+        slots = max(capacity.at_most(request) for request in {order.probe for order in orders.values()})
+        checkpoints = sum(bool(step.probes) for run in work.runs for step in run.steps.values())
+        pieces = math.ceil(2 * slots / max(1, checkpoints)) if slots > 1 else 1
+        sweep = Sweep(location.uri, plan_file, keep_checkpoints, pieces, _environment(local, prepared))
+        costs, totals = _costs(work, prepared)
+        desk = ray.remote(Desk).options(
+            num_cpus=0, label_selector=_this_node(), max_restarts=-1, max_task_retries=-1
+        )
+        desk = desk.remote(orders, costs)
+        needs = {(order.probe, 1) for order in orders.values()} | {
+            (orders[run.key].trial, run.resources.trial.processes) for run in work.trainings
+        }
+
+        def waiting() -> str:
+            now = capacity if local else Capacity(running_nodes())
+            lacking = any(now.now(request) < processes for request, processes in needs)
+            return "waiting for the autoscaler to add a node that is large enough" if lacking else ""
+
+        try:
+            with showing(console, desk, totals, waiting):
+                probings = {
+                    run.key: launch_probes(sweep, orders[run.key], desk)
+                    for run in work.runs
+                    if not run.to_train
+                }
+                teachers = {run.teacher.run for run in work.trainings if run.teacher}
+                for teaches in (True, False):
+                    if staged := [orders[r.key] for r in work.trainings if (r.key in teachers) == teaches]:
+                        _run_trials(staged, sweep, desk, capacity, location)
+                for key, tasks in probings.items():
+                    if failure := first_failure(tasks):
+                        record(location, desk, key, failure)
+            return dict(ray.get(desk.failures.remote()))
+        finally:
+            ray.kill(desk)
+
+
+def _order(run: Run, prepared: Prepared, references: dict[str, Any], capacity: Capacity) -> Order:
+    parameters, resources = prepared.parameters[run.model.shape], run.resources
+    # Weights take 4 bytes each and are briefly held twice; with gradients and AdamW's moments they take 16.
+    probe = trial = capacity.request(resources.probe, 1, GB + 8 * parameters, "resources.probe")
+    if run.to_train:
+        memory = GB + (8 if run.train.lora or run.train.freeze_encoder or probe.gpus else 24) * parameters
+        trial = capacity.request(resources.trial, resources.trial.processes, memory, "resources.trial")
+    return Order(run, {name: references[name] for name in run.inputs}, trial, probe)
+
+
+def _run_trials(
+    orders: Sequence[Order], sweep: Sweep, desk: Any, capacity: Capacity, location: Location
+) -> None:
+    needs = {(order.trial, order.run.resources.trial.processes) for order in orders}
+    slots = max(capacity.at_most(request) // processes for request, processes in needs)
+    # A few more than can train at once, so that no slot idles while a trial waits for its last probe.
+    at_once = min(len(orders), slots + max(1, slots // 4))
+
+    def trial(config: dict[str, str]) -> None:
+        run_trial(config, sweep, desk)
+
+    # Tune cannot see what a trial's tasks need, so a trial that held a core could wait for ever for another.
+    resources = tune.PlacementGroupFactory([{"memory": _TRIAL_MEMORY}], bundle_label_selector=[_this_node()])
+    with (
+        TemporaryDirectory(prefix="statevec-", ignore_cleanup_errors=True) as scratch,
+        patch.dict(os.environ, TUNE_MAX_PENDING_TRIALS_PG=str(at_once)),
+    ):
+        results = tune.Tuner(
+            tune.with_resources(trial, resources),
+            param_space={"run": tune.grid_search([order.run.key for order in orders])},
+            tune_config=tune.TuneConfig(
+                max_concurrent_trials=at_once, reuse_actors=True, trial_dirname_creator=lambda t: t.trial_id
+            ),
+            run_config=tune.RunConfig(
+                name="sweep", storage_path=scratch, verbose=0, failure_config=tune.FailureConfig(RETRIES)
+            ),
+        ).fit()
+        for result in results:
+            if result.error and result.config:
+                error = getattr(result.error, "cause", None) or result.error
+                record(location, desk, result.config["run"], failure_of(error))
+
+
+def _costs(work: Work, prepared: Prepared) -> tuple[dict[str, float], dict[Stage, Tally]]:
+    """Weights times tokens, for each run to train and each probe to score. Learning takes three passes."""
+    costs: dict[Stage, dict[str, float]] = {"train": {}, "probe": {}}
+    for run in work.runs:
+        parameters = prepared.parameters[run.model.shape]
+        if run.to_train:
+            costs["train"][run.key] = 3 * parameters * prepared.training_tokens(run)
+        for step in run.steps.values():
+            costs["probe"] |= {
+                key: parameters * prepared.inputs[name].tokens for key, name in step.probes.items()
+            }
+    totals = {stage: Tally(sum(each.values()), finished=len(each)) for stage, each in costs.items()}
+    return costs["train"] | costs["probe"], totals
+
+
+def _environment(local: bool, prepared: Prepared) -> dict[str, str]:
+    # The driver has fetched every model, so the workers of this machine need no network.
+    offline = {"HF_HUB_OFFLINE": "1"} if local and prepared.all_opened else {}
+    return {NO_GPU_MASK: "1", "TOKENIZERS_PARALLELISM": "false", "POLARS_MAX_THREADS": "1", **offline}
+
+
+def _upload_models(work: Work, location: Location) -> None:
+    """Where the results are on an object store, the workers may share no disk with the driver."""
+    models = [run.model for run in work.runs] + [run.teacher.model for run in work.runs if run.teacher]
+    for model in {model.key: model for model in models if model.files}.values():
+        if not (entry := Entry(location, "models", model.key)).is_whole(content=False):
+            entry.write({name: Path(model.settings.path, name) for name in model.files}, {})
+
+
+def _this_node() -> dict[str, str]:
+    return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}

@@ -1,0 +1,70 @@
+"""One fine-tune on several workers, through Ray Train."""
+
+import os
+import uuid
+from contextlib import suppress
+from typing import Any
+
+import ray
+from ray.train import RunConfig, ScalingConfig
+from ray.train.torch import TorchTrainer, get_device
+from ray.train.v2.api.exceptions import TrainingFailedError
+
+from statevec.errors import StatevecError
+from statevec.store.entries import Damaged
+from statevec.sweep.orders import NO_GPU_MASK, Order, Sweep, failure_of
+
+
+def train_in_group(
+    sweep: Sweep, order: Order, desk: Any, resume_attempt: str | None
+) -> dict[str, str] | None:
+    """As `train_task`: returns a failure that is final, and raises a `RayError` for one that may not be."""
+    request, location, name = order.trial, sweep.location(), uuid.uuid4().hex
+
+    def on_each_worker() -> None:
+        import torch
+
+        from statevec.sweep.train import train
+
+        torch.set_num_threads(request.cpus)
+        # accelerate takes its card from here, and Ray Train may have given this rank another.
+        if (device := get_device()).type == "cuda":
+            os.environ["LOCAL_RANK"] = str(device.index)
+        train(sweep, order, desk, str(device), resume_attempt)
+
+    # Ray Train shows each worker the cards of its whole group, which NCCL needs.
+    environment = sweep.runtime_env(request)
+    environment["env_vars"].pop(NO_GPU_MASK)
+    reserved = {"CPU": request.cpus, "GPU": request.gpus, "memory": request.memory}
+    trainer = TorchTrainer(
+        on_each_worker,
+        scaling_config=ScalingConfig(
+            num_workers=order.run.resources.trial.processes,
+            use_gpu=bool(request.gpus),
+            resources_per_worker={resource: amount for resource, amount in reserved.items() if amount},
+        ),
+        # Ray Train insists on a folder that all its workers share. Nothing of ours goes into it.
+        run_config=RunConfig(
+            name=name,
+            storage_path=location.path("ray"),
+            storage_filesystem=location.filesystem,
+            worker_runtime_env=environment,
+        ),
+    )
+    try:
+        trainer.fit()
+    except TrainingFailedError as error:
+        # When one worker stops, the others fail with it, and only its error is the cause.
+        errors = list(getattr(error, "worker_failures", {}).values())
+        ours = [each for each in errors if isinstance(each, StatevecError) and not isinstance(each, Damaged)]
+        if ours:
+            return failure_of(ours[0])
+        raise GroupFailed(failure_of(errors[0] if errors else error)["cause"]) from error
+    finally:
+        with suppress(OSError):
+            location.delete(f"ray/{name}")
+    return None
+
+
+class GroupFailed(ray.exceptions.RayError):
+    """A worker died, or raised what may be the echo of another's death."""

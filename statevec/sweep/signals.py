@@ -1,0 +1,23 @@
+"""SIGTERM as an exception, so that a sweep which is told to stop cleans up after itself."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from statevec.errors import Stopped
+
+
+@contextmanager
+def stopping_on_sigterm() -> Iterator[None]:
+    def stop(*_: object) -> None:
+        raise Stopped
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)

@@ -1,0 +1,85 @@
+"""What training and probing both need on a worker: its device, and models from the results folder."""
+
+import json
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import ray
+import torch
+
+from statevec.planning.models import ADAPTER
+from statevec.planning.runs import PinnedModel
+from statevec.store.entries import Entry
+from statevec.store.location import Location
+from statevec.study.models import Model
+from statevec.sweep.orders import Request
+
+
+@contextmanager
+def granted_device(request: Request) -> Iterator[str]:
+    """The device that Ray gave this task.
+
+    A warm worker goes from card to card, and CUDA reads CUDA_VISIBLE_DEVICES only once. So Ray is told to
+    leave that variable alone, and the card is chosen here.
+    """
+    torch.set_num_threads(request.cpus)
+    if not request.gpus or not torch.cuda.is_available():
+        yield "cpu"
+        return
+    granted, visible = str(ray.get_gpu_ids()[0]), os.environ.get("CUDA_VISIBLE_DEVICES")
+    index = visible.split(",").index(granted) if visible else int(granted)
+    torch.cuda.set_device(index)
+    try:
+        yield f"cuda:{index}"
+    finally:
+        torch.cuda.empty_cache()
+
+
+def made_on(device: str, request: Request, workers: int = 1) -> dict[str, Any]:
+    """What a manifest records: scores repeat exactly where all of this is the same."""
+    processor = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+    return {
+        "hardware": processor if device == "cpu" else torch.cuda.get_device_name(device),
+        "workers": workers,
+        "threads": request.cpus,
+        "torch": str(torch.__version__),
+        "node": ray.get_runtime_context().get_node_id(),
+        "gpus": [str(number) for number in ray.get_gpu_ids()],
+    }
+
+
+def local_model(model: PinnedModel, location: Location) -> Model:
+    """The model as this worker can open it: a folder that it lacks comes from the results."""
+    if not model.files or location.is_local or Path(model.settings.path).is_dir():
+        return model.settings
+    folder, _ = _fetched(location.uri, model.key)
+    return model.settings.model_copy(update={"path": str(folder)})
+
+
+@lru_cache(maxsize=2)
+def _fetched(out: str, key: str) -> tuple[Path, ExitStack]:
+    """The folder lasts while the cache holds its stack."""
+    stack = ExitStack()
+    return stack.enter_context(Entry(Location.at(out), "models", key).on_disk()), stack
+
+
+@contextmanager
+def stored_checkpoint(key: str, began_as: PinnedModel, location: Location) -> Iterator[Path]:
+    """A checkpoint in a local folder. An adapter names its base by a path, which may have moved since."""
+    with Entry(location, "checkpoints", key).on_disk() as folder:
+        if not began_as.files or not (folder / ADAPTER).is_file():
+            yield folder
+            return
+        with TemporaryDirectory(prefix="statevec-") as scratch:
+            for file in folder.iterdir():
+                if file.name != ADAPTER:
+                    Path(scratch, file.name).symlink_to(file)
+            base = {"base_model_name_or_path": local_model(began_as, location).path}
+            Path(scratch, ADAPTER).write_text(json.dumps(json.loads((folder / ADAPTER).read_bytes()) | base))
+            yield Path(scratch)
