@@ -130,10 +130,8 @@ def carry_out(outlook: Outlook, address: str | None, training: bool = True) -> l
     for shelf in ("checkpoints", "resume", "models"):
         delete_abandoned(location, shelf)
     named = {row.key: str(row) for row in reversed(plan.rows)}
-    failures = [
-        f"{named.get(run.key, 'a teacher')} failed: {causes.get(run.key, 'its files went missing; run it again')}"
-        for run in work.runs
-    ]
+    lost = "its files went missing while the sweep ran"
+    failures = [f"{named.get(run.key, 'a teacher')} failed: {causes.get(run.key, lost)}" for run in work.runs]
     return failures + _write_report(location, console)
 
 

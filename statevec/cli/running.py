@@ -60,15 +60,12 @@ def plan(study: str, out: str | None, data_dir: str | None, overrides: Sequence[
     _echo([f"{name:<9} {text}" for name, text in lines.items()])
     _echo([f"warning: {line}" for line in (*outlook.warnings, *outlook.upkeep)])
     if work.runs and not no_time:
-        needed = time_needed(work, outlook.prepared)
-        total, training, probing = (
-            timedelta(seconds=round(s)) for s in (needed.wall, needed.training, needed.probing)
+        needed = time_needed(planned, work, outlook.prepared)
+        wall, training, probing = (
+            timedelta(seconds=round(seconds)) for seconds in (needed.wall, needed.training, needed.probing)
         )
-        _echo(
-            [
-                f"{'Time':<9} about {total} on {needed.machine}; one at a time, {training} training, {probing} probing"
-            ]
-        )
+        in_turn = f"one at a time, {training} of training and {probing} of probing"
+        _echo([f"{'Time':<9} about {wall} on {needed.machine}; {in_turn}"])
 
 
 @click.command(epilog=_STUDY)

@@ -110,8 +110,8 @@ class Sources:
             content = (loaded.task, loaded.corpus.digests["train"], study.datasets[name].shuffle_labels)
             if seen.setdefault(content, name) != name:
                 raise InputError(
-                    f"datasets.{name} has the same examples and labels as {seen[content]}; remove one, or use "
-                    "`vary` to try one dataset under several settings"
+                    f"datasets.{name} has the same examples and labels as {seen[content]}; remove one, "
+                    "or use `vary` to try one dataset under several settings"
                 )
 
         def notes() -> list[str]:

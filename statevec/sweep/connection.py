@@ -107,8 +107,8 @@ def _belongs_to(process: psutil.Process, scratch: str) -> bool:
 def _joined(address: str) -> Iterator[None]:
     if "://" in address:
         raise InputError(
-            f"--address {address}: the driver must run on a node of the cluster; give `auto` or HOST:PORT there, "
-            "or send ray_jobs/sweep.py with `ray submit` or `ray job submit`"
+            f"--address {address}: the driver must run on a node of the cluster; give `auto` or HOST:PORT "
+            "there, or send ray_jobs/sweep.py with `ray submit` or `ray job submit`"
         )
     try:
         # Workers then run the driver's own statevec, whatever they have installed.

@@ -1,0 +1,151 @@
+"""The disk and the time that some work needs. Time comes from short samples, measured on this machine."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+
+import numpy as np
+
+from statevec.corpus import Corpus
+from statevec.planning.plan import Plan
+from statevec.planning.prepare import Prepared
+from statevec.planning.runs import Run
+from statevec.planning.sources import ProbeInput
+from statevec.planning.work import Work
+
+_SAMPLE_SECONDS = 3.0
+# The most examples of a split on which a kind of probe is fitted, to time it. Other kinds fit nothing.
+_FITTED = {"sentence": 10_000, "structural": 200, "depth": 200, "edge": 200}
+# An adapter's weights, for each unit of rank and each of the model's own: about 2 / width.
+_ADAPTER_SHARE = 2 / 768
+
+
+@dataclass(frozen=True)
+class TimeNeeded:
+    """In seconds. `training` and `probing` are sums over all runs, and `wall` has them side by side."""
+
+    training: float
+    probing: float
+    wall: float
+    machine: str
+
+
+class _Enough(Exception):
+    """Ends a sample of training."""
+
+
+def disk_needed(work: Work, prepared: Prepared) -> float:
+    """The checkpoints' bytes, beside which scores take next to nothing."""
+    total = 0.0
+    for run in work.trainings:
+        share = run.train.lora.rank * _ADAPTER_SHARE if run.train.lora else 1
+        total += 4 * prepared.parameters[run.model.shape] * share * len(run.to_train)
+    return total
+
+
+def time_needed(plan: Plan, work: Work, prepared: Prepared) -> TimeNeeded:
+    import torch
+    from threadpoolctl import threadpool_limits
+
+    resources = work.runs[0].resources
+    gpus = torch.cuda.device_count() if resources.trial.gpus != 0 else 0
+    device, rates = "cuda" if gpus else "cpu", dict[Hashable, float]()
+
+    def rate(key: Hashable, threads: int, sample: Callable[[], float]) -> float:
+        if key not in rates:
+            torch.set_num_threads(threads)
+            with threadpool_limits(threads):
+                rates[key] = sample()
+        return rates[key]
+
+    training = probing = 0.0
+    # The largest mixture comes first, since it is the fairest sample.
+    for run in sorted(work.runs, key=lambda run: -len(run.parts)):
+        shape, cpus = run.model.shape, run.resources.probe.cpus
+        encoding = rate(shape, cpus, partial(_encoding, run, prepared, device))
+        if run.to_train:
+            recipe = run.train.model_dump_json(include={"batch_size", "lora", "freeze_encoder", "precision"})
+            each = rate((shape, recipe), run.resources.trial.cpus, partial(_training, run, prepared, device))
+            held_out = [
+                split for part in run.parts for split in prepared.inputs[part.input].held_out.values()
+            ]
+            scored = len(run.to_train) * sum(len(split.examples.tokens.ids) for split in held_out)
+            training += each * prepared.training_tokens(run) + encoding * scored
+        for name in (name for step in run.steps.values() for name in step.probes.values()):
+            source = plan.inputs[name]
+            assert isinstance(source, ProbeInput)
+            fit = (shape, source.kind, source.probe.conditional, source.probe.decodability)
+            fitting = rate(fit, cpus, partial(_fitting, source, device)) if source.kind in _FITTED else 0.0
+            probing += prepared.inputs[name].tokens * (encoding + fitting * len(source.probe.layers))
+
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    trials, tasks = (gpus or max(1, cores // each.cpus) for each in (resources.trial, resources.probe))
+    at_once = min(trials, max(1, len(work.trainings) * resources.trial.processes))
+    wall = training / at_once + probing / min(tasks, max(1, work.probings))
+    machine = f"{gpus} x {torch.cuda.get_device_name()}" if gpus else f"this machine's {cores} cores"
+    return TimeNeeded(training, probing, wall, machine)
+
+
+def _encoding(run: Run, prepared: Prepared, device: str) -> float:
+    """Seconds for each token of a forward pass, on ever larger samples until one is long enough to time."""
+    from statevec.model.encode import encode_sentences
+    from statevec.model.loading import load_network
+
+    network, source = load_network(run.model.settings, device=device), prepared.inputs[min(run.inputs)]
+    tokens, count = source.inputs.tokens if hasattr(source, "inputs") else source.train.tokens, 8
+    while True:
+        sample, began = tokens.take(np.arange(min(count, len(tokens)))), time.perf_counter()
+        encode_sentences(network, sample, [network.depth], "last")[network.depth].cpu()
+        seconds = time.perf_counter() - began
+        if count > 8 and (seconds > _SAMPLE_SECONDS / 4 or count >= len(tokens)):
+            return seconds / len(sample.ids)
+        count *= 4
+
+
+def _training(run: Run, prepared: Prepared, device: str) -> float:
+    """Seconds for each token trained on. The first step, which warms everything up, is not counted."""
+    from statevec.training.draws import batches
+    from statevec.training.job import Ingredient, Job
+    from statevec.training.loop import fine_tune
+
+    train = run.train.model_copy(update={"steps": 10**6, "distil": None, "select": "last"})
+    parts = tuple(Ingredient(p.key, prepared.inputs[p.input], p.settings, p.examples) for p in run.parts)
+    job, ends = Job(run.model.settings, train, run.seed, parts, device=device), list[float]()
+
+    def on_progress(_step: int, _last: int) -> None:
+        ends.append(time.perf_counter())
+        if len(ends) > 2 and ends[-1] - ends[0] > _SAMPLE_SECONDS:
+            raise _Enough
+
+    with suppress(_Enough):
+        fine_tune(job, on_step_saved=lambda *_: None, on_progress=on_progress)
+    timed = islice(batches(job.ingredients, train.batch_size, job.seed), 1, len(ends))
+    mean_lengths = [each.data.tokens / each.data.size for each in job.ingredients]
+    return (ends[-1] - ends[0]) / math.fsum(
+        len(each.indices) * mean_lengths[each.ingredient] for each in timed
+    )
+
+
+def _fitting(source: ProbeInput, device: str) -> float:
+    """Seconds for each token of fitting at one layer: the embedding layer, which costs nothing to encode."""
+    from statevec.model.loading import load_network
+    from statevec.probes.measure import measure, prepare_probe
+
+    corpus = Corpus(
+        {
+            split: rows[:: math.ceil(len(rows) / _FITTED[source.kind]) or 1]
+            for split, rows in source.corpus.splits.items()
+        }
+    )
+    probe = source.probe.model_copy(update={"layers": (0,), "pooling": "mean"})
+    sample = prepare_probe(**vars(replace(source, corpus=corpus, probe=probe)))
+    began = time.perf_counter()
+    load_network(source.model, device=device)
+    loaded = time.perf_counter()
+    list(measure(source.model, 0, [sample], device))
+    return max(0.0, (time.perf_counter() - loaded) - (loaded - began)) / sample.tokens
