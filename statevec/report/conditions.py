@@ -46,10 +46,10 @@ def conditions(content: Content) -> list[tuple[str, str]]:
 
 def source(content: Content) -> str:
     if about := content.results.about:
-        return f"Measured by statevec in the study {about.name}, planned on {about.created.partition('T')[0]}"
+        return f"Measured by statevec in the study “{about.name}” of {about.created.partition('T')[0]}"
     if content.results.name == "paper":
         return f"Published by {PAPER}, and tested again here"
-    return f"Read from the state table {content.results.name}, which does not say how they were made"
+    return f"Read from the table “{content.results.name}”"
 
 
 def seeds(content: Content) -> list[int]:
@@ -145,8 +145,8 @@ def _probes(content: Content, probes: Mapping[str, Mapping[str, Any]]) -> str:
 def _test(content: Content) -> str:
     if content.method == "paper":
         return (
-            "The first paper's: runs are taken as independent, test items as fixed, and stars follow p, with no "
-            "correction for the number of tests. It finds more than the default method, and more that is false."
+            "That of Sahak, Zhu and Rudzicz: runs are taken as independent and test items as fixed, and "
+            "stars follow p, with no correction for the number of tests."
         )
     with_items = {row["items"] > 0 for row in content.effects}
     noise = "seeds only, so they hold for these test sets"
@@ -154,6 +154,7 @@ def _test(content: Content) -> str:
         noise = "seeds and of test items" + " (where those are stored)" * (False in with_items)
     correction = "Holm" if content.correction == "holm" else "Benjamini and Hochberg"
     return (
-        f"Contrasts are formed within each seed and tested across seeds. The 95% intervals count the noise of "
-        f"{noise}. Stars follow q, by {correction}'s correction over all effects, or over all interactions."
+        "Contrasts are formed within each seed and tested across seeds. The 95% intervals count the noise "
+        f"of {noise}. Stars follow q, which is p corrected for the number of tests by {correction}'s rule, "
+        "over all effects or over all interactions."
     )

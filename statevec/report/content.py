@@ -1,7 +1,7 @@
 """The tables behind a report or a card. They are the commands' own, so every q is the one that they print."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -41,6 +41,11 @@ def setting_of(row: Row) -> Setting:
 
 def measure_of(row: Row) -> Measure:
     return Measure(row["probe"], row["layer"], row["metric"])
+
+
+def key_of(row: Row) -> tuple[Setting, str, Measure]:
+    """What an average effect shares with its effects by reference."""
+    return setting_of(row), row["datasets"], measure_of(row)
 
 
 def place_of(setting: Setting, measure: Measure) -> Place:
@@ -154,9 +159,9 @@ class Content:
     def higher_is_better(self, measure: Measure) -> bool:
         return self.results.metrics[measure.metric].higher_is_better
 
-    def scale_of(self, measure: Measure) -> tuple[bool, str]:
+    def scale_of(self, measure: Measure) -> Hashable:
         """Measures may share an axis or a colour bar only if this is equal."""
-        return self.is_own(measure), self.unit(measure) or measure.metric
+        return self.is_own(measure), self.unit(measure) or measure.metric, self.higher_is_better(measure)
 
     def measure_parts(self, measure: Measure, layer: bool = True) -> tuple[str, str]:
         """A measure's name, and whatever else it takes to tell it from the others."""

@@ -92,6 +92,10 @@ class Figure:
     title: str
     draw: Callable[[], Drawing]
 
+    @property
+    def name(self) -> str:
+        return f"{self.kind} {self.title}".strip()
+
 
 @dataclass(frozen=True)
 class Scale:

@@ -6,13 +6,14 @@ from statistics import median
 
 import polars as pl
 
+from statevec.analysis.estimates import ALPHA
 from statevec.report.content import (
     PERSISTENT_SHARE,
     Content,
     Row,
     by_setting,
+    key_of,
     measure_of,
-    setting_of,
     significant,
     strength,
 )
@@ -96,9 +97,9 @@ def _topic(
     text = summary(content, noun, rows)
     if groups and not found:
         text += " The largest untested estimates follow; any of them may be noise."
-    if elsewhere := len(whole) - len(rows):
+    if elsewhere := whole["p"].count() - sum(row["p"] is not None for row in rows):
         starred = (whole["stars"] > 0).sum() - len(found)
-        text += f" Earlier steps and layers hold {elsewhere:,} more, of which {starred:,} significant."
+        text += f" Significant at earlier steps and layers: {starred:,} of {elsewhere:,}."
     return Topic(text, groups)
 
 
@@ -110,28 +111,28 @@ def summary(content: Content, noun: str, rows: Sequence[Row]) -> str:
     if not tested:
         return f"No {noun} could be tested, because {why}."
     rule = "p < 0.05, uncorrected" if content.method == "paper" else "q < 0.05"
+    untested = f" Another {len(rows) - len(tested):,} could not be tested, because {why}." if why else ""
     if found:
-        text = (
-            f"{found:,} of {count(len(tested), noun)} {'is' if found == 1 else 'are'} significant ({rule})."
-        )
-    else:
-        text = f"No {noun} is significant ({rule}; {len(tested):,} tested). That does not show that there is none: "
-        first = content.scale_of(measure_of(tested[0]))
-        half = median(
-            r["ci_high"] - r["estimate"] for r in tested if content.scale_of(measure_of(r)) == first
-        )
-        text += f"the median interval reaches {with_unit(number(half, decimals([half])), tested[0]['unit'])} either way."
-    return text + (f" Another {len(rows) - len(tested):,} could not be tested, because {why}." if why else "")
+        verb = "is" if found == 1 else "are"
+        return f"{found:,} of {count(len(tested), noun)} {verb} significant ({rule}).{untested}"
+    first = content.scale_of(measure_of(tested[0]))
+    half = median(r["ci_high"] - r["estimate"] for r in tested if content.scale_of(measure_of(r)) == first)
+    reach = with_unit("±" + number(half, decimals([half])), tested[0]["unit"])
+    text = (
+        f"No {noun} is significant ({rule}; {len(tested):,} tested). That does not show that there is none: "
+        f"the median interval is {reach}."
+    )
+    # Their intervals leave out zero, which a reader of the figures would take for a contradiction.
+    if unadjusted := sum(row["p"] < ALPHA for row in tested):
+        text += f" Before correcting for the number of tests, {unadjusted:,} had p < 0.05."
+    return text + untested
 
 
 def _effect_finder(content: Content) -> Callable[[Content, Row], Finding]:
-    def key(row: Row) -> tuple[object, ...]:
-        return setting_of(row), row["datasets"], measure_of(row)
-
-    persistent = {key(row): row for row in content.persistent}
+    persistent = {key_of(row): row for row in content.persistent}
     references: dict[tuple[object, ...], list[Row]] = {}
     for row in content.by_reference:
-        references.setdefault(key(row), []).append(row)
+        references.setdefault(key_of(row), []).append(row)
 
     def finding(content: Content, row: Row) -> Finding:
         name = row["datasets"] + " (shuffled labels)" * (row["datasets"] in content.results.placebos)
@@ -139,14 +140,14 @@ def _effect_finder(content: Content) -> Callable[[Content, Row], Finding]:
         if row["references"] > 1:
             opening, basis = f"Adding {name}", f", averaged over {row['references']} references"
         else:
-            reference = min(references[key(row)], key=lambda r: abs(r["estimate"] - row["estimate"]))[
+            reference = min(references[key_of(row)], key=lambda r: abs(r["estimate"] - row["estimate"]))[
                 "reference"
             ]
             opening, basis = (
                 f"Training on {name}" if reference == NONE else f"Adding {name} to {reference}",
                 "",
             )
-        if (lasting := persistent.get(key(row))) and (lasting["sign"] == "+") == (row["estimate"] > 0):
+        if (lasting := persistent.get(key_of(row))) and (lasting["sign"] == "+") == (row["estimate"] > 0):
             tags += (
                 f"persistent: {round(lasting['share'] * lasting['references'])} of {lasting['references']}",
             )

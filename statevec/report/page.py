@@ -96,7 +96,7 @@ class Report:
                 else "",
                 paper=PAPER,
                 most_figures=MOST_FIGURES,
-                svg=lambda figure: svg(figure.draw(), f"{figure.kind} {figure.title}".strip()),
+                svg=lambda figure: svg(figure.draw(), figure.name),
                 count=count,
                 style=style,
                 script=script,

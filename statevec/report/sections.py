@@ -9,7 +9,6 @@ from statevec.report.figures.curves import curve_figures
 from statevec.report.figures.heat_map import heat_maps
 from statevec.report.figures.references import reference_figures
 from statevec.report.scores import Table
-from statevec.report.words import count
 
 MOST_FIGURES = 60
 """In one section. Each is drawn into the file, and a study may have a thousand variants."""
@@ -55,8 +54,8 @@ def contrast_sections(content: Content) -> list[Section]:
         Section(
             "references",
             "One dataset across its references",
-            "The dataset's effect when it is added to each state on the left, with 95% intervals. Filled marks "
-            "are significant. Where the rows disagree, the effect depends on what else is in the mixture.",
+            "The dataset's effect when it is added to each state on the left, with 95% intervals. Filled "
+            "marks are significant. Where intervals lie apart, the effect depends on the rest of the mix.",
             reference_figures(content),
         ),
     ]
@@ -80,7 +79,7 @@ def _shift(content: Content) -> str:
     if not (rows := content.interactions_less_shift):
         return ""
     return (
-        " A column of one colour is a shift that all pairs share, as when any first dataset moves a score and a "
-        "second does not move it again. Choose “less the mean of all pairs” for what is particular to a pair: "
-        f"{sum(map(significant, rows)):,} of those {count(len(rows), 'difference')} reach significance."
+        " A column of one colour is a shift that all pairs share, as when any first dataset moves a score "
+        "and a second does not move it again. “Less the mean of all pairs” leaves what is particular to a "
+        f"pair (significant there: {sum(map(significant, rows)):,} of {len(rows):,})."
     )

@@ -42,8 +42,15 @@ def with_interval(row: Row) -> str:
     return f"{with_unit(number(row['estimate'], digits_of(row), signed=True), row['unit'])} ({interval(row)})"
 
 
+def probability(value: float) -> str:
+    """Two digits, or as many as keep 0.0496 from reading as the 0.05 that it is below."""
+    texts = (f"{value:.{digits}g}" for digits in range(2, 18))
+    return next(text for text in texts if float(text) == value or float(text) not in (0.05, 0.01, 0.001))
+
+
 def with_test(row: Row) -> str:
-    return with_interval(row) + ("" if row["p"] is None else f", p = {row['p']:.2g}, q = {row['q']:.2g}")
+    tests = (f"{name} = {probability(row[name])}" for name in ("p", "q") if row[name] is not None)
+    return joined(with_interval(row), *tests)
 
 
 def with_unit(amount: str, unit: str | None) -> str:

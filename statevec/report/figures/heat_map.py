@@ -1,7 +1,7 @@
 """Heat maps of effects and interactions. Each unit has a colour bar of its own."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -43,7 +43,7 @@ class _Grid:
 
 def heat_maps(content: Content, rows: Sequence[Row], kind: str, title: str = "") -> list[Figure]:
     """A probe to a column: all settings in one figure if they fit, and else a figure for each."""
-    limits: dict[tuple[bool, str], float] = defaultdict(float)
+    limits: dict[Hashable, float] = defaultdict(float)
     for row in rows:
         scale = content.scale_of(measure_of(row))
         limits[scale] = max(limits[scale], abs(row["estimate"]))
@@ -63,7 +63,7 @@ def heat_maps(content: Content, rows: Sequence[Row], kind: str, title: str = "")
     return figures
 
 
-def _by_probe(content: Content, rows: Sequence[Row], limits: dict[tuple[bool, str], float]) -> Drawing:
+def _by_probe(content: Content, rows: Sequence[Row], limits: dict[Hashable, float]) -> Drawing:
     present = {measure_of(row) for row in rows}
     alone = len({row["datasets"] for row in rows}) == 1
     grids = []
@@ -84,7 +84,9 @@ def _by_probe(content: Content, rows: Sequence[Row], limits: dict[tuple[bool, st
 
 def _triangle(content: Content, rows: Sequence[Row], measure: Measure, limit: float) -> Drawing:
     pairs = [row["datasets"].split(":") for row in rows]
-    firsts, seconds = ([n for n in content.results.datasets if n in side] for side in map(set, zip(*pairs)))
+    firsts, seconds = (
+        [n for n in content.results.datasets if n in side] for side in map(set, zip(*pairs, strict=True))
+    )
     cells = {(seconds.index(b), firsts.index(a)): row for (a, b), row in zip(pairs, rows, strict=True)}
     heading = joined(content.measure_name(measure), content.setting_name(setting_of(rows[0])))
     labels, columns = [(heading, name) for name in seconds], [(name, "") for name in firsts]
@@ -148,7 +150,7 @@ def _body(marks: list[Mark], content: Content, grid: _Grid, left: float, top: fl
                 text = number(row["estimate"], digits, signed=True)
                 starred = text + "*" * row["stars"]
                 text = starred if text_width(starred, size) <= width else text + "*" * significant(row)
-                ink = WHITE if abs(share) > 0.8 else INK
+                ink = WHITE if abs(share) > 0.75 else INK
                 at = left + width * (column + 0.5), top + 16
                 marks.append(Text(at, text, size, "middle", ink, significant(row)))
         top += _ROW
@@ -156,21 +158,15 @@ def _body(marks: list[Mark], content: Content, grid: _Grid, left: float, top: fl
 
 
 def _colour_bar(marks: list[Mark], grid: _Grid, left: float, top: float) -> float:
-    directions = {row["better"] for row in grid.cells.values()}
-    end = number(grid.limit, decimals([grid.limit]))
-    steps, step = 21, 7
-    start = left + 42
-    for index in range(steps):
-        marks.append(Polygon(corners(start + step * index, top + 10, step + 0.5, 10), colour(index / 10 - 1)))
-    marks.append(Text((start - 6, top + 19), "worse", 11, "end", FAINT))
-    text = f"better; ends at {with_unit('±' + end, grid.unit)}"
-    marks.append(Text((start + step * steps + 6, top + 19), text, 11, colour=FAINT, room=200))
-    if "lower" in directions:
-        lower = dict.fromkeys(row["metric"] for row in grid.cells.values() if row["better"] == "lower")
-        top += 15
-        marks.append(
-            Text((start, top + 19), f"Lower is better: {', '.join(lower)}", 11, colour=FAINT, room=350)
-        )
+    best = grid.limit if next(iter(grid.cells.values()))["better"] == "higher" else -grid.limit
+    worse, better = (number(end, decimals([best]), signed=True) for end in (-best, best))
+    start = left + text_width(f"worse {worse}", 11) + 4
+    for step in range(21):
+        marks.append(Polygon(corners(start + 7 * step, top + 10, 7.5, 10), colour(step / 10 - 1)))
+    marks.append(Text((start - 6, top + 19), f"worse {worse}", 11, "end", FAINT))
+    marks.append(
+        Text((start + 153, top + 19), f"{with_unit(better, grid.unit)} better", 11, colour=FAINT, room=160)
+    )
     return top + 40
 
 

@@ -15,7 +15,17 @@ from statevec.analysis.contrasts import term_of
 from statevec.analysis.results import spelt
 from statevec.errors import InputError
 from statevec.metrics import Floats
-from statevec.report.content import Content, Measure, Row, Setting, measure_of, place_of, setting_of, strength
+from statevec.report.content import (
+    Content,
+    Measure,
+    Row,
+    Setting,
+    measure_of,
+    place_of,
+    setting_of,
+    significant,
+    strength,
+)
 from statevec.report.drawing import (
     BLUE,
     FAINT,
@@ -101,7 +111,7 @@ def plane_data(content: Content, groups: Sequence[Sequence[Case]]) -> dict[str, 
                 {
                     "title": case.title,
                     "states": [numbers[case.setting, state] for state in case.states],
-                    "estimates": {index[measure]: with_interval(row) for measure, row in case.rows.items()},
+                    "estimates": {index[measure]: _estimate(row) for measure, row in case.rows.items()},
                     "axes": [index[measure] for measure in case.axes],
                 }
                 for case in group
@@ -126,6 +136,10 @@ def _runs(content: Content, setting: Setting, measure: Measure, state: DatasetSe
     panel = content.leading.get(place_of(setting, measure))
     runs = panel.layout.runs.get(state, {}) if panel else {}
     return {str(seed): float(f"{panel.scores[at]:.7g}") for seed, at in runs.items() if panel}
+
+
+def _estimate(row: Row) -> str:
+    return with_interval(row) + ", not significant" * (row["p"] is not None and not significant(row))
 
 
 def _axis_title(content: Content, measure: Measure) -> str:
@@ -175,7 +189,7 @@ def _words(content: Content, case: Case) -> list[Mark]:
         Text((14, (_TOP + _BOTTOM) / 2), up, anchor="middle", angle=90, room=_BOTTOM - _TOP),
     ]
     for line, measure in enumerate(case.axes):
-        text = f"{content.measure_name(measure)}: {with_interval(case.rows[measure])}"
+        text = f"{content.measure_name(measure)}: {_estimate(case.rows[measure])}"
         marks.append(Text((4, 34 + 16 * line), text, colour=FAINT, room=room))
     entries = [
         (content.results.label(state), *style) for state, style in zip(case.states, _STYLES, strict=False)

@@ -1,7 +1,7 @@
 """One dataset's effect from each of its references, with a panel for each probe."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 
 from statevec.report.content import Content, Measure, Row, Setting, measure_of, setting_of, significant
@@ -50,7 +50,7 @@ def _draw(content: Content, rows: Sequence[Row], title: str) -> Drawing:
         title += f" (the average also counts {count(hidden, 'reference')} not shown)"
         references = references[: _MOST_REFERENCES + 1]
     cells = {(r["reference"], measure_of(r)): r for r in rows if r["reference"] in references}
-    reach: dict[tuple[bool, str], list[float]] = defaultdict(lambda: [0.0])
+    reach: dict[Hashable, list[float]] = defaultdict(lambda: [0.0])
     for (_, measure), row in cells.items():
         reach[content.scale_of(measure)] += [
             row[n] for n in ("estimate", "ci_low", "ci_high") if row[n] is not None

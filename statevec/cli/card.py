@@ -1,0 +1,24 @@
+"""`statevec card`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from statevec.cli.options import correction_option, method_option, results_argument
+from statevec.cli.report import scope_option
+
+if TYPE_CHECKING:
+    from statevec.analysis.results import Results
+
+
+@click.command(epilog="RESULTS is a results folder or its URI, a state table, or `paper`.")
+@results_argument
+@click.argument("dataset")
+@scope_option
+@method_option
+@correction_option
+def card(results: "Results", dataset: str, **options: Any) -> None:
+    """Print a Markdown section on a dataset's effects, for its card."""
+    from statevec.report.card import dataset_card
+
+    click.echo(dataset_card(results, dataset, **options), nl=False)

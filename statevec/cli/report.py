@@ -1,0 +1,106 @@
+"""`statevec report`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from statevec.cli.options import (
+    correction_option,
+    method_option,
+    pairs,
+    printed_notes,
+    read_option,
+    read_settings,
+)
+from statevec.errors import InputError
+
+
+def _scope(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, list[str]]:
+    wanted = pairs(texts, "--where", "step=epoch:1")
+    return {column: [value for key, value in wanted if key == column] for column, _ in wanted}
+
+
+scope_option = click.option(
+    "--where",
+    multiple=True,
+    callback=_scope,
+    metavar="COLUMN=VALUE",
+    help="Keep only this model, variant, step, probe, layer, metric or seed. Repeat it for more.",
+)
+
+
+@click.command(epilog="RESULTS is a results folder or its URI, a state table, or `paper`.")
+@click.argument("results")
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
+    default="report.html",
+    show_default=True,
+    help="The file to write, or - for standard output.",
+)
+@click.option(
+    "--figures",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Also save each figure in this folder.",
+)
+@click.option(
+    "--figure-format",
+    "formats",
+    type=click.Choice(["svg", "pdf", "png"]),
+    multiple=True,
+    help="The format of --figures; svg by default. Repeat it for more.",
+)
+@click.option(
+    "--probes",
+    nargs=2,
+    metavar="ACROSS UP",
+    help="The axes of the arrows and parallelograms, as PROBE or PROBE/METRIC.",
+)
+@scope_option
+@method_option
+@correction_option
+@click.option(
+    "--data-dir", envvar="STATEVEC_DATA", type=click.Path(path_type=Path), help="Built-in data, for `paper`."
+)
+@read_option
+def report(
+    results: str,
+    out: Path,
+    figures: Path | None,
+    formats: Sequence[str],
+    probes: Sequence[str] | None,
+    data_dir: Path | None,
+    read: Sequence[str],
+    **options: Any,
+) -> None:
+    """Write the findings and their figures as one HTML file that opens offline."""
+    from statevec.analysis.notes import collected_notes
+    from statevec.analysis.results import load_results
+    from statevec.report.content import Content
+    from statevec.report.export import save_figures
+    from statevec.report.page import Report
+
+    if formats and not figures:
+        raise InputError("--figure-format needs a folder to write to; add --figures FOLDER")
+    if out.exists() and Path(results).exists() and out.samefile(results):
+        raise InputError(f"--out would overwrite the table {results}; give another file")
+    # What reading the table had to say belongs in the page, for a reader who never saw the terminal.
+    with collected_notes() as notes:
+        loaded = load_results(results, data_dir=data_dir, read=read_settings(read))
+    made = Report(Content(loaded, **options), probes or ())
+    page = made.html(notes).encode()
+    try:
+        if str(out) == "-":
+            click.echo(page, nl=False)
+        else:
+            out.parent.mkdir(parents=True, exist_ok=True)
+            out.write_bytes(page)
+            click.echo(f"Wrote {out}", err=True)
+        if figures:
+            with printed_notes():
+                saved = save_figures(made.figures(), figures, formats or ["svg"])
+            click.echo(f"Wrote {len(saved)} files of figures in {figures}", err=True)
+    except OSError as error:
+        raise InputError(f"cannot write {error.filename}: {error.strerror}") from None

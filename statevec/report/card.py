@@ -1,0 +1,169 @@
+"""The section on effects that Sahak, Zhu and Rudzicz propose for a dataset's card, in Markdown."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from statevec.analysis.estimates import Correction
+from statevec.analysis.inference import Method
+from statevec.analysis.results import ResultsLike, load_results, spelt
+from statevec.analysis.selection import Where
+from statevec.errors import InputError
+from statevec.report.conditions import PAPER, conditions
+from statevec.report.content import (
+    PERSISTENT_SHARE,
+    Content,
+    Row,
+    key_of,
+    measure_of,
+    setting_of,
+    significant,
+)
+from statevec.report.findings import summary
+from statevec.report.formats.markdown import escape
+from statevec.report.words import count, listed, probability, with_interval
+from statevec.study.sets import NONE
+
+Column = tuple[str, Callable[[Row], str]]
+
+
+def dataset_card(
+    results: ResultsLike,
+    dataset: str,
+    *,
+    where: Where | None = None,
+    method: Method = "default",
+    correction: Correction = "bh",
+) -> str:
+    """One dataset's persistent effects, spill-overs and interactions, and how they were measured.
+
+    Every q is corrected over all the datasets' tests, as in the report, and not over this card's alone.
+    """
+    content = Content(load_results(results), where, method, correction)
+    if not content.results.datasets:
+        raise InputError(f"{content.results.name} trains on no dataset, so there is no card to write")
+    name = spelt(dataset, list(content.results.datasets), "dataset")
+    rows = [row for row in content.effects if row["datasets"] == name]
+    if not rows:
+        raise InputError(
+            f"no two states with scores differ by just {name}, so it has no effect to put on a card; "
+            "train a state with it and the same state without it"
+        )
+    blocks = [
+        "## Effects of fine-tuning on this dataset",
+        escape(
+            f"Each effect is the change in a probe's score when {name} is added to training, averaged over its "
+            f"references: the mixtures that it was added to. {summary(content, 'effect', rows)}"
+        ),
+        *_persistent(content, name, rows),
+        *_spill_overs(content, name, rows),
+        *_interactions(content, name),
+        "### All effects",
+        _table(content, rows, [("References", lambda row: str(row["references"]))]),
+        "### Conditions",
+        escape("The effects were measured under these conditions, and may not hold under others."),
+        "\n".join(f"- **{label}:** {escape(text)}" for label, text in _conditions(content)),
+        escape(f"Written by statevec, with the definitions of {PAPER}."),
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _persistent(content: Content, name: str, rows: Sequence[Row]) -> list[str]:
+    lasting = {key_of(row): row for row in content.persistent if row["datasets"] == name}
+    rule = f"significant, with one sign, from at least {PERSISTENT_SHARE:.0%} of the references"
+
+    def share(row: Row) -> str:
+        found = lasting[key_of(row)]
+        direction = "up" if found["sign"] == "+" else "down"
+        return f"{direction} from {round(found['share'] * found['references'])} of {found['references']}"
+
+    if lasting:
+        kept = [row for row in rows if key_of(row) in lasting]
+        body = [escape(f"These are {rule}."), _table(content, kept, [("References", share)])]
+    elif all(row["p"] is None for row in rows):
+        body = ["Not tested."]
+    elif all(row["references"] == 1 for row in rows):
+        body = ["Not tested: the dataset was added to one reference only."]
+    else:
+        body = [escape(f"None found: no effect is {rule}.")]
+    return ["### Persistent effects", *body]
+
+
+def _spill_overs(content: Content, name: str, rows: Sequence[Row]) -> list[str]:
+    family = content.results.dataset_family(name)
+    if found := [row for row in rows if row["spill_over"]]:
+        body = [
+            escape(f"The dataset's family is {family}. These significant effects are on probes of another."),
+            _table(
+                content, found, [("Family", lambda row: content.results.probe_family(row["probe"]) or "")]
+            ),
+        ]
+    elif all(row["p"] is None for row in rows):
+        body = ["Not tested."]
+    elif all(row["spill_over"] is None for row in rows):
+        body = ["Not tested: the dataset and the probes need a `family` each."]
+    else:
+        body = [
+            escape(
+                f"None found: no effect on a probe outside the dataset's family, {family}, is significant."
+            )
+        ]
+    return ["### Spill-overs", *body]
+
+
+def _interactions(content: Content, name: str) -> list[str]:
+    rows = [row for row in content.interactions if name in row["datasets"].split(":")]
+    if not rows:
+        return [
+            "### Interactions",
+            "Not tested: no pair with this dataset has all four of the states needed.",
+        ]
+
+    def partner(row: Row) -> str:
+        return next(other for other in row["datasets"].split(":") if other != name)
+
+    on_top = "" if rows[0]["reference"] == NONE else f", on top of {rows[0]['reference']}"
+    text = (
+        "An interaction is how far two datasets together differ from the sum of their effects. This one was "
+        f"paired with {listed(list(dict.fromkeys(map(partner, rows))))}{on_top}. "
+        f"{summary(content, 'interaction', rows)}"
+    )
+    found = list(filter(significant, rows))
+    return [
+        "### Interactions",
+        escape(text),
+        *[_table(content, found, [("With", partner)], "Interaction")] * bool(found),
+    ]
+
+
+def _conditions(content: Content) -> list[tuple[str, str]]:
+    rows = conditions(content)
+    if problems := content.results.problems:
+        rows.append(("Incomplete", f"{count(len(problems), 'run')} of the study failed or had not finished"))
+    about = content.results.about
+    return rows + [("Warning", text) for text in (about.notes if about else ())]
+
+
+def _table(content: Content, rows: Iterable[Row], more: Sequence[Column], noun: str = "Effect") -> str:
+    level = "p" if content.method == "paper" else "q"
+
+    def probe(row: Row) -> str:
+        return content.measure_name(measure_of(row)) + ", lower is better" * (row["better"] == "lower")
+
+    def setting(row: Row) -> str:
+        return content.setting_name(setting_of(row))
+
+    columns: list[Column] = [
+        *[
+            (
+                "Setting" if len({s.model for s in content.settings}) < len(content.settings) else "Model",
+                setting,
+            )
+        ]
+        * (len(content.settings) > 1),
+        ("Probe", probe),
+        *more,
+        (f"{noun} (95% interval)", with_interval),
+        (level, lambda row: "" if row[level] is None else probability(row[level]) + "*" * row["stars"]),
+    ]
+    lines = [[title for title, _ in columns], ["---"] * len(columns)]
+    lines += [[escape(cell(row)) for _, cell in columns] for row in rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)

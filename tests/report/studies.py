@@ -1,0 +1,128 @@
+"""Results with known effects, as state tables and as results folders."""
+
+import csv
+from itertools import combinations
+from zlib import crc32
+
+import numpy as np
+
+from statevec.metrics import Score
+from statevec.store.folder import PlannedRun, PlannedScore, StoredPlan, save_failure, save_plan
+from statevec.store.location import Location
+from statevec.store.results import About
+from statevec.store.scores import save_scores
+from statevec.study.study import Study
+
+ODD_NAMES = [
+    "<script>",
+    "=SUM(A1)",
+    "a_b & 50%",
+    "x|y",
+    "../x",
+    "</script><img src=x>",
+    r"$\frac$",
+    "{{7*7}}",
+]
+SEEDS = (1, 2, 3)
+# Added to the runs of a state that has an odd number of datasets. Its mean is 0, and its spread 0.1.
+WOBBLE = dict(zip(SEEDS, (-0.1, 0.0, 0.1), strict=True))
+
+
+def pairs_design(datasets):
+    return [state for size in (0, 1, 2) for state in combinations(datasets, size)]
+
+
+def write_table(path, rows):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def planted(path, seeds=SEEDS, names=("cola", "rte"), probes=("Depth", "Tense", "wiki loss"), model="bert"):
+    """The first dataset adds 5 to the first probe and 0.25 to the loss; the pair takes 3 from the second."""
+    rows = []
+    for state in pairs_design(names):
+        for seed in seeds:
+            wobble = WOBBLE[seed] * (len(state) == 1) * (1 + (names[0] in state))
+            first, both = names[0] in state, state == tuple(names[:2])
+            scores = [60 + 5 * first + wobble, 80 - 3 * both + wobble, 3 + 0.25 * first + wobble / 10]
+            labels = {"model": model, "datasets": "+".join(state) or "none", "seed": seed}
+            rows.append(labels | dict(zip(probes, scores, strict=False)))
+    return write_table(path, rows)
+
+
+def noisy(path, datasets, probes, models=("bert",), effect=2.0, seed=0):
+    """Random additive effects of about `effect` points under noise of 0.4."""
+    random = np.random.default_rng(seed)
+    rows = []
+    for model in models:
+        pulls = dict(zip(datasets, random.laplace(0, effect / 2, (len(datasets), len(probes))), strict=True))
+        for state in pairs_design(datasets):
+            for run in range(5):
+                scores = (
+                    70 + sum(pulls[name] for name in state) + random.normal(0, 0.4, len(probes)) * bool(state)
+                )
+                labels = {"model": model, "datasets": "+".join(state) or "none", "seed": run}
+                rows.append(labels | dict(zip(probes, scores.round(2), strict=True)))
+    return write_table(path, rows)
+
+
+def folder(
+    path, score, *, datasets=("leyzer",), variants=None, steps=("final",), failed=(), notes=(), name="nlu"
+):
+    """`score(variant, state, seed, step)` gives each probe's scores; the states in `failed` have none."""
+    location, runs = Location.at(path), []
+    variants = variants or {"default": {}}
+    stored = {}
+    for variant in variants:
+        for state in pairs_design(datasets):
+            label = "+".join(state) or "none"
+            for seed in SEEDS if state else [None]:
+                run = f"{crc32(repr((variant, label, seed) if state else label).encode()):08x}"
+                planned = []
+                for step in steps if state else ["final"]:
+                    for probe, scores in score(variant, state, seed, step).items():
+                        key = f"{run}{crc32(f'{step} {probe}'.encode()):08x}"
+                        planned.append(PlannedScore(step=step, probe=probe, key=key))
+                        stored[key] = None if label in failed else scores
+                labels = {"model": "bert", "variant": variant, "datasets": label, "seed": seed}
+                runs.append(PlannedRun(**labels, key=run, checkpoints={}, scores=planned))
+    sources = {dataset: {"path": "data.csv"} for dataset in datasets}
+    study = Study(models=["bert"], datasets=sources, train={"examples": 500, "epochs": 10}).model_dump(
+        mode="json"
+    )
+    about = About(
+        name,
+        "2026-01-02T03:04:05",
+        tuple(datasets),
+        (),
+        (),
+        {},
+        {},
+        variants,
+        tuple(notes),
+        study,
+        {"torch": "2.11"},
+    )
+    save_plan(location, StoredPlan(about=about, runs=runs, token_notes={}))
+    for key, scores in stored.items():
+        if scores:
+            save_scores(location, key, scores, {})
+    for run in runs:
+        if run.datasets in failed:
+            save_failure(location, run.key, {"cause": "the loss became <nan>"})
+    return path
+
+
+def trajectory(variant, state, seed, step):
+    """Trees fade by 2 points an epoch with 500 examples and by 1 with 100, while the task is learnt."""
+    epoch = {"final": 10, "epoch:1": 1, "epoch:5": 5}[step] * bool(state)
+    work, wobble = epoch * (1 if variant.endswith("100") else 2), WOBBLE.get(seed, 0)
+    trees = [Score("uuas", 40 + wobble, "0"), Score("uuas", 66 - work + wobble, "4")]
+    own = {f"dev:{name}": [Score("frame_accuracy", 4 * work + wobble)] for name in state}
+    return {"Tree": trees, "Tags": [Score("f1", 90 + wobble)], **own}
+
+
+SIZES = {f"train.examples={size}": {"train.examples": size} for size in (500, 100)}
