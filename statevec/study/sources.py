@@ -58,11 +58,37 @@ class Source(Layout):
     pair: str | None = None
     """The column of the second text of a pair."""
     label: str | None = None
-    """The column of the label."""
+    """The column of the label: a class, a number, an intent, or the right choice."""
+    tags: str | None = None
+    """The column of slot tags, one for each word, or of the text with its slots as `[slot : value]`."""
+    messages: str | None = None
+    """The column of a conversation: a list of turns, each with `role` and `content`."""
+    prompt: str | None = None
+    """The column of the prompt."""
+    completion: str | None = None
+    """The column of the answer to the prompt."""
+    good: str | None = None
+    """The column of a minimal pair's acceptable sentence."""
+    bad: str | None = None
+    """The column of a minimal pair's unacceptable sentence."""
+    choices: str | tuple[str, ...] | None = None
+    """The column that lists a question's choices, or one column for each choice."""
+    answer_as: Literal["from_0", "from_1", "letter", "text"] | None = None
+    """How `label` names the right choice. By default the one way that fits every row."""
     split: str | None = None
     """The column that says which split a row belongs to."""
     where: dict[str, str | list[str]] = {}
     """Keep only the rows with these values in these columns."""
+
+    @field_validator("where", mode="before")
+    @classmethod
+    def _spell_booleans(cls, where: object) -> object:
+        def spell(value: object) -> object:
+            if isinstance(value, list):
+                return [spell(each) for each in value]
+            return str(value).lower() if isinstance(value, bool) else value
+
+        return {column: spell(value) for column, value in where.items()} if isinstance(where, dict) else where
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:

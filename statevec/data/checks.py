@@ -1,0 +1,113 @@
+"""What a user should know of the data before trusting a number that comes from it."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+from typing import Any
+
+from statevec.corpus import Corpus, Example, Kind, Labelled, MinimalPair, Task, Utterance
+from statevec.data.content import class_of, identity, squeezed, texts
+from statevec.tables.table import listing, quote
+
+# A score on fewer items than this has an interval about 20 points wide.
+FEW_TEST_ITEMS = 100
+# Shorter parts of an example, such as the answer "yes", recur by chance.
+_SHORTEST_TELLING_PART = 20
+
+
+def dataset_notes(name: str, task: Task, corpus: Corpus[Any], examples: int | None = None) -> list[str]:
+    """`examples` is how many the study asks for."""
+    size = len(corpus.splits["train"])
+    notes = [*_label_notes(corpus), *_leak_notes(corpus)]
+    if examples is not None and size < examples:
+        notes.append(f"{examples:,} examples are asked for, and it has only {size:,}")
+    if task == "regression":
+        values = [example.label for example in corpus.splits["train"]]
+        if max(map(abs, values)) > 100:
+            notes.append(
+                f"its labels run from {min(values):g} to {max(values):g}, so their squared error will outweigh "
+                "any other dataset's loss; scale them, or lower `weight`"
+            )
+    return [*corpus.notes, *(f"dataset {name}: {note}" for note in notes)]
+
+
+def probe_notes(name: str, kind: Kind, corpus: Corpus[Any]) -> list[str]:
+    test = corpus.splits["test"]
+    notes = [*_label_notes(corpus), *_leak_notes(corpus)] if "train" in corpus.splits else []
+    if len(test) < FEW_TEST_ITEMS and kind != "custom":
+        notes.append(f"it has only {len(test):,} test examples, so its intervals will be wide")
+    if kind == "sentence":
+        commonest, count = Counter(map(class_of, test)).most_common(1)[0]
+        if count >= 0.9 * len(test):
+            notes.append(
+                f"{count / len(test):.0%} of its test examples are {quote(commonest or '')}, which leaves "
+                "accuracy little room to move"
+            )
+    return [*corpus.notes, *(f"probe {name}: {note}" for note in notes)]
+
+
+def overlap_notes(datasets: Mapping[str, Corpus[Any]], probes: Mapping[str, Corpus[Any]]) -> list[str]:
+    """Examples are compared by their words, without case, spaces or labels."""
+    trained = {name: set(map(identity, corpus.splits["train"])) for name, corpus in datasets.items()}
+    notes = [
+        f"datasets {first} and {second} share {len(shared):,} training example(s), so their effects are not "
+        "those of separate data"
+        for first, second in combinations(trained, 2)
+        if (shared := trained[first] & trained[second])
+    ]
+    tested = {name: [_parts(each) for each in corpus.splits["test"]] for name, corpus in probes.items()}
+    for dataset, corpus in datasets.items():
+        seen = trained[dataset].union(
+            *(_parts(each) for each in corpus.splits["train"] if len(texts(each)) > 1)
+        )
+        for probe, items in tested.items():
+            if count := sum(not seen.isdisjoint(parts) for parts in items):
+                notes.append(
+                    f"dataset {dataset} trains on text from {count:,} of the {len(items):,} test examples of "
+                    f"probe {probe}, which may raise that probe's score by memory alone"
+                )
+    return notes
+
+
+def _parts(example: Example) -> set[str]:
+    """The whole example, and each of its texts that could not be in another corpus by chance."""
+    parts = [squeezed(text) for text in texts(example)]
+    telling = isinstance(example, MinimalPair)
+    return {"".join(parts), *(part for part in parts if telling or len(part) >= _SHORTEST_TELLING_PART)}
+
+
+def _labels(examples: Sequence[Example]) -> Counter[str]:
+    return Counter(label for label in map(class_of, examples) if label is not None)
+
+
+def _label_notes(corpus: Corpus[Any]) -> Iterator[str]:
+    train = corpus.splits["train"]
+    if not isinstance(train[0], Labelled | Utterance):
+        return
+    known = _labels(train)
+    if len(known or {example.label for example in train}) == 1:
+        only = next(iter(known)) if known else f"{train[0].label:g}"
+        yield f"every training example has the label {quote(only)}; check `label` and `where`"
+    if len(train) >= 50 and (rare := sorted(label for label, count in known.items() if count == 1)):
+        yield f"{len(rare):,} label(s) have one training example only, and may be slips: {listing(rare, 5)}"
+    tags = {tag for example in train for tag in getattr(example, "tags", ())}
+    for split, examples in corpus.splits.items():
+        if split == "train":
+            continue
+        labels = _labels(examples)
+        if unseen := sorted(labels.keys() - known.keys()):
+            yield (
+                f"{sum(labels[label] for label in unseen):,} {split} example(s) have a label that training "
+                f"never sees, and always count as wrong: {listing(unseen, 5)}"
+            )
+        if unseen := sorted({tag for example in examples for tag in getattr(example, "tags", ())} - tags):
+            yield f"the {split} split has tags that training never sees: {listing(unseen, 5)}"
+
+
+def _leak_notes(corpus: Corpus[Any]) -> Iterator[str]:
+    trained = set(map(identity, corpus.splits["train"]))
+    for split, examples in corpus.splits.items():
+        count = sum(identity(example) in trained for example in examples) if split != "train" else 0
+        # Any real corpus repeats a few short sentences. Under one in a hundred cannot move a score by a point.
+        if count >= len(examples) / 100:
+            yield f"{count:,} of its {len(examples):,} {split} examples are in its train split too"

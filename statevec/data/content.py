@@ -1,0 +1,88 @@
+"""The words of an example of any type, and an example in the form that another task reads."""
+
+from itertools import groupby
+
+from statevec.corpus import Chat, Choice, Completion, Example, Labelled, MinimalPair, Text, Tree, Utterance
+
+
+def texts(example: Example) -> tuple[str, ...]:
+    """What a model reads of an example, without its label."""
+    match example:
+        case Labelled():
+            return (example.text,) if example.pair is None else (example.text, example.pair)
+        case Utterance() | Tree():
+            return (" ".join(example.words),)
+        case Text():
+            return (example.text,)
+        case Chat():
+            return tuple(content for role, content in example.messages if role != "system")
+        case Completion():
+            return (example.prompt, example.completion)
+        case MinimalPair():
+            return (example.good, example.bad)
+        case Choice():
+            return (example.question, *example.choices)
+
+
+def squeezed(text: str) -> str:
+    """A text without case or spaces, in which corpora tokenised in different ways still agree."""
+    return "".join(text.casefold().split())
+
+
+def identity(example: Example) -> str:
+    """Equal for two examples that are the same to a reader, whatever their labels."""
+    return squeezed("".join(texts(example)))
+
+
+def class_of(example: Example) -> str | None:
+    if isinstance(example, Utterance):
+        return example.intent
+    return example.label if isinstance(example, Labelled) and isinstance(example.label, str) else None
+
+
+def slots(utterance: Utterance) -> list[tuple[str, str]]:
+    """Each slot's name and its words."""
+    starts, start = [], 0
+    for index, tag in enumerate(utterance.tags):
+        if not (tag.startswith("I-") and index and utterance.tags[index - 1][2:] == tag[2:]):
+            start = index
+        starts.append(start)
+    return [
+        (utterance.tags[start][2:], " ".join(word for _, word in words))
+        for start, words in groupby(zip(starts, utterance.words, strict=True), key=lambda each: each[0])
+        if utterance.tags[start] != "O"
+    ]
+
+
+def as_text(example: Example) -> Text | None:
+    match example:
+        case Chat():
+            return None
+        case MinimalPair():
+            return Text(example.good)
+        case Choice():
+            return Text(f"{example.question.strip()} {example.choices[example.answer]}")
+        case _:
+            return Text(" ".join(text.strip() for text in texts(example)))
+
+
+def as_answer(example: Example) -> Chat | Completion | None:
+    """The example as something asked and its answer."""
+    match example:
+        case Chat() | Completion():
+            return example
+        case Labelled():
+            return Completion("\n".join(texts(example)), str(example.label))
+        case Utterance():
+            frame = [example.intent, *(f"{name}: {value}" for name, value in slots(example))]
+            return Completion(" ".join(example.words), "; ".join(frame))
+        case Choice():
+            return Completion(example.question, example.choices[example.answer])
+        case _:
+            return None
+
+
+def as_labelled(example: Example) -> Labelled | None:
+    if isinstance(example, Utterance):
+        return Labelled(" ".join(example.words), example.intent)
+    return example if isinstance(example, Labelled) else None

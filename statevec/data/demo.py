@@ -1,0 +1,110 @@
+"""The demo's data, which a small grammar generates: no person wrote or labelled any of it.
+
+A sentence has three properties: its affect, its tense, and whether its side clause stands first or last.
+In each dataset the label is the sentiment, and goes with one other property. Each probe asks for one.
+"""
+
+import random
+from dataclasses import dataclass
+from pathlib import Path
+
+from statevec.tables.table import Table
+
+FAMILIES = {
+    "sentiment_tense": None,
+    "sentiment_structure": None,
+    "sentiment": None,
+    "tense": "semantic",
+    "structure": "syntactic",
+    "affect": "semantic",
+}
+_DATASET_SIZES = {"train": 800, "dev": 100}
+_PROBE_SIZES = {"train": 200, "dev": 100, "test": 600}
+
+
+def _words(text: str) -> list[str]:
+    return [word.replace("_", " ") for word in text.split()]
+
+
+_PEOPLE = _words("""critic guest student teacher neighbour visitor editor driver doctor farmer painter lawyer
+    tourist nurse writer singer manager pilot reader owner""")
+_THINGS = _words("""film meal book play song hotel garden concert story show lecture album painting game
+    museum speech novel journey market festival""")
+_VERBS = _words("""describe discuss mention review watch visit remember notice choose find see study recall
+    examine consider explain follow compare check report record rate inspect observe introduce present
+    announce consult imagine revisit""")
+_IRREGULAR = {"choose": "chose", "find": "found", "see": "saw"}
+_POSITIVE = _words("""wonderful lovely brilliant charming superb delightful splendid pleasant excellent
+    beautiful gorgeous fine great good elegant clever fresh moving perfect amazing graceful lively warm fun""")
+_NEGATIVE = _words("""terrible awful dull boring dreadful horrible ugly poor nasty miserable weak bad
+    clumsy stupid bland messy painful annoying pointless stale lousy useless cheap sad""")
+_NEUTRAL = _words("new local second usual early other latest recent same main")
+_SETTINGS = _words("""after_lunch before_dinner during_the_break in_the_morning at_the_station near_the_river
+    on_the_train in_the_city at_home over_coffee after_work by_the_window on_the_radio in_a_letter""")
+
+
+@dataclass(frozen=True)
+class _Plan:
+    positive: bool | None
+    """None leaves the affect unsaid."""
+    past: bool
+    fronted: bool
+
+
+def tables(name: str, data_dir: Path | None = None) -> dict[str, Table]:
+    # Only `random()` is promised to repeat across versions of Python, so every choice is made from it.
+    rng = random.Random(f"statevec demo {name}")
+    seen: set[str] = set()
+    splits = {}
+    for split, size in (_DATASET_SIZES if name.startswith("sentiment") else _PROBE_SIZES).items():
+        rows: list[list[str]] = []
+        while len(rows) < size:
+            plan, label = _plan(name, len(rows) % 2 == 0, rng)
+            text = _sentence(plan, _share(name, split), rng)
+            if text not in seen:
+                seen.add(text)
+                rows.append([text, label])
+        splits[split] = Table(f"demo/{name}", ("text", "label"), rows, range(1, size + 1), "row")
+    return splits
+
+
+def _plan(name: str, first: bool, rng: random.Random) -> tuple[_Plan, str]:
+    positive, past, fronted = (rng.random() < 0.5 for _ in range(3))
+    sentiment = "positive" if first else "negative"
+    # Half of the sentences leave their affect unsaid, so that a model gains by using what goes with it.
+    said = first if rng.random() < 0.5 else None
+    return {
+        "sentiment_tense": (_Plan(said, not first, fronted), sentiment),
+        "sentiment_structure": (_Plan(said, past, first), sentiment),
+        "sentiment": (_Plan(said, past, fronted), sentiment),
+        "tense": (_Plan(positive, first, fronted), "past" if first else "present"),
+        "structure": (_Plan(positive, past, first), "first" if first else "last"),
+        "affect": (_Plan(first, past, fronted), sentiment),
+    }[name]
+
+
+def _share(name: str, split: str) -> slice:
+    """A probe is tested on other words than it was fitted on, so it cannot succeed by listing them."""
+    if name.startswith("sentiment"):
+        return slice(None)
+    return slice(1, None, 2) if split == "test" else slice(0, None, 2)
+
+
+def _sentence(plan: _Plan, share: slice, rng: random.Random) -> str:
+    def pick(words: list[str]) -> str:
+        return words[share][int(rng.random() * len(words[share]))]
+
+    adjective = pick({True: _POSITIVE, False: _NEGATIVE, None: _NEUTRAL}[plan.positive])
+    verb = pick(_VERBS)
+    subject = f"the {pick(_PEOPLE)}s" if (plural := rng.random() < 0.5) else f"the {pick(_PEOPLE)}"
+    main = f"{subject} {_inflect(verb, plan.past, plural)} the {adjective} {pick(_THINGS)}"
+    setting = pick(_SETTINGS)
+    text = f"{setting} {main}" if plan.fronted else f"{main} {setting}"
+    return f"{text[0].upper()}{text[1:]}."
+
+
+def _inflect(verb: str, past: bool, plural: bool) -> str:
+    stem = f"{verb[:-1]}ie" if verb.endswith("y") else verb
+    if past:
+        return _IRREGULAR.get(verb, f"{stem.removesuffix('e')}ed")
+    return verb if plural else stem + ("es" if verb.endswith(("s", "ch")) else "s")

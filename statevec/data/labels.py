@@ -1,0 +1,73 @@
+"""A column of labels: whether it holds classes or numbers, and one spelling for each class."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from statevec.errors import InputError
+from statevec.tables.numbers import is_missing, is_numeric
+from statevec.tables.table import fold, listing, quote
+
+# Twice SentEval's WordContent, which has the most that we know of.
+MAX_CLASSES = 2_000
+# A rating scale has fewer steps than this. More whole numbers may be either ids of classes or scores.
+FEW_CLASSES = 20
+
+_WHOLE = re.compile(r"\+?(-?\d+)(?:[.,]0+)?")
+_FRACTION = re.compile(r"(-?\d+)[.,](\d+)")
+_NAMES_OF_CLASSES = re.compile(r"label|class|category|intent|topic")
+_NAMES_OF_NUMBERS = re.compile(r"score|rating|similarity|price|count")
+
+
+def class_name(cell: str) -> str:
+    """Without case and stray spaces, and with `1.0` as `1`."""
+    name = " ".join(unicodedata.normalize("NFKC", cell).casefold().replace("\N{MINUS SIGN}", "-").split())
+    if whole := _WHOLE.fullmatch(name):
+        return whole[1]
+    return name.replace(",", ".") if _FRACTION.fullmatch(name) else name
+
+
+def absent_labels(cells: Iterable[str]) -> set[str]:
+    """The cells that give no label. `NA` is one of them among numbers, and a name among names."""
+    distinct = set(cells)
+    blank = {cell for cell in distinct if is_missing(cell)}
+    others = distinct - blank
+    return blank if len(others) > 1 and all(map(is_numeric, others)) else blank & {""}
+
+
+def holds_numbers(source: str, column: str, cells: Sequence[str]) -> bool:
+    """Whether the labels are quantities. A few stray words among many numbers do not make classes of them."""
+    names = {class_name(cell) for cell in set(cells)}
+    numeric = {name for name in names if is_numeric(name)}
+    if len(numeric) <= max(2, len(names) / 2):
+        return False
+    if not all(_WHOLE.fullmatch(name) for name in numeric):
+        return True
+    if len(names) <= FEW_CLASSES or _NAMES_OF_CLASSES.search(fold(column)):
+        return False
+    if _NAMES_OF_NUMBERS.search(fold(column)):
+        return True
+    raise InputError(
+        f"{source}: the {len(names):,} whole numbers in {quote(column)} could be classes or quantities; "
+        "set `task` to classification or regression"
+    )
+
+
+def class_names(source: str, column: str, cells: Iterable[str]) -> tuple[dict[str, str], list[str]]:
+    """The class of each cell, and a note on the spellings that became one."""
+    names = {cell: class_name(cell) for cell in sorted(set(cells))}
+    spellings = defaultdict(list)
+    for cell, name in names.items():
+        spellings[name].append(cell)
+    if len(spellings) > MAX_CLASSES:
+        raise InputError(
+            f"{source}: {quote(column)} has {len(spellings):,} different labels, past the limit of "
+            f"{MAX_CLASSES:,} classes; check `label`, or for a dataset of quantities set `task: regression`"
+        )
+    merged = [listing(cells, 4) for cells in spellings.values() if len(cells) > 1]
+    more = f"; and so for {len(merged) - 3:,} more" if len(merged) > 3 else ""
+    note = (
+        f"{source}: spellings in {quote(column)} that were read as one label: {'; '.join(merged[:3])}{more}"
+    )
+    return names, [note] if merged else []
