@@ -38,7 +38,7 @@ def compare(
     With `effects`, each dataset's average effect is compared, and `agreement` says where the two agree.
     """
     results = load_results(results)
-    by = by or _column_of(results, str(first), str(second))
+    by = by or column_of(results, str(first), str(second))
     if by not in COMPARABLE:
         raise InputError(f"there is no comparing by {by!r}; choose from {', '.join(COMPARABLE)}")
     first, second = (spelt(str(label), labels_of(results, by), by) for label in (first, second))
@@ -73,7 +73,7 @@ def compare(
     return selection.shown(with_verdicts(rows.with_columns(reference=pl.lit(first)), margin))
 
 
-def _column_of(results: Results, first: str, second: str) -> str:
+def column_of(results: Results, first: str, second: str) -> str:
     labels = {name: labels_of(results, name) for name in COMPARABLE}
     fitting = [name for name, known in labels.items() if {fold(first), fold(second)} <= set(map(fold, known))]
     if len(fitting) == 1:

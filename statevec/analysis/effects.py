@@ -68,7 +68,7 @@ def effects(
     selection = select(results, where)
     panels = selection.panels()
     known = states_in(panels, results)
-    references = _references(selection, reference, by_reference, known, default=None)
+    references = references_of(selection, reference, by_reference, known, default=None)
     contrasts = effect_contrasts(selection, known, references, against, required=bool(reference))
     rows = tested(results, estimate(results, panels, contrasts, method), method, correction)
     if against:
@@ -98,7 +98,7 @@ def interactions(
     selection = select(results, where)
     panels = selection.panels()
     known = states_in(panels, results)
-    references = _references(selection, reference, by_reference, known, default=results.base)
+    references = references_of(selection, reference, by_reference, known, default=results.base)
     contrasts = interaction_contrasts(selection, known, references, order, sets, required=bool(reference))
     rows = estimate(results, panels, contrasts, method)
     if not against_shift:
@@ -276,7 +276,7 @@ def _contrasts(
     return contrasts
 
 
-def _references(
+def references_of(
     selection: Selection, reference: str | None, by_reference: bool, known: States, default: DatasetSet | None
 ) -> References:
     if reference and (by_reference or selection.references):

@@ -1,4 +1,4 @@
-"""Contrasts and panels into a table of estimates: what can be formed, its test, and q over the whole table."""
+"""Contrasts and panels into a table: what can be formed, its test, and q over the whole table."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ import polars as pl
 from statevec.analysis.contrasts import Contrast, Term
 from statevec.analysis.estimates import ALPHA, Correction, Estimates, adjust
 from statevec.analysis.notes import first_few, note
-from statevec.analysis.panels import Layout, Panel, Place, by_layout, describe
+from statevec.analysis.panels import Layout, Panel, Place, by_layout, describe, scores_of
 from statevec.analysis.paper import paper_test
 from statevec.analysis.results import Results
 from statevec.analysis.within_seed import Noise, within_seed_test
@@ -55,7 +55,7 @@ def estimate(
             ]
         if not formed:
             continue
-        scores = np.stack([panel.scores for panel in group], axis=1)
+        scores = scores_of(group)
         if method == "paper":
             found, noise = paper_test(layout, list(formed.values()), scores), None
         else:

@@ -16,10 +16,15 @@ Ids = NDArray[np.uint64]
 
 
 def influence(metric: Metric, x: Floats, y: Floats) -> Floats:
-    """The score's derivative by each item's weight, scaled so that the squares add up to its variance."""
+    """The score's derivative by each item's weight, scaled so that the squares add up to its variance.
+
+    A ratio's `x` and `y` may hold a row for each of several scores.
+    """
     match metric.items:
         case "ratio":
-            pull = (x - y * x.sum() / y.sum()) / y.sum() if y.sum() else np.zeros_like(x)
+            total = y.sum(axis=-1, keepdims=True)
+            total[total == 0] = np.inf
+            pull = (x - y * x.sum(axis=-1, keepdims=True) / total) / total
         case "pearson":
             pull = _correlation_pulls(x[:, None], y[:, None])[0]
         case "matthews":
@@ -31,7 +36,8 @@ def influence(metric: Metric, x: Floats, y: Floats) -> Floats:
             pull = direct + _sum_above(x, by_x[:, 0]) + _sum_above(y, by_y[:, 0])
         case "none":
             raise ValueError("this metric is not built from items")
-    return metric.scale * (pull - pull.mean()) * np.sqrt(len(x) / max(len(x) - 1, 1))
+    count = x.shape[-1]
+    return metric.scale * (pull - pull.mean(axis=-1, keepdims=True)) * np.sqrt(count / max(count - 1, 1))
 
 
 def _correlation_pulls(x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:

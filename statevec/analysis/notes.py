@@ -1,4 +1,4 @@
-"""What an analysis has to say beside its table: a warning in Python, a line on standard error in a command."""
+"""What an analysis says beside its table: a warning in Python, a line on standard error in a command."""
 
 import warnings
 from collections.abc import Iterable, Iterator

@@ -155,6 +155,11 @@ def by_layout(panels: Iterable[Panel]) -> dict[Layout, list[Panel]]:
     return groups
 
 
+def scores_of(panels: Sequence[Panel]) -> Floats:
+    """The scores of panels with one layout, a panel to a column."""
+    return np.stack([panel.scores for panel in panels], axis=1)
+
+
 def describe(some: Sequence[Panel], among: Sequence[Panel]) -> str:
     """The end of a note that holds for only some panels, as ` (model bert; probe Tense)`."""
     parts = []

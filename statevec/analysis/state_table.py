@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import TypeVar
 
 import polars as pl
 from pydantic import ValidationError
@@ -20,6 +21,8 @@ from statevec.study.sources import Layout
 from statevec.tables.numbers import is_missing, is_numeric
 from statevec.tables.read import read_table
 from statevec.tables.table import Table, quote
+
+T = TypeVar("T")
 
 DEFAULTS = {"model": "model", "variant": "default", "step": "final", "layer": "last"}
 """The labels of a table that lacks these columns."""
@@ -37,6 +40,11 @@ class StateTable:
 
 def read_state_table(path: Path, read: Mapping[str, object], metric: str | None = None) -> StateTable:
     """`metric` is what the scores are, for a table known not to say so itself."""
+    return read_with(path, read, lambda table: _state_table(table, metric))
+
+
+def read_with(path: Path, read: Mapping[str, object], use: Callable[[Table], T]) -> T:
+    """Read a table under the settings of `--read`, and name that flag wherever a message names one of them."""
     try:
         layout = Layout.model_validate(read)
     except ValidationError as error:
@@ -46,16 +54,17 @@ def read_state_table(path: Path, read: Mapping[str, object], metric: str | None 
             f"--read {'.'.join(map(str, first['loc']))}: {first['msg']}; its keys are {keys}"
         ) from None
     try:
-        return _state_table(read_table(path, layout), metric)
+        table = read_table(path, layout)
+        for text in table.notes:
+            note(text)
+        return use(table)
     except InputError as error:
         if any(f"`{key}" in str(error) for key in Layout.model_fields):
-            raise InputError(f"{error} (for a state table, as --read KEY=VALUE)") from None
+            raise InputError(f"{error} (as --read KEY=VALUE)") from None
         raise
 
 
 def _state_table(table: Table, metric: str | None) -> StateTable:
-    for text in table.notes:
-        note(text)
     names = (*_KEY, "score", "unit", "better")
     columns = {name: found for name in names if (found := table.find(name, *_OTHER_NAMES.get(name, ())))}
     if "datasets" not in columns:
@@ -88,7 +97,7 @@ def _state_table(table: Table, metric: str | None) -> StateTable:
 
 def _as_text(cell: str) -> str:
     """Undo the apostrophe with which our CSV keeps a name such as =x from being a formula."""
-    return cell[1:] if re.match(r"'+[=+\-@]", cell) else cell
+    return cell[1:] if re.match(r"'['\s]*[=+\-@]", cell) else cell
 
 
 def _one_spelling(table: Table, what: str, names: Iterable[str]) -> dict[str, str]:

@@ -8,14 +8,35 @@ UNNAMED = "score"
 """The metric of a table that names none. Its unit is unknown, and higher is taken to be better."""
 
 _LOWER_IS_BETTER = frozenset(
-    {"loss", "nll", "perplexity", "ppl", "bpb", "wer", "cer", "ter", "mse", "rmse", "mae"}
+    {
+        "loss",
+        "nll",
+        "perplexity",
+        "ppl",
+        "bpb",
+        "wer",
+        "cer",
+        "ter",
+        "mse",
+        "rmse",
+        "mae",
+        "bits_per_byte",
+        "brier_score",
+        "error",
+        "error_rate",
+    }
 )
+
+
+def lower_is_better(name: str) -> bool:
+    return metric_in_header(name) != UNNAMED
 
 
 def metric_in_header(header: str) -> str:
     """A wide table has no metric column, but a header such as `val_loss` or `Wiki (ppl)` ends in one."""
-    last = _last_word(header)
-    return last if last in _LOWER_IS_BETTER else UNNAMED
+    words = re.findall(r"[^\W_]+", header.casefold())
+    endings = ("_".join(words[-count:]) for count in (3, 2, 1))
+    return next((ending for ending in endings if ending in _LOWER_IS_BETTER), UNNAMED)
 
 
 def table_metric(name: str, largest: float, unit: str, better: str) -> Metric:
@@ -27,9 +48,5 @@ def table_metric(name: str, largest: float, unit: str, better: str) -> Metric:
     if better:
         higher = better == "higher"
     else:
-        higher = known.higher_is_better if known else _last_word(name) not in _LOWER_IS_BETTER
+        higher = known.higher_is_better if known else not lower_is_better(name)
     return Metric(unit, higher, "none", bool(known and known.diagnostic))
-
-
-def _last_word(text: str) -> str:
-    return ["", *re.findall(r"[^\W_]+", text.casefold())][-1]

@@ -1,0 +1,157 @@
+"""The smallest effect that a study can detect, and the seeds and test items that a smaller one would take."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+from scipy.special import nctdtr, nctdtrinc, stdtrit
+
+from statevec.analysis.effects import effect_contrasts, interaction_contrasts, references_of
+from statevec.analysis.estimates import ALPHA
+from statevec.analysis.inference import estimate, with_units
+from statevec.analysis.notes import first_few, note
+from statevec.analysis.panels import Place
+from statevec.analysis.results import ResultsLike, load_results
+from statevec.analysis.selection import Where, select, states_in
+from statevec.analysis.verdicts import Margin, amounts
+from statevec.errors import InputError
+
+POWER = 0.8
+MOST_SEEDS = 10_000
+MOST_ITEMS = 100_000_000
+
+_NEEDED = {
+    "power": pl.Float64,
+    **dict.fromkeys(("seeds_needed", "items_needed", "seeds_with_items", "items_with_seeds"), pl.Int64),
+}
+
+
+@dataclass(frozen=True)
+class _Study:
+    """One probe's noise as it was measured (see `within_seed.Noise`), and as other sizes would have it."""
+
+    seeds: int
+    items: int
+    seed_variance: float
+    item_variance: float
+    product_variance: float
+    seed_df: float
+    alpha: float
+
+    def noise(self, seeds: int, items: int) -> tuple[float, float]:
+        """The standard error and the degrees of freedom. More items also lower the scatter across seeds."""
+        fewer = self.items / items if self.items else 1.0
+        product = min(self.product_variance, self.seed_variance)
+        of_seeds = (self.seed_variance - product + product * fewer) * self.seeds / seeds
+        of_items = self.item_variance * fewer
+        seed_df = self.seed_df * (seeds - 1) / (self.seeds - 1)
+        variance = of_seeds + of_items
+        return variance**0.5, variance / (of_seeds / seed_df + of_items / max(items - 1, 1))
+
+    def detectable(self, seeds: int, items: int) -> float:
+        se, df = self.noise(seeds, items)
+        return float(se * nctdtrinc(df, 1 - POWER, stdtrit(df, 1 - self.alpha / 2)))
+
+    def power(self, effect: float) -> float:
+        """The chance of a significant estimate with the right sign."""
+        se, df = self.noise(self.seeds, self.items)
+        missed = nctdtr(df, effect / se, stdtrit(df, 1 - self.alpha / 2))
+        # Far in its tail the distribution function gives NaN for what is zero.
+        return float(1 - missed) if missed >= 0 else 1.0
+
+    def needed(self, effect: float | None) -> tuple[float | None, ...]:
+        if effect is None:
+            return (None,) * len(_NEEDED)
+        seeds = _least(lambda seeds: self.detectable(seeds, self.items) <= effect, MOST_SEEDS)
+        items = both = None
+        if self.items:
+            items = _least(lambda items: self.detectable(self.seeds, items) <= effect, MOST_ITEMS)
+        if self.items and self.detectable(self.seeds, self.items) > effect:
+            both = _least(lambda seeds: self.detectable(seeds, self._in_step(seeds)) <= effect, MOST_SEEDS)
+        return self.power(effect), seeds, items, both, both and self._in_step(both)
+
+    def _in_step(self, seeds: int) -> int:
+        return -(-self.items * seeds // self.seeds)
+
+
+def power(
+    results: ResultsLike,
+    *,
+    effect: Margin | None = None,
+    of: Literal["effects", "interactions"] = "effects",
+    where: Where | None = None,
+    reference: str | None = None,
+    alpha: float = ALPHA,
+) -> pl.DataFrame:
+    """For each probe, the change that one test at `alpha` finds four times in five, from the mean noise.
+
+    With `effect`: the `power` to find it, the `seeds_needed` with the present test items, the `items_needed`
+    with the present seeds, and both raised in step (`seeds_with_items`, `items_with_seeds`). Null means that no
+    number is enough, or that the results have no test items to tell.
+    """
+    if of not in ("effects", "interactions"):
+        raise InputError(f"there is no power of {of!r}; choose effects or interactions")
+    if not 1e-9 <= alpha <= 0.5:
+        raise InputError(f"--alpha is {alpha}; give a level from 1e-9 to 0.5, such as 0.05")
+    results = load_results(results)
+    selection = select(results, where)
+    panels = selection.panels()
+    known = states_in(panels, results)
+    references = references_of(selection, reference, False, known, None if of == "effects" else results.base)
+    if of == "effects":
+        contrasts = effect_contrasts(selection, known, references, required=True)
+    else:
+        contrasts = interaction_contrasts(selection, known, references, 2, False, required=True)
+    noise = _mean_noise(estimate(results, panels, contrasts))
+    fields = ("seeds", "items", "seed_variance", "item_variance", "product_variance", "seed_df")
+    studies = [_Study(*row, alpha=alpha) for row in noise.select(fields).iter_rows()]  # type: ignore[misc]
+    rows = with_units(results, noise.select(*Place._fields, "seeds", "items")).with_columns(
+        se=pl.Series([study.noise(study.seeds, study.items)[0] for study in studies]),
+        detectable=pl.Series([study.detectable(study.seeds, study.items) for study in studies]),
+    )
+    if without := rows.filter(pl.col("items") == 0)["probe"].unique(maintain_order=True).to_list():
+        which = (
+            f"no test items are stored for {first_few(without)}" if results.items else "a table has no items"
+        )
+        note(
+            f"{which}, so this counts the noise of seeds only, and cannot say how many test items are needed"
+        )
+    if effect is not None:
+        rows = rows.with_columns(effect=amounts(rows, effect, "--effect"))
+        needed = [study.needed(amount) for study, amount in zip(studies, rows["effect"], strict=True)]
+        rows = rows.hstack(pl.DataFrame(needed, _NEEDED, orient="row"))
+    return selection.shown(rows.select(pl.exclude("unit", "better"), "unit"))
+
+
+def _mean_noise(rows: pl.DataFrame) -> pl.DataFrame:
+    """Each contrast's variance rests on a few seeds, so a plan is made from their mean."""
+    usable = pl.col("se").is_not_null() & (pl.col("seeds") > 1)
+    if not rows.select(usable.any()).item():
+        raise InputError("power comes from the scatter across seeds, and these results have none; add seeds")
+    if left := rows.filter(~usable.any().over(Place._fields))["probe"].unique(maintain_order=True).to_list():
+        note(f"left out, with one seed or no variance: {first_few(left)}")
+    of_items = pl.col("item_variance") / (pl.col("items") - 1).clip(1)
+    seed_df = pl.col("seed_variance") / (pl.col("se") ** 2 / pl.col("df") - of_items)
+    usual = pl.col("seeds").quantile(0.5, "lower").over(Place._fields)
+    return (
+        rows.filter(usable)
+        .with_columns(seed_df=pl.when(pl.col("seed_variance") > 1e-9 * pl.col("se") ** 2).then(seed_df))
+        .filter(pl.col("seeds") == usual)
+        .group_by(Place._fields, maintain_order=True)
+        .agg(
+            pl.col("seeds", "items").first(),
+            pl.col("seed_variance", "item_variance", "product_variance").mean(),
+            pl.col("seed_df").mean().fill_null(pl.col("seeds").first() - 1),
+        )
+    )
+
+
+def _least(enough: Callable[[int], bool], most: int) -> int | None:
+    if not enough(most):
+        return None
+    low, high = 1, most
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if enough(middle) else (middle, high)
+    return high

@@ -1,0 +1,87 @@
+"""The commands that look ahead: to mixtures that were never trained, and to a larger study."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from statevec.cli.options import Section, amounts, reference_option, table_command
+from statevec.errors import InputError
+
+if TYPE_CHECKING:
+    from statevec.analysis.results import Results
+    from statevec.analysis.selection import Where
+
+_ERRORS = (
+    "Root mean square errors on trained mixtures that were held out: of this forecast, of adding up individual "
+    "effects, and of the other states' mean. `noise` is the error of the measured means themselves, and "
+    "`covered` the share of them inside their interval."
+)
+
+
+@table_command
+@click.option("--mix", "mixes", multiple=True, required=True, metavar="SET", help="A mixture, as a+b+c.")
+@click.option("--max-size", type=int, help="Forecast from the states of at most so many datasets.")
+def predict(
+    results: "Results", where: "Where", mixes: tuple[str, ...], max_size: int | None
+) -> list[Section]:
+    """Forecast the scores of mixtures that were never trained."""
+    from statevec.analysis.notes import note
+    from statevec.analysis.predict import forecast_errors, predict
+
+    rows = predict(results, mixes, where=where, max_size=max_size)
+    sections = [(rows, "± is a 95% interval for the mean that training with the same seeds would give.")]
+    errors = forecast_errors(results, where=where, max_size=max_size)
+    if errors.is_empty():
+        note("too few mixtures were trained to hold any out, so this forecast is untested")
+        return sections
+    return [*sections, (errors, _ERRORS)]
+
+
+@table_command
+@click.option("--improve", multiple=True, required=True, metavar="PROBE", help="A probe to improve.")
+@click.option(
+    "--protect",
+    multiple=True,
+    callback=amounts,
+    metavar="PROBE=AMOUNT",
+    help="The most that a probe may lose.",
+)
+@click.option("--max-size", type=int, help="Only mixtures of at most so many datasets, beside the base.")
+@click.option("--top", type=int, help="Only the best so many.")
+def recommend(results: "Results", where: "Where", **options: Any) -> list[Section]:
+    """Rank all mixtures, trained or not, for an aim."""
+    from statevec.analysis.recommend import recommend
+
+    if "" in (options["protect"] or {}):
+        raise InputError("--protect names a probe and the most that it may lose, as --protect Tense=0.5")
+    legend = (
+        f"Changes from {results.label(results.base)}, with 95% intervals. `gain` is the mean improvement. "
+        "The best of many estimates flatters its mixture: confirm it with new seeds."
+    )
+    if options["protect"]:
+        legend += " Limits are `met` by the whole interval, or `likely` by the estimate alone."
+    return [(recommend(results, where=where, **options), legend)]
+
+
+@table_command
+@click.option(
+    "--effect",
+    multiple=True,
+    callback=amounts,
+    metavar="[NAME=]AMOUNT",
+    help="The change to detect, for all scores or for one probe or metric.",
+)
+@click.option("--of", type=click.Choice(["effects", "interactions"]), default="effects", show_default=True)
+@reference_option
+@click.option("--alpha", type=float, default=0.05, show_default=True, help="The level of one test.")
+def power(results: "Results", where: "Where", **options: Any) -> list[Section]:
+    """Print the smallest detectable effect, and the seeds and test items that a given one needs."""
+    from statevec.analysis.power import power
+
+    legend = f"`detectable` is the change that gives p < {options['alpha']:g} four times in five."
+    if options["effect"]:
+        legend += (
+            " `seeds needed` keeps the test items, `items needed` keeps the seeds, and the two `with` columns "
+            "raise both in step. Where a number is absent, none is enough."
+        )
+    return [(power(results, where=where, **options), legend)]
