@@ -50,8 +50,8 @@ def dataset_card(
     blocks = [
         "## Effects of fine-tuning on this dataset",
         escape(
-            f"Each effect is the change in a probe's score when {name} is added to training, averaged over its "
-            f"references: the mixtures that it was added to. {summary(content, 'effect', rows)}"
+            f"Each effect is the change in a probe's score when {name} is added to training, averaged over "
+            f"its references: the mixtures that it was added to. {summary(content, 'effect', rows)}"
         ),
         *_persistent(content, name, rows),
         *_spill_overs(content, name, rows),

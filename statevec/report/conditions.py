@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from statevec.analysis.notes import first_few
-from statevec.report.content import Content
+from statevec.analysis.units import UNNAMED
+from statevec.report.content import Content, metric_name
 from statevec.report.words import count, joined, listed
 
 PAPER = "Sahak, Zhu and Rudzicz, “A State-Vector Framework for Dataset Effects” (EMNLP 2023)"
@@ -16,6 +17,7 @@ def conditions(content: Content) -> list[tuple[str, str]]:
     study = about.study if about else {}
     models = dict.fromkeys(setting.model for setting in content.settings) or study.get("models", {})
     variants = dict.fromkeys(setting.variant for setting in content.settings if setting.variant != "default")
+    varied = "; a variant may override these" * bool(variants)
     rows = [
         ("Scores", source(content)),
         ("Models", "; ".join(_model(name, study.get("models", {}).get(name, {})) for name in models)),
@@ -25,7 +27,7 @@ def conditions(content: Content) -> list[tuple[str, str]]:
         ),
         ("Base", results.label(results.base) if results.base else ""),
         ("Seeds", ", ".join(map(str, seeds(content)))),
-        ("Training", _training(study["train"]) if study.get("datasets") else ""),
+        ("Training", _training(study["train"]) + varied if study.get("datasets") else ""),
         (
             "Variants",
             "; ".join(_variant(name, about.variants.get(name, {}) if about else {}) for name in variants),
@@ -133,13 +135,15 @@ def _probes(content: Content, probes: Mapping[str, Mapping[str, Any]]) -> str:
             f"{size} {split}" for split, size in probe.get("sizes", {}).items() if size not in (None, "all")
         ]
         details = joined(
-            *dict.fromkeys(m.metric for m in own),
-            *dict.fromkeys("last layer" if m.layer == "last" else f"layer {m.layer}" for m in own),
+            *dict.fromkeys(metric_name(m.metric) for m in own if m.metric != UNNAMED),
+            *dict.fromkeys(
+                "last layer" * bool(probe) if m.layer == "last" else f"layer {m.layer}" for m in own
+            ),
             f"{probe['pooling']} pooling" if probe.get("pooling") else "",
             f"at most {listed(sizes)} examples" if sizes else "",
         )
         groups.setdefault(details, []).append(name)
-    return "; ".join(f"{first_few(names, most=70)} ({details})" for details, names in groups.items())
+    return "; ".join(_with_details(first_few(names, most=70), details) for details, names in groups.items())
 
 
 def _test(content: Content) -> str:

@@ -8,13 +8,17 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from statevec.analysis.decodability import decodability, measured
 from statevec.analysis.effects import effects, interactions, persistent_among
 from statevec.analysis.estimates import Correction
 from statevec.analysis.inference import Method
+from statevec.analysis.notes import note
 from statevec.analysis.panels import Panel, Place
 from statevec.analysis.results import Results
 from statevec.analysis.selection import Where, select
+from statevec.analysis.units import UNNAMED
 from statevec.errors import InputError
+from statevec.metrics import METRICS
 
 Row = dict[str, Any]
 
@@ -50,6 +54,17 @@ def key_of(row: Row) -> tuple[Setting, str, Measure]:
 
 def place_of(setting: Setting, measure: Measure) -> Place:
     return Place(*setting, *measure)
+
+
+def metric_name(metric: str) -> str:
+    capitals = {
+        "uuas": "UUAS",
+        "f1": "F1",
+        "matthews": "Matthews",
+        "pearson": "Pearson",
+        "spearman": "Spearman",
+    }
+    return " ".join(capitals.get(word, word) for word in metric.split("_")) if metric in METRICS else metric
 
 
 def significant(row: Row) -> bool:
@@ -140,6 +155,16 @@ class Content:
         rows = self.leading_rows(persistent_among(self._by_reference, PERSISTENT_SHARE))
         return [row for row in rows if row["references"] > 1]
 
+    @cached_property
+    def decodability(self) -> list[Row]:
+        if not self.effects or not measured(self.results):
+            return []
+        try:
+            return self.leading_rows(decodability(self.results, where=self.where, correction=self.correction))
+        except InputError as error:
+            note(f"decodability is left out: {error}")
+            return []
+
     @property
     def options(self) -> dict[str, Any]:
         return {"where": self.where, "method": self.method, "correction": self.correction}
@@ -167,8 +192,11 @@ class Content:
         """A measure's name, and whatever else it takes to tell it from the others."""
         split, _, dataset = measure.probe.rpartition(":")
         details = []
-        if self._metrics_of[measure.probe] > 1 or self.is_own(measure) or self._probe_metrics > 1:
-            details.append(measure.metric.replace("_", " ").replace("uuas", "UUAS").replace("f1", "F1"))
+        said = measure.metric == UNNAMED or measure.probe.casefold().strip(")").endswith(measure.metric)
+        if self._metrics_of[measure.probe] > 1 or (
+            not said and (self.is_own(measure) or self._probe_metrics > 1)
+        ):
+            details.append(metric_name(measure.metric))
         if layer and measure.layer != "last":
             details.append(f"layer {measure.layer}")
         return f"{dataset} {split}" if self.is_own(measure) else measure.probe, ", ".join(details)

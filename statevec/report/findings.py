@@ -17,12 +17,14 @@ from statevec.report.content import (
     significant,
     strength,
 )
+from statevec.report.drops import drop_summary
 from statevec.report.words import count, decimals, digits_of, interval, number, with_unit
 from statevec.study.sets import NONE
 
 TERMS = {
     "persistent": f"Significant, with one sign, from at least {PERSISTENT_SHARE:.0%} of the references: "
     "the states that the dataset was added to.",
+    "reversed": "From these references the effect is significant in the other direction.",
     "spill-over": "Significant on a probe of another family than the dataset's own.",
 }
 _SENTENCES_SHOWN = 8
@@ -64,9 +66,11 @@ def topics(content: Content) -> list[Topic]:
     found = [_topic(content, "effect", content.effects, content.all_effects, _effect_finder(content))]
     if content.interactions:
         topic = _topic(
-            content, "interaction", content.interactions, content.all_interactions, interaction_finding
+            content, "interaction", content.interactions, content.all_interactions, _interaction_finding
         )
         found.append(topic)
+    if content.decodability:
+        found.append(Topic(drop_summary(content)))
     return found
 
 
@@ -136,29 +140,23 @@ def _effect_finder(content: Content) -> Callable[[Content, Row], Finding]:
 
     def finding(content: Content, row: Row) -> Finding:
         name = row["datasets"] + " (shuffled labels)" * (row["datasets"] in content.results.placebos)
-        amount, tags = _amount(row), _tags(row)
-        if row["references"] > 1:
-            opening, basis = f"Adding {name}", f", averaged over {row['references']} references"
-        else:
-            reference = min(references[key_of(row)], key=lambda r: abs(r["estimate"] - row["estimate"]))[
-                "reference"
-            ]
-            opening, basis = (
-                f"Training on {name}" if reference == NONE else f"Adding {name} to {reference}",
-                "",
-            )
-        if (lasting := persistent.get(key_of(row))) and (lasting["sign"] == "+") == (row["estimate"] > 0):
-            tags += (
-                f"persistent: {round(lasting['share'] * lasting['references'])} of {lasting['references']}",
-            )
-        verb = "raises" if row["estimate"] > 0 else "lowers"
-        claim = f"{opening} {verb} {content.measure_name(measure_of(row))} by {amount}"
-        return Finding(claim, f"({_interval(row)}){basis}.", tags + ("spill-over",) * bool(row["spill_over"]))
+        own, rises, tags = references[key_of(row)], row["estimate"] > 0, _tags(row)
+        opening, basis = f"Adding {name}", f", averaged over {row['references']} references"
+        if row["references"] == 1:
+            at = min(own, key=lambda other: abs(other["estimate"] - row["estimate"]))["reference"]
+            opening, basis = f"Training on {name}" if at == NONE else f"Adding {name} to {at}", ""
+        if (lasting := persistent.get(key_of(row))) and (lasting["sign"] == "+") == rises:
+            tags += (f"persistent: {round(lasting['share'] * len(own))} of {len(own)}",)
+        if against := sum(significant(other) and (other["estimate"] > 0) != rises for other in own):
+            tags += (f"reversed: {against} of {len(own)}",)
+        tags += ("spill-over",) * bool(row["spill_over"])
+        change = f"{'raises' if rises else 'lowers'} {content.measure_name(measure_of(row))}"
+        return Finding(f"{opening} {change} by {_amount(row)}", f"({_interval(row)}){basis}.", tags)
 
     return finding
 
 
-def interaction_finding(content: Content, row: Row) -> Finding:
+def _interaction_finding(content: Content, row: Row) -> Finding:
     first, second = row["datasets"].split(":")
     on_top = "" if row["reference"] == NONE else f" on top of {row['reference']}"
     side = "higher" if row["estimate"] > 0 else "lower"
@@ -179,4 +177,5 @@ def _interval(row: Row) -> str:
 
 
 def _tags(row: Row) -> tuple[str, ...]:
-    return ("lower is better",) * (row["better"] == "lower")
+    """Only where up is not better does the direction need saying."""
+    return ("for the worse" if row["estimate"] > 0 else "for the better",) * (row["better"] == "lower")

@@ -21,8 +21,7 @@ from statevec.report.drawing import Figure
 from statevec.report.figures.planes import Case, cases, clearest, plane_data, plane_figure
 from statevec.report.findings import terms, topics
 from statevec.report.rendering import svg, templates
-from statevec.report.scores import score_tables
-from statevec.report.sections import MOST_FIGURES, Section, contrast_sections, score_sections
+from statevec.report.sections import MOST_FIGURES, Section, sections
 from statevec.report.words import count
 
 _MOST_CASES = 1_000
@@ -38,7 +37,7 @@ class Report:
     @cached_property
     def sections(self) -> tuple[list[Section], list[Section]]:
         """Those before the planes, and those after."""
-        return contrast_sections(self.content), score_sections(self.content)
+        return sections(self.content)
 
     @cached_property
     def planes(self) -> list[list[Case]]:
@@ -52,7 +51,8 @@ class Report:
 
     def figures(self) -> list[Figure]:
         """The page's figures, and the planes of each dataset at its smallest reference and of each pair."""
-        figures = [f for part in self.sections for section in part for f in section.figures[:MOST_FIGURES]]
+        galleries = (gallery for part in self.sections for section in part for gallery in section.galleries)
+        figures = [figure for gallery in galleries for figure in gallery[:MOST_FIGURES]]
         for group in self.planes:
             smallest = {(case.setting, case.states[-1] - case.states[0]): case for case in reversed(group)}
             figures += [
@@ -64,7 +64,7 @@ class Report:
         """`notes` are those from reading the results; the tables' own are added here."""
         content, about = self.content, self.content.results.about
         with collected_notes() as own:
-            found, sections, planes = topics(content), self.sections, self.planes
+            found, parts, planes = topics(content), self.sections, self.planes
         opening = [clearest(group)[0] for group in planes]
         style, script = (_asset(name) for name in ("page.css", "page.js"))
         return (
@@ -76,13 +76,12 @@ class Report:
                 source=source(content),
                 topics=found,
                 terms=terms(found),
-                sections=sections,
+                sections=parts,
                 planes=[
                     (plane_figure(content, case), group.index(case))
                     for case, group in zip(opening, planes, strict=True)
                 ],
                 plane_data=plane_data(content, planes),
-                scores=score_tables(content),
                 problems=content.results.problems,
                 warnings=about.notes if about else (),
                 notes=[

@@ -1,5 +1,6 @@
-"""The states' own scores, which every effect is a difference of."""
+"""Tables with a probe to a column, and first that of the scores which every effect is a difference of."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from statevec.report.content import Content, Measure, Setting, place_of
@@ -7,16 +8,21 @@ from statevec.report.figures.heat_map import evenly
 from statevec.report.words import decimals, joined, number
 from statevec.study.sets import DatasetSet
 
-_MOST_ROWS = 300
+Cell = tuple[str, str]
+"""A main text and a fainter part."""
+Column = Mapping[tuple[Setting, DatasetSet], Cell]
+
+MOST_ROWS = 300
 _MOST_COLUMNS = 9
 
 
 @dataclass(frozen=True)
 class Table:
-    """A heading or a cell is its main text and a fainter part. The first `labels` columns are words."""
+    """The first `labels` columns hold words, and the others numbers. `rest` counts the rows left out."""
 
-    header: list[tuple[str, str]]
-    rows: list[list[tuple[str, str]]]
+    header: list[Cell]
+    rows: list[list[Cell]]
+    title: str = ""
     labels: int = 1
     rest: int = 0
 
@@ -24,40 +30,69 @@ class Table:
 def score_tables(content: Content) -> list[Table]:
     """The mean over seeds and its standard deviation; the datasets' own scores come first."""
     tables = []
-    for own in (True, False):
-        for band in evenly([m for m in content.measures if content.is_own(m) == own], _MOST_COLUMNS):
-            columns = [_column(content, measure) for measure in band]
-            keys = sorted(
-                {key for column in columns for key in column},
-                key=lambda key: (content.settings.index(key[0]), content.results.rank(key[1])),
-            )
-            rows = [
-                [
-                    (content.results.label(key[1]), content.setting_name(key[0])),
-                    *(c.get(key, ("", "")) for c in columns),
-                ]
-                for key in keys[:_MOST_ROWS]
-            ]
-            header = [("State", ""), *(_heading(content, measure) for measure in band)]
-            tables.append(Table(header, rows, rest=len(keys) - len(rows)))
+    for own, title in ((True, "The datasets' own scores"), (False, "Probes")):
+        columns = {m: _scores(content, m) for m in content.measures if content.is_own(m) == own}
+        tables += tables_by_probe(content, columns, "State", title)
     return tables
 
 
-def _heading(content: Content, measure: Measure) -> tuple[str, str]:
+def tables_by_probe(
+    content: Content, columns: Mapping[Measure, Column], label: str, title: str = ""
+) -> list[Table]:
+    tables = []
+    bands = evenly(list(columns), _MOST_COLUMNS)
+    for part, band in enumerate(bands, 1):
+        keys = sorted(
+            {key for measure in band for key in columns[measure]},
+            key=lambda key: (content.settings.index(key[0]), content.results.rank(key[1])),
+        )
+        rows = [
+            [
+                (
+                    content.results.label(state),
+                    content.setting_name(setting, variant=not _shared(content, state)),
+                ),
+                *(columns[measure].get((setting, state), ("", "")) for measure in band),
+            ]
+            for setting, state in keys
+        ]
+        rows = list(map(list, dict.fromkeys(map(tuple, rows))))
+        header = [(label, ""), *(_heading(content, measure) for measure in band)]
+        named = joined(title, f"part {part} of {len(bands)}" * (len(bands) > 1))
+        tables.append(Table(header, rows[:MOST_ROWS], named, rest=len(rows[MOST_ROWS:])))
+    return tables
+
+
+def score_digits(unit: str, scores: Iterable[float]) -> int:
+    largest = max(map(abs, scores))
+    return 1 if unit == "points" or 10 <= largest <= 100 else decimals([largest], 500)
+
+
+def _shared(content: Content, state: DatasetSet) -> bool:
+    """Whether this is an initial state that all variants have in common, and that needs only one row."""
+    if state:
+        return False
+    starts: dict[object, set[tuple[float, ...]]] = {}
+    for place, panel in content.leading.items():
+        if state in panel.layout.runs:
+            starts.setdefault(place._replace(variant="", step=""), set()).add(tuple(panel.runs_of(state)))
+    return all(len(found) == 1 for found in starts.values())
+
+
+def _heading(content: Content, measure: Measure) -> Cell:
     name, details = content.measure_parts(measure)
     unit = "" if content.unit(measure) == "points" else content.unit(measure)
     return name, joined(details, unit, "" if content.higher_is_better(measure) else "lower is better")
 
 
-def _column(content: Content, measure: Measure) -> dict[tuple[Setting, DatasetSet], tuple[str, str]]:
+def _scores(content: Content, measure: Measure) -> Column:
     runs = {
         (setting, state): panel.runs_of(state)
         for setting in content.settings
         if (panel := content.leading.get(place_of(setting, measure)))
         for state in panel.layout.runs
     }
-    largest = max(abs(scores).max() for scores in runs.values())
-    digits = 1 if content.unit(measure) == "points" or 10 <= largest <= 100 else decimals([largest], 500)
+    digits = score_digits(content.unit(measure), (scores.mean() for scores in runs.values()))
     return {
         key: (
             number(scores.mean(), digits),

@@ -1,17 +1,19 @@
-"""The report's figures, by section. A section that the results cannot fill is left out."""
+"""The report's figures and tables, by section. A section that the results cannot fill is left out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from statevec.report.content import Content, measure_of, significant
 from statevec.report.drawing import Figure
+from statevec.report.drops import MEANINGS, drop_tables
 from statevec.report.figures.curves import curve_figures
 from statevec.report.figures.heat_map import heat_maps
 from statevec.report.figures.references import reference_figures
-from statevec.report.scores import Table
+from statevec.report.forecasts import MOST_MIXTURES, forecast_tables
+from statevec.report.scores import Table, score_tables
 
 MOST_FIGURES = 60
-"""In one section. Each is drawn into the file, and a study may have a thousand variants."""
+"""Of one kind. Each is drawn into the file, and a study may have a thousand variants."""
 
 
 @dataclass(frozen=True)
@@ -22,64 +24,93 @@ class Section:
     figures: Sequence[Figure] = ()
     tables: Sequence[Table] = ()
 
+    @property
+    def galleries(self) -> list[list[Figure]]:
+        """Of the figures of one kind, a reader sees one at a time."""
+        kinds = dict.fromkeys(figure.kind for figure in self.figures)
+        return [[figure for figure in self.figures if figure.kind == kind] for kind in kinds]
 
-def contrast_sections(content: Content) -> list[Section]:
-    level = "p" if content.method == "paper" else "q"
-    stars = (
-        f"Bold is significant: * {level} < 0.05, ** < 0.01, *** < 0.001. Point at a cell for its interval."
-    )
+
+def sections(content: Content) -> tuple[list[Section], list[Section]]:
+    """Those that go before the planes of two probes, and those that go after."""
+    before = [_effects(content), _interactions(content), _references(content)]
+    after = [_curves(content), _decodability(content), _forecasts(content), _scores(content)]
+    # A study of one dataset is about its curves.
+    if len(content.results.datasets) < 2:
+        before, after = before + after[:2], after[2:]
+    return [s for s in before if s.figures or s.tables], [s for s in after if s.figures or s.tables]
+
+
+def _stars(content: Content) -> str:
     if all(row["p"] is None for row in content.effects):
-        stars = "None of these estimates could be tested."
-    averaged = any(row["references"] > 1 for row in content.effects)
-    own = any(content.is_own(measure_of(row)) for row in content.effects)
-    sections = [
-        Section(
-            "effects",
-            "Effects",
-            "The change in each score when a dataset is added to training"
-            + ", averaged over its references: the states that it was added to" * averaged
-            + ". A dataset's own score is compared only among states that train on it" * own
-            + f". {stars}",
-            heat_maps(content, content.effects, "effects"),
-        ),
-        Section(
-            "interactions",
-            "Interactions",
-            f"How far two datasets together differ from the sum of their effects. {stars}{_shift(content)}",
-            heat_maps(content, content.interactions, "interactions")
-            + heat_maps(
-                content, content.interactions_less_shift, "interactions", "less the mean of all pairs"
-            ),
-        ),
-        Section(
-            "references",
-            "One dataset across its references",
-            "The dataset's effect when it is added to each state on the left, with 95% intervals. Filled "
-            "marks are significant. Where intervals lie apart, the effect depends on the rest of the mix.",
-            reference_figures(content),
-        ),
-    ]
-    return [section for section in sections if section.figures]
+        return "None of these estimates could be tested."
+    level = "p" if content.method == "paper" else "q"
+    return f"Bold is significant: * {level} < 0.05, ** < 0.01, *** < 0.001. Point at a cell for its interval."
 
 
-def score_sections(content: Content) -> list[Section]:
-    sections = [
-        Section(
-            "curves",
-            "Curves",
-            "Each mark is a mean over seeds, and its whisker runs from the lowest seed to the highest. The "
-            "measured points are spaced evenly, and every panel has its own vertical scale.",
-            curve_figures(content),
-        ),
-    ]
-    return [section for section in sections if section.figures or section.tables]
-
-
-def _shift(content: Content) -> str:
-    if not (rows := content.interactions_less_shift):
-        return ""
-    return (
-        " A column of one colour is a shift that all pairs share, as when any first dataset moves a score "
-        "and a second does not move it again. “Less the mean of all pairs” leaves what is particular to a "
-        f"pair (significant there: {sum(map(significant, rows)):,} of {len(rows):,})."
+def _effects(content: Content) -> Section:
+    text = "The change in each score when a dataset is added to training"
+    if any(row["references"] > 1 for row in content.effects):
+        text += ", averaged over its references: the states that it was added to"
+    if any(content.is_own(measure_of(row)) for row in content.effects):
+        text += ". A dataset's own score is compared only among the states that train on it"
+    return Section(
+        "effects", "Effects", f"{text}. {_stars(content)}", heat_maps(content, content.effects, "effects")
     )
+
+
+def _interactions(content: Content) -> Section:
+    text = f"How far two datasets together differ from the sum of their effects. {_stars(content)}"
+    if rows := content.interactions_less_shift:
+        text += (
+            " A column of one colour is a shift that all pairs share, as when any first dataset moves a score "
+            "and a second does not move it again. “Less the mean of all pairs” leaves what is particular to a "
+            f"pair (significant there: {sum(map(significant, rows)):,} of {len(rows):,})."
+        )
+    figures = heat_maps(content, content.interactions, "interactions")
+    figures += heat_maps(content, rows, "interactions", "less the mean of all pairs")
+    return Section("interactions", "Interactions", text, figures)
+
+
+def _references(content: Content) -> Section:
+    text = (
+        "The dataset's effect when it is added to each state on the left, with 95% intervals. Filled marks "
+        "are significant. Where intervals lie apart, the effect depends on the rest of the mix."
+    )
+    return Section("references", "One dataset across its references", text, reference_figures(content))
+
+
+def _curves(content: Content) -> Section:
+    text = (
+        "Each mark is a mean over seeds, and its whisker runs from the lowest seed to the highest. The "
+        "measured points are spaced evenly, and every panel has its own vertical scale."
+    )
+    return Section("curves", "Curves", text, curve_figures(content))
+
+
+def _decodability(content: Content) -> Section:
+    start = content.results.label(content.results.base)
+    text = (
+        f"A lower score may mean only that information has become harder to read. Each state is set against "
+        f"{start} under three probes: the ordinary one on an eighth of its data, the ordinary one, and the "
+        "strongest that was tried; ± is the 95% interval. "
+        + " ".join(
+            f"{verdict.capitalize()}: {text[0].lower()}{text[1:]}" for verdict, text in MEANINGS.items()
+        )
+        + " A small presence p shows that the information is there; a large one does not show that it is gone."
+    )
+    return Section("decodability", "Decodability", text, tables=drop_tables(content))
+
+
+def _forecasts(content: Content) -> Section:
+    text = (
+        f"The scores expected of mixtures that were not trained (the first {MOST_MIXTURES} at most), ± a 95% "
+        "interval for the mean that these seeds would give. “statevec predict” forecasts any other, and "
+        "“statevec recommend” ranks them all."
+    )
+    return Section("forecasts", "Forecasts", text, tables=forecast_tables(content))
+
+
+def _scores(content: Content) -> Section:
+    text = "Each state's mean over seeds, ± their standard deviation. “none” is the model before fine-tuning."
+    return Section("scores", "Scores", text, tables=score_tables(content))

@@ -22,12 +22,13 @@ def number(value: float, digits: int, signed: bool = False) -> str:
 
 
 def digits_of(row: Row) -> int:
-    """An interval that leaves out zero must not be rounded so that it seems to touch it."""
+    """Enough that neither end of an interval seems to touch zero, or the estimate."""
     ends = [end for end in (row["ci_low"], row["ci_high"]) if end is not None]
     digits = decimals([row["estimate"], *ends])
-    while digits < 8 and any(end and not round(end, digits) for end in ends):
-        digits += 1
-    return digits
+    for more in range(digits, digits + 4):
+        if all(round(end, more) not in (0, round(row["estimate"], more)) for end in ends):
+            return more
+    return digits + 3
 
 
 def interval(row: Row, sign: int = 1, signed: bool = True) -> str:

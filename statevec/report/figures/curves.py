@@ -56,8 +56,8 @@ def curve_figures(content: Content) -> list[Figure]:
     for curves in (*_by_step(content), *_by_number(content), _by_layer(content)):
         moving = [s for s, found in curves.runs.items() if any(len(points) > 1 for points in found.values())]
         for title, series in _legible_groups(content, moving):
-            title = joined(f"By {curves.axis}", title)
-            figures.append(Figure("curves", title, partial(_draw, content, curves, series, title)))
+            draw = partial(_draw, content, curves, series, joined(f"By {curves.axis}", title))
+            figures.append(Figure(f"by {curves.axis}", title, draw))
     return figures
 
 

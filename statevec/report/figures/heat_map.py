@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from statistics import median
 
 from statevec.report.content import Content, Measure, Row, by_setting, measure_of, setting_of, significant
 from statevec.report.drawing import (
@@ -24,7 +25,7 @@ from statevec.report.words import decimals, joined, number, with_test, with_unit
 
 # From worse to better. Orange against blue stays distinct under each common colour blindness.
 _RAMP = ((166, 68, 8), (240, 166, 92), (246, 246, 244), (122, 178, 216), (14, 82, 148))
-_ROW = 25
+_ROW, _HEADING = 25, 18
 _COLUMNS_IN_BAND = 12
 _ROWS_IN_FIGURE = 36
 _SLANT, _SLANT_SINE = 40, 0.65
@@ -39,14 +40,15 @@ class _Grid:
     cells: dict[tuple[int, int], Row]
     limit: float
     unit: str
+    triangular: bool = False
 
 
 def heat_maps(content: Content, rows: Sequence[Row], kind: str, title: str = "") -> list[Figure]:
     """A probe to a column: all settings in one figure if they fit, and else a figure for each."""
-    limits: dict[Hashable, float] = defaultdict(float)
+    by_scale = defaultdict(list)
     for row in rows:
-        scale = content.scale_of(measure_of(row))
-        limits[scale] = max(limits[scale], abs(row["estimate"]))
+        by_scale[content.scale_of(measure_of(row))].append(row)
+    limits = {scale: _limit(own) for scale, own in by_scale.items()}
     if rows and len({(setting_of(row), row["datasets"]) for row in rows}) <= _ROWS_IN_FIGURE:
         return [Figure(kind, title, partial(_by_probe, content, rows, limits))]
     figures = []
@@ -61,6 +63,12 @@ def heat_maps(content: Content, rows: Sequence[Row], kind: str, title: str = "")
                 draw = partial(_triangle, content, pairs, measure, limits[content.scale_of(measure)])
                 figures.append(Figure(kind, joined(content.measure_name(measure), name), draw))
     return figures
+
+
+def _limit(rows: Sequence[Row]) -> float:
+    """At least a typical interval's length, so that mere noise stays pale."""
+    lengths = [row["ci_high"] - row["ci_low"] for row in rows if row["ci_low"] is not None]
+    return max(median(lengths or [0]), *(abs(row["estimate"]) for row in rows))
 
 
 def _by_probe(content: Content, rows: Sequence[Row], limits: dict[Hashable, float]) -> Drawing:
@@ -84,13 +92,14 @@ def _by_probe(content: Content, rows: Sequence[Row], limits: dict[Hashable, floa
 
 def _triangle(content: Content, rows: Sequence[Row], measure: Measure, limit: float) -> Drawing:
     pairs = [row["datasets"].split(":") for row in rows]
-    firsts, seconds = (
-        [n for n in content.results.datasets if n in side] for side in map(set, zip(*pairs, strict=True))
-    )
-    cells = {(seconds.index(b), firsts.index(a)): row for (a, b), row in zip(pairs, rows, strict=True)}
+    used = {name for pair in pairs for name in pair}
+    names = [name for name in content.results.datasets if name in used]
+    cells = {(names.index(b) - 1, names.index(a)): row for (a, b), row in zip(pairs, rows, strict=True)}
+    labels, columns = [("", name) for name in names[1:]], [(name, "") for name in names[:-1]]
+    drawing = _draw(content, [_Grid(labels, columns, cells, limit, content.unit(measure), triangular=True)])
     heading = joined(content.measure_name(measure), content.setting_name(setting_of(rows[0])))
-    labels, columns = [(heading, name) for name in seconds], [(name, "") for name in firsts]
-    return _draw(content, [_Grid(labels, columns, cells, limit, content.unit(measure))])
+    title = Text((drawing.width - 110, 24), heading, 14, "end", bold=True, room=drawing.width / 2)
+    return replace(drawing, marks=[*drawing.marks, title])
 
 
 def evenly(measures: Sequence[Measure], most: int) -> list[Sequence[Measure]]:
@@ -107,12 +116,11 @@ def _draw(content: Content, grids: Sequence[_Grid]) -> Drawing:
     for grid in grids:
         names = [name for column in grid.columns for name in column]
         width = min(max(room_for(names, 150) + 8, 76), (WIDTH - left - 4) / len(grid.columns))
-        slanted = room_for(names, WIDTH, 11) > width - 2
-        if slanted:
-            width = max(min(76, (WIDTH - left - 110) / len(grid.columns)), 38)
+        if slanted := grid.triangular or room_for(names, WIDTH, 11) > width - 2:
+            width = max(min(76, (WIDTH - left - 120) / len(grid.columns)), 38)
         top = _header(marks, grid, left, top, width, slanted)
         top = _colour_bar(marks, grid, left, _body(marks, content, grid, left, top, width))
-        right = max(right, left + 400, left + width * len(grid.columns) + (110 if slanted else 4))
+        right = max(right, left + 400, left + width * len(grid.columns) + (120 if slanted else 4))
     return Drawing(right, top - 12, marks)
 
 
@@ -120,9 +128,11 @@ def _header(marks: list[Mark], grid: _Grid, left: float, top: float, width: floa
     if slanted:
         labels = [joined(*column) for column in grid.columns]
         room = room_for(labels, 160)
-        top += room * _SLANT_SINE + 10
-        for index, label in enumerate(labels):
-            marks.append(Text((left + width * (index + 0.4), top), label, angle=_SLANT, room=room))
+        # A triangle's labels go down its diagonal, each just above its column.
+        drops = [_ROW * index * grid.triangular for index in range(len(labels))]
+        top += max(room_for([n], room) * _SLANT_SINE - d for n, d in zip(labels, drops, strict=True)) + 14
+        for index, (label, drop) in enumerate(zip(labels, drops, strict=True)):
+            marks.append(Text((left + width * (index + 0.4), top + drop), label, angle=_SLANT, room=room))
         return top + 6
     size = 12 if room_for((name for name, _ in grid.columns), WIDTH) <= width else 11
     for index, (name, details) in enumerate(grid.columns):
@@ -137,7 +147,7 @@ def _body(marks: list[Mark], content: Content, grid: _Grid, left: float, top: fl
     heading = ""
     for index, (block, label) in enumerate(grid.rows):
         if block != heading:
-            heading, top = block, top + (24 if index else 18)
+            heading, top = block, top + _HEADING + 6 * bool(index)
             marks.append(Text((4, top - 6), block, bold=True, room=left + 390))
         marks.append(Text((left - 8, top + 17), label, anchor="end", room=left - 13))
         for column in range(len(grid.columns)):

@@ -47,7 +47,7 @@ from statevec.report.drawing import (
 from statevec.report.words import joined, with_interval
 from statevec.study.sets import DatasetSet
 
-_WIDTH, _HEIGHT = 470, 470
+_WIDTH = 470
 _LEFT, _RIGHT, _TOP, _BOTTOM = 62, 460, 62, 362
 _STYLES = ((FAINT, "circle"), (BLUE, "square"), (ORANGE, "triangle"), (GREEN, "diamond"))
 _ADDED_UP = "if the effects added up"
@@ -177,7 +177,7 @@ def _draw(content: Content, case: Case) -> Drawing:
         marks.append(marker(added, INK, size=5, hollow=True))
     marks += [marker(centre, *style, 5.5) for centre, style in zip(centres, _STYLES, strict=False)]
     marks += arrow(added, both, RED) if len(centres) == 5 else arrow(*centres, colour=INK)
-    return Drawing(_WIDTH, _HEIGHT, marks + _words(content, case))
+    return Drawing(_WIDTH, _BOTTOM + (108 if len(centres) == 5 else 70), marks + _words(content, case))
 
 
 def _words(content: Content, case: Case) -> list[Mark]:

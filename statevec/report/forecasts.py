@@ -1,0 +1,88 @@
+"""Forecasts of the nearest mixtures that were not trained, beside their error on those that were."""
+
+from itertools import combinations, islice
+from typing import Any
+
+from statevec.analysis.notes import note
+from statevec.analysis.predict import forecast_errors, predict
+from statevec.errors import InputError
+from statevec.report.content import Content, Row, Setting, measure_of, setting_of
+from statevec.report.scores import Cell, Table, score_digits, tables_by_probe
+from statevec.report.words import decimals, joined, number
+from statevec.study.sets import DatasetSet
+
+MOST_MIXTURES = 8
+
+
+def untrained_mixtures(content: Content) -> list[DatasetSet]:
+    """The smallest first, and none more than one dataset past the trained: the errors test no longer leap."""
+    base = content.results.base
+    trained = {state - base for panel in content.leading.values() for state in panel.layout.runs}
+    largest = max(map(len, trained), default=0)
+    if largest < 2:
+        return []
+    names = [
+        n
+        for n in content.results.datasets
+        if n not in content.results.placebos and any(n in s for s in trained)
+    ]
+    mixtures = (frozenset(chosen) for size in range(2, largest + 2) for chosen in combinations(names, size))
+    return [base | mixture for mixture in islice((m for m in mixtures if m not in trained), MOST_MIXTURES)]
+
+
+def forecast_tables(content: Content) -> list[Table]:
+    """No forecast is shown unless its error could be measured."""
+    if not (mixtures := untrained_mixtures(content)):
+        return []
+    probed = [measure for measure in content.measures if not content.is_own(measure)]
+    where: dict[str, Any] = {key.strip().lower(): value for key, value in (content.where or {}).items()}
+    where |= {
+        "step": list({setting.step for setting in content.settings}),
+        "probe": list({measure.probe for measure in probed}),
+        "layer": list({measure.layer for measure in probed}),
+    }
+    try:
+        errors = forecast_errors(content.results, where=where).rows(named=True)
+        if not errors:
+            return []
+        rows = content.leading_rows(
+            predict(content.results, [*map(content.results.label, mixtures)], where=where)
+        )
+    except InputError as error:
+        note(str(error))
+        return []
+    columns: dict[Any, dict[tuple[Setting, DatasetSet], Cell]] = {}
+    for measure in probed:
+        if own := [row for row in rows if measure_of(row) == measure]:
+            digits = score_digits(content.unit(measure), [row["estimate"] for row in own])
+            columns[measure] = {
+                (setting_of(r), content.results.parse(r["datasets"])): _cell(r, digits) for r in own
+            }
+    return [*tables_by_probe(content, columns, "Mixture"), _errors(content, errors)]
+
+
+def _cell(row: Row, digits: int) -> Cell:
+    half = "" if row["ci_high"] is None else f"±{number(row['ci_high'] - row['estimate'], digits)}"
+    return number(row["estimate"], digits), half
+
+
+def _errors(content: Content, errors: list[Row]) -> Table:
+    names = {
+        "forecast": "This forecast",
+        "additive": "Effects added up",
+        "mean": "Mean of other states",
+        "noise": "Noise of seeds",
+    }
+    rows = []
+    for row in errors:
+        if setting_of(row) in content.settings:
+            digits = decimals((row[name] for name in names if row[name] is not None), 50)
+            layer = "" if row["layer"] == "last" else f"layer {row['layer']}"
+            about = joined(content.setting_name(setting_of(row)), layer, row["unit"])
+            cells = ["" if row[name] is None else number(row[name], digits) for name in names]
+            cells.append("" if row["covered"] is None else f"{row['covered']:.0%}")
+            rows.append(
+                [(f"{row['held_out']} ({row['mixtures']:,})", about), *((cell, "") for cell in cells)]
+            )
+    header = [("Held out", ""), *((title, "RMSE") for title in names.values()), ("Inside their interval", "")]
+    return Table(header, rows, "How well it forecasts trained mixtures that were held out")
