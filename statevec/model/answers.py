@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -11,14 +10,14 @@ from numpy.typing import NDArray
 
 from statevec.corpus import Chat, Completion, Text
 from statevec.errors import InputError
-from statevec.model.tokens import Tokens
+from statevec.model.tokens import Tokens, token_limit
 
 # Stands in for an answer to show where a template puts it. A noncharacter, so no answer has it.
 _MARKER = "\uffff"
-_EXAMPLES_AT_ONCE = 1024
 
 Span = tuple[int, int]
 Turns = tuple[tuple[str, str], ...]
+Marked = tuple[list[int], NDArray[np.bool_]]
 
 
 @dataclass(frozen=True)
@@ -40,26 +39,21 @@ def tokenise_answers(
     A prompt and its completion are a conversation of two turns if the model has a chat template.
     `where` begins the message of any error.
     """
-    limit = min(max_tokens or tokenizer.model_max_length, tokenizer.model_max_length)
+    limit = token_limit(tokenizer, max_tokens)
     _check_answers(tokenizer, examples, where)
     special = {token.content for token in tokenizer.added_tokens_decoder.values() if token.special}
 
     rows, marks, truncated = [], [], 0
-    for first in range(0, len(examples), _EXAMPLES_AT_ONCE):
-        chunk = examples[first : first + _EXAMPLES_AT_ONCE]
-        written = [_write(tokenizer, example, special, where) for example in chunk]
-        encoded = tokenizer(
-            [text for text, _ in written],
-            add_special_tokens=False,
-            return_offsets_mapping=True,
-            verbose=False,
-        )
-        for ids, offsets, (_, spans) in zip(
-            encoded["input_ids"], encoded["offset_mapping"], written, strict=True
-        ):
-            truncated += len(ids) > limit
-            rows.append(ids[:limit])
-            marks.append(_mark(np.array(offsets[:limit]), spans))
+    for example in examples:
+        if tokenizer.chat_template and not isinstance(example, Text):
+            ids, mark = _with_template(tokenizer, _turns(example), special, where)
+        else:
+            ids, mark = _without_template(tokenizer, _turns(example))
+        # Nothing predicts the first token.
+        mark[0] = False
+        truncated += len(ids) > limit
+        rows.append(ids[:limit])
+        marks.append(mark[:limit].copy())
 
     cut = [index for index, mark in enumerate(marks) if not mark.any()]
     if cut:
@@ -72,6 +66,11 @@ def tokenise_answers(
 
 
 def _check_answers(tokenizer: Any, examples: Sequence[Text | Chat | Completion], where: str) -> None:
+    if not tokenizer.is_fast:
+        raise InputError(
+            f"{where}: the tokenizer of {tokenizer.name_or_path} cannot tell where an answer begins; "
+            "use a model that has a tokenizer.json"
+        )
     chats = sum(isinstance(example, Chat) for example in examples)
     if chats and not tokenizer.chat_template:
         raise InputError(
@@ -104,29 +103,44 @@ def _turns(example: Text | Chat | Completion) -> Turns:
             return messages
 
 
-def _write(
-    tokenizer: Any, example: Text | Chat | Completion, special: set[str], where: str
-) -> tuple[str, Iterator[Span]]:
-    """The example as one string, and where its answers lie in it."""
-    if tokenizer.chat_template and not isinstance(example, Text):
-        turns = _turns(example)
-        try:
-            text = _render(tokenizer, turns)
-        except TemplateError as error:
-            raise InputError(
-                f"{where}: the model's chat template refuses the conversation that begins "
-                f"{turns[0][1][:50]!r} ({error}); change its turns to suit the template"
-            ) from error
-        return text, _answer_spans(tokenizer, turns, text, special)
+def _with_template(tokenizer: Any, turns: Turns, special: set[str], where: str) -> Marked:
+    try:
+        text = _render(tokenizer, turns)
+    except TemplateError as error:
+        raise InputError(
+            f"{where}: the model's chat template refuses the conversation that begins "
+            f"{turns[0][1][:50]!r} ({error}); change its turns to suit the template"
+        ) from error
+    ids, starts, ends = _encode(tokenizer, text)
+    mark = np.zeros(len(ids), dtype=bool)
+    for start, end in _answer_spans(tokenizer, turns, text, special):
+        mark |= (ends > start) & (starts < end)
+    return ids, mark
 
-    *asked, (_, answer) = _turns(example)
+
+def _without_template(tokenizer: Any, turns: Turns) -> Marked:
+    """The start token, any prompt, the answer and the end token.
+
+    The two tokens join as ids: written into the text, the first would take away the space that
+    SentencePiece puts before a text's first word.
+    """
+    *asked, (_, answer) = turns
     prompt = asked[0][1] if asked else ""
     if prompt and not prompt[-1].isspace() and not answer[0].isspace():
         answer = " " + answer
-    end = tokenizer.eos_token or ""
-    before = (tokenizer.bos_token or end) + prompt
-    text = before + answer + end
-    return text, iter([(len(before), len(text))])
+    ids, _, ends = _encode(tokenizer, prompt + answer)
+    after = [] if tokenizer.eos_token_id is None else [tokenizer.eos_token_id]
+    before = after if tokenizer.bos_token_id is None else [tokenizer.bos_token_id]
+    in_prompt = int((ends <= len(prompt)).sum()) if prompt else 0
+    whole = before + ids + after
+    return whole, np.arange(len(whole)) >= len(before) + in_prompt
+
+
+def _encode(tokenizer: Any, text: str) -> tuple[list[int], NDArray[np.int64], NDArray[np.int64]]:
+    """The ids, and the characters at which each token starts and ends."""
+    encoded = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+    starts, ends = np.array(encoded["offset_mapping"], dtype=np.int64).reshape(-1, 2).T
+    return encoded["input_ids"], starts, ends
 
 
 def _render(tokenizer: Any, turns: Turns) -> str:
@@ -143,20 +157,14 @@ def _answer_spans(tokenizer: Any, turns: Turns, text: str, special: set[str]) ->
         if role != "assistant" or not content.strip():
             continue
         marked = _render(tokenizer, (*turns[:index], (role, _MARKER), *turns[index + 1 :]))
-        start = len(commonprefix([text, marked]))
-        end = len(text) - len(commonprefix([text[start:][::-1], marked[start:][::-1]]))
+        start = _shared_start(text, marked)
+        end = len(text) - _shared_start(text[start:][::-1], marked[start:][::-1])
         if start < end:
             rest = text[end:].lstrip()
             closing = max((token for token in special if rest.startswith(token)), key=len, default="")
             yield start, len(text) - len(rest) + len(closing) if closing else end
 
 
-def _mark(offsets: NDArray[np.int64], spans: Iterator[Span]) -> NDArray[np.bool_]:
-    """The tokens that overlap an answer, but for the first of all, which nothing predicts."""
-    mark = np.zeros(len(offsets), dtype=bool)
-    for start, end in spans:
-        if start >= offsets[-1, 1]:
-            break
-        mark |= (offsets[:, 1] > start) & (offsets[:, 0] < end)
-    mark[0] = False
-    return mark
+def _shared_start(first: str, second: str) -> int:
+    differences = (index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differences, min(len(first), len(second)))

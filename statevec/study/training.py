@@ -1,8 +1,8 @@
 """The `datasets` and `train` blocks. The defaults are the recipe of Sahak, Zhu and Rudzicz."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from statevec.corpus import Task
 from statevec.study.settings import Count, Positive, Settings, Share
@@ -16,11 +16,13 @@ class Dataset(Source):
     """The objective. By default it follows from the data."""
     examples: Count | Literal["all"] | None = None
     """How many examples the seed draws; by default `train.examples`."""
+    held_out_examples: Count | None = None
+    """Score at most this many examples of each held-out split, the same ones under every seed."""
     weight: Positive = 1.0
     """The factor on this dataset's loss."""
     shuffle_labels: bool = False
     """Permute the training labels, which makes the dataset a placebo."""
-    tests: dict[str, str] = {}
+    tests: dict[str, str] = Field(default_factory=dict)
     """Further test sets by name: a file, or `unseen_slot_values` for the test rows with only new values."""
     group: str | None = None
     """The dataset's group in the `grouped` design."""
@@ -35,7 +37,7 @@ class Lora(Settings):
     """Updates are scaled by alpha over rank."""
     dropout: Share = 0.0
     """Dropout on the adapters' input."""
-    modules: tuple[str, ...] | Literal["all-linear"] = "all-linear"
+    modules: Annotated[tuple[str, ...], Field(min_length=1)] | Literal["all-linear"] = "all-linear"
     """The names of the modules to adapt."""
 
 
@@ -93,6 +95,12 @@ class Train(Settings):
     """Train a low-rank adapter in place of the weights."""
     distil: Distil | None = None
     """Learn from a teacher's outputs as well as from the labels."""
+
+    @model_validator(mode="after")
+    def _one_way_to_freeze(self) -> Self:
+        if self.freeze_encoder and self.lora:
+            raise ValueError("`freeze_encoder` trains the heads alone, and `lora` an adapter too; remove one")
+        return self
 
     def for_preparing(self) -> dict[str, Any]:
         """All that preparing a dataset reads of these settings, so that variants share the result."""

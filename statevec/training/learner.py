@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from statevec.model import forward
+from statevec.model.attention import on_device
 from statevec.model.network import Network
 from statevec.study.training import Train
 from statevec.training.draws import stream
@@ -97,7 +98,7 @@ class Learner(nn.Module):
         return functional.cross_entropy(logits / temperature, soft, reduction="sum")
 
     def tensor(self, values: NDArray[Any]) -> Tensor:
-        return torch.tensor(values).to(self.network.device, non_blocking=True)
+        return on_device(values, self.network.device)
 
 
 def new_heads(job: Job, width: int) -> nn.ModuleDict:

@@ -28,5 +28,11 @@ def attach_lora(module: Any, model: Model, lora: Lora, seed: int) -> Callable[[P
     wrapped = peft.get_peft_model(module, config)
     saved = wrapped.active_peft_config
     saved.base_model_name_or_path, saved.revision = model.path, model.revision
-    # Left to decide about the embeddings, peft would ask the hub for the base model's configuration.
-    return lambda folder: wrapped.save_pretrained(str(folder), save_embedding_layers=False)
+
+    def save(folder: Path) -> None:
+        # Left to decide about the embeddings, peft would ask the hub for the base model's configuration.
+        wrapped.save_pretrained(str(folder), save_embedding_layers=False)
+        # A model card with every field still to be filled in.
+        (folder / "README.md").unlink(missing_ok=True)
+
+    return save

@@ -1,6 +1,7 @@
 """A dataset into tokens and targets, once for all its runs, with every check that can precede training."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -34,6 +35,7 @@ def prepare_dataset(
     classes, decoder = objective.classes(corpus.splits["train"]), is_decoder(load_config(model))
     limit = token_limit(tokenizer, train.max_tokens)
 
+    corpus = _capped(corpus, dataset.held_out_examples)
     encoded: dict[str, Examples] = {}
     notes = []
     for split, examples in corpus.splits.items():
@@ -51,6 +53,18 @@ def prepare_dataset(
     # F1 is that of the positive class, and only two classes have one.
     scored = tuple(metric for metric in metrics if metric != "f1" or len(classes["example"]) == 2)
     return PreparedDataset(task, corpus.digests["train"], classes, scored, training, held_out, tuple(notes))
+
+
+def _capped(corpus: Corpus[Any], most: int | None) -> Corpus[Any]:
+    """Item ids are hashes of the content, so the lowest are a fair draw that needs no seed."""
+    if most is None:
+        return corpus
+    splits = dict(corpus.splits)
+    for split in splits.keys() - {"train"}:
+        ids = corpus.item_ids(split)
+        kept = sorted(range(len(ids)), key=ids.__getitem__)[:most]
+        splits[split] = [splits[split][index] for index in sorted(kept)]
+    return replace(corpus, splits=splits)
 
 
 def check_training(
@@ -74,6 +88,17 @@ def check_training(
     if train.gradient_checkpointing and not _outline(model).supports_gradient_checkpointing:
         raise InputError(
             f"train.gradient_checkpointing: the model {model.path} does not support it; remove it"
+        )
+
+
+def check_teacher(student: Model, teacher: Model) -> None:
+    """A teacher is given the student's tokens, and is asked for a tag at the same ones."""
+    if load_tokenizer(teacher).get_vocab() != load_tokenizer(student).get_vocab() or (
+        is_decoder(load_config(teacher)) != is_decoder(load_config(student))
+    ):
+        raise InputError(
+            f"train.distil: the student {student.path} and its teacher must have one tokenizer, and be both "
+            "encoders or both decoders; make the student from the teacher's model, with `init: random`"
         )
 
 

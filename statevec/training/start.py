@@ -23,7 +23,12 @@ def new_learner(job: Job, drawn: Sequence[Examples], device: torch.device) -> Le
     )
     learner = Learner(network, new_heads(job, network.width), train)
     if train.gradient_checkpointing:
-        network.module.gradient_checkpointing_enable({"use_reentrant": False})
+        # transformers is renaming this method, and the earlier releases that we support lack the new name.
+        old = "gradient_checkpointing_enable"
+        enable = getattr(network.module, "activation_checkpointing_enable", None) or getattr(
+            network.module, old
+        )
+        enable({"use_reentrant": False})
     embedding = network.base.get_input_embeddings()
     if train.freeze_encoder:
         network.module.requires_grad_(False)

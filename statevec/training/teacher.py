@@ -10,13 +10,14 @@ import torch
 from safetensors.torch import load_file
 
 from statevec.errors import InputError
-from statevec.model.loading import load_network, load_tokenizer
+from statevec.model.loading import load_network
 from statevec.study.models import Model
 from statevec.training.checkpoint import HEAD_WEIGHTS, HEADS
 from statevec.training.evaluate import predict
 from statevec.training.examples import Examples
 from statevec.training.job import Job
 from statevec.training.learner import Learner, new_heads
+from statevec.training.prepare import check_teacher
 
 
 def with_teacher(job: Job, drawn: Sequence[Examples], device: torch.device) -> list[Examples]:
@@ -38,11 +39,7 @@ def with_teacher(job: Job, drawn: Sequence[Examples], device: torch.device) -> l
 
 def _load_teacher(job: Job, folder: Path, device: torch.device) -> Learner:
     model = Model(path=str(folder), trust_remote_code=job.model.trust_remote_code)
-    if load_tokenizer(model).get_vocab() != load_tokenizer(job.model).get_vocab():
-        raise InputError(
-            f"train.distil: the teacher's tokenizer is not that of {job.model.path}; "
-            "make the student from the teacher's model, with `init: random` and `config`"
-        )
+    check_teacher(job.model, model)
     described = json.loads((folder / HEADS).read_text())
     if any(each.head not in described["classes"] for each in job.ingredients):
         raise InputError(

@@ -15,11 +15,12 @@ from statevec.study.training import Dataset, Train
 from statevec.training.job import Ingredient, Job
 from statevec.training.loop import fine_tune
 from statevec.training.prepare import prepare_dataset
-from tests.models import SMOLLM, TINY_BERT
+from tests.models import DISTILGPT2, SMOLLM, TINY_BERT
 
 BERT = Model(path=TINY_BERT)
 SMALL = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
 SMALL_BERT = Model(path=TINY_BERT, init="random", config=SMALL)
+SMALL_GPT2 = Model(path=DISTILGPT2, init="random", config={"n_embd": 16, "n_layer": 2, "n_head": 2})
 SMALL_LLAMA = Model(path=SMOLLM, init="random", config=SMALL | {"num_key_value_heads": 1, "head_dim": 8})
 
 THINGS = ["film", "meal", "old hotel", "second chapter", "unputdownable novel"]
