@@ -189,9 +189,8 @@ def effect_contrasts(
         left = [parts for parts in left if at is None or parts[0].isdisjoint(at)]
         if left and at is None:
             names = first_few(_label(results, parts) for parts in left)
-            note(
-                f"left out: {names}, since no two states differ by just that{' and ' + against if against else ''}"
-            )
+            difference = f"that in place of {against}" if against else "just that"
+            note(f"left out: {names}, since no two states differ by {difference}")
         elif left and at is not None:
             _note_lacking(results, known, ((p, term_against(p[0], other, at)) for p in left), len(left))
     return contrasts

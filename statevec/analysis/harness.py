@@ -41,9 +41,9 @@ def import_scores(
 ) -> pl.DataFrame:
     """A long state table from lm-evaluation-harness results. Accuracies come in points.
 
-    A source says which state each file is of. It is a pattern, as `evals/{datasets}/seed{seed}`; or `SET=PATH`,
-    as `none=evals/base`; or a table with the columns `path` and `datasets`. The first and the last can also
-    give `seed`, `model`, `variant` and `step`. A path is a result file, or a folder with them somewhere in it.
+    A source says which state each file is of. It is a pattern, as `evals/{datasets}/seed{seed}`; or
+    `SET=PATH`, as `none=evals/base`; or a table with the columns `path` and `datasets`. A pattern or a table
+    can also give `seed`, `model`, `variant` and `step`. A path is a result file, or a folder above them.
     """
     listed = [sources] if isinstance(sources, str | Path) else sources
     runs = [run for source in listed for run in _runs(str(source), read or {})]
@@ -54,7 +54,8 @@ def import_scores(
     conditions: dict[tuple[str, ...], tuple[object, Path]] = {}
     for run in runs:
         for file in _files(run.path):
-            if (owner := owners.setdefault(file.resolve(), run)) != run and run.datasets != NONE:
+            owner = owners.setdefault(file.resolve(), run)
+            if owner != run and {owner.datasets, run.datasets} != {NONE}:
                 raise InputError(
                     f"{file} is given for two runs, of {owner.datasets} and {run.datasets}; keep one"
                 )
@@ -77,7 +78,7 @@ def _runs(source: str, read: Mapping[str, object]) -> list[_Run]:
         return [_run(Path(rest).expanduser(), {"datasets": datasets}, source)]
     if path.is_dir() or path.suffix.lower() == ".json":
         raise InputError(
-            f"{source} does not say which datasets its model was trained on; write SET={source}, or a pattern "
+            f"{source} does not say what its model was trained on; write SET={source}, or a pattern "
             "such as 'evals/{datasets}/seed{seed}', or list the files in a table with `path` and `datasets`"
         )
     return read_with(path, read, lambda table: _by_table(table, path.parent))
@@ -165,8 +166,8 @@ def _check_conditions(
             first, other = seen.setdefault((run.model, run.variant, task, key), (value, file))
             if first != value:
                 raise InputError(
-                    f"{task} differs in its {what}: {value} in {file}, {first} in {other}. Evaluate every state "
-                    "alike, or tell the two apart by `variant`"
+                    f"{task} differs in its {what}: {value} in {file}, {first} in {other}. Evaluate "
+                    "every state alike, or tell the two apart by `variant`"
                 )
     if "chat_template" in content:
         chat = bool(content["chat_template"])
@@ -198,8 +199,8 @@ def _without_repeats(frame: pl.DataFrame) -> pl.DataFrame:
     clashes = distinct.filter(pl.len().over(_KEY) > 1).group_by(_KEY, maintain_order=True).agg("file")
     for clash in clashes.head(1).iter_rows(named=True):
         raise InputError(
-            f"{clash['file'][0]} and {clash['file'][1]} give {clash['datasets']} two scores on {clash['probe']}; "
-            "remove one, or tell them apart by seed, step or variant"
+            f"{clash['file'][0]} and {clash['file'][1]} give {clash['datasets']} two scores on "
+            f"{clash['probe']}; remove one, or tell them apart by seed, step or variant"
         )
     return distinct
 

@@ -87,8 +87,8 @@ def power(
     """For each probe, the change that one test at `alpha` finds four times in five, from the mean noise.
 
     With `effect`: the `power` to find it, the `seeds_needed` with the present test items, the `items_needed`
-    with the present seeds, and both raised in step (`seeds_with_items`, `items_with_seeds`). Null means that no
-    number is enough, or that the results have no test items to tell.
+    with the present seeds, and both raised in step (`seeds_with_items`, `items_with_seeds`). Null means
+    that no number is enough, or that the results have no test items to tell.
     """
     if of not in ("effects", "interactions"):
         raise InputError(f"there is no power of {of!r}; choose effects or interactions")
@@ -112,7 +112,9 @@ def power(
     )
     if without := rows.filter(pl.col("items") == 0)["probe"].unique(maintain_order=True).to_list():
         which = (
-            f"no test items are stored for {first_few(without)}" if results.items else "a table has no items"
+            f"no test items are stored for {first_few(without)}"
+            if results.items
+            else "a state table has no test items"
         )
         note(
             f"{which}, so this counts the noise of seeds only, and cannot say how many test items are needed"
@@ -121,6 +123,7 @@ def power(
         rows = rows.with_columns(effect=amounts(rows, effect, "--effect"))
         needed = [study.needed(amount) for study, amount in zip(studies, rows["effect"], strict=True)]
         rows = rows.hstack(pl.DataFrame(needed, _NEEDED, orient="row"))
+    rows = rows.with_columns(pl.col("items").replace(0, None))
     return selection.shown(rows.select(pl.exclude("unit", "better"), "unit"))
 
 

@@ -30,7 +30,7 @@ def predict(
     where: Where | None = None,
     max_size: int | None = None,
 ) -> pl.DataFrame:
-    """The score of each mixture, with a 95% interval for the mean that training it with these seeds would give.
+    """Each mixture's score, with a 95% interval for the mean that training it with these seeds would give.
 
     `change` is from the initial state, or the base. A mixture that was trained is forecast without its own
     runs, whose mean is `measured`. `max_size` forecasts from the states of at most so many datasets.
@@ -90,7 +90,7 @@ def predict(
 def forecast_errors(
     results: ResultsLike, *, where: Where | None = None, max_size: int | None = None
 ) -> pl.DataFrame:
-    """The root mean square error of forecasts of trained mixtures that were held out, over probes of one unit.
+    """The root mean square error on trained mixtures that were held out, over the probes of one unit.
 
     Beside it are the errors of adding up individual effects (`additive`) and of the other states' `mean`, and
     the `noise` of the measured means themselves. `covered` is the share of them inside their interval.

@@ -15,6 +15,8 @@ HARDER = "harder to decode"
 NOT_RECOVERED = "not recovered"
 UNDECIDED = "undecided"
 
+_ROUNDING = 1e-9
+
 
 @dataclass(frozen=True)
 class Change:
@@ -70,12 +72,13 @@ def judge(changes: Changes) -> tuple[str, float | None, str]:
             _share(small, ordinary),
             f"{why}: more data may or may not win back half of the drop.",
         )
-    if any(change.q is None and change.estimate < 0 for change in (small, ordinary, strongest)):
-        return (
-            UNDECIDED,
-            None,
-            f"The score changes by {ordinary}, and a drop cannot be tested without more seeds.",
-        )
+    for change in (ordinary, strongest, small):
+        if change.q is None and change.estimate < -_ROUNDING:
+            return (
+                UNDECIDED,
+                None,
+                f"A probe's score changes by {change}, which cannot be tested without more seeds.",
+            )
     return NO_DROP, None, f"The score changes by {ordinary}, and no probe shows a significant drop."
 
 

@@ -84,7 +84,7 @@ class Results:
         return name if colon and name in self.datasets else None
 
 
-ResultsLike = Results | str | Path
+ResultsLike = Results | str | Path | pl.DataFrame
 
 
 def spelt(value: str, known: list[str], what: str) -> str:
@@ -98,12 +98,14 @@ def spelt(value: str, known: list[str], what: str) -> str:
 def load_results(
     location: ResultsLike, *, data_dir: str | Path | None = None, read: Mapping[str, object] | None = None
 ) -> Results:
-    """Open a results folder or its URI, a state table, or `paper` (the authors' published scores).
+    """Open a results folder or its URI, a state table (a file or a frame), or `paper`, the authors' scores.
 
     `read` settles how a state table is read, with the keys that a study gives a file, as `{"decimal": ","}`.
     """
     if isinstance(location, Results):
         return location
+    if isinstance(location, pl.DataFrame):
+        return _from_table(location, {}, "table")
     path = Path(location).expanduser()
     if location == PAPER:
         from statevec.data.published import published_states
@@ -118,10 +120,12 @@ def load_results(
     return _from_table(path, read or {}, path.stem)
 
 
-def _from_table(path: Path, read: Mapping[str, object], name: str, metric: str | None = None) -> Results:
+def _from_table(
+    source: Path | pl.DataFrame, read: Mapping[str, object], name: str, metric: str | None = None
+) -> Results:
     from statevec.analysis.state_table import read_state_table
 
-    table = read_state_table(path, read, metric)
+    table = read_state_table(source, read, metric)
     return Results(name, table.scores, table.datasets, table.metrics)
 
 

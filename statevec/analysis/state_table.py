@@ -38,13 +38,19 @@ class StateTable:
     metrics: dict[str, Metric]
 
 
-def read_state_table(path: Path, read: Mapping[str, object], metric: str | None = None) -> StateTable:
+def read_state_table(
+    source: Path | pl.DataFrame, read: Mapping[str, object], metric: str | None = None
+) -> StateTable:
     """`metric` is what the scores are, for a table known not to say so itself."""
-    return read_with(path, read, lambda table: _state_table(table, metric))
+    if isinstance(source, pl.DataFrame):
+        rows = [["" if value is None else str(value) for value in row] for row in source.iter_rows()]
+        table = Table("the frame", tuple(source.columns), rows, range(len(rows)), "row", decimal=".")
+        return _state_table(table, metric)
+    return read_with(source, read, lambda table: _state_table(table, metric))
 
 
 def read_with(path: Path, read: Mapping[str, object], use: Callable[[Table], T]) -> T:
-    """Read a table under the settings of `--read`, and name that flag wherever a message names one of them."""
+    """Read a table as `--read` says, and name that flag in any message that names one of its keys."""
     try:
         layout = Layout.model_validate(read)
     except ValidationError as error:
@@ -234,8 +240,8 @@ def _without_repeats(table: Table, scores: pl.DataFrame, has_seeds: bool) -> pl.
             "remove one, or tell them apart by seed, step or variant" if has_seeds else "add a `seed` column"
         )
         raise InputError(
-            f"{table.place(second)} gives {quote(clash['probe'])} of {quote(clash['datasets'])} another score "
-            f"than {table.unit} {table.lines[first]}; {fix}"
+            f"{table.place(second)} gives {quote(clash['probe'])} of {quote(clash['datasets'])} another "
+            f"score than {table.unit} {table.lines[first]}; {fix}"
         )
     if len(distinct) < len(scores):
         repeats = scores.filter(~pl.struct(_KEY).is_first_distinct())["row"].unique().sort()
@@ -255,7 +261,7 @@ def _metrics(table: Table, columns: dict[str, str], scores: pl.DataFrame) -> dic
         if len(unit) > 1 or len(better) > 1 or better - {"higher", "lower"}:
             fix = "add a `metric` column" if name == UNNAMED else "give the metrics different names"
             raise InputError(
-                f"{table.source}: the metric {quote(name)} needs one `unit`, and `better` as either higher or "
+                f"{table.source}: the metric {quote(name)} needs one `unit`, and `better` as higher or "
                 f"lower; it has {first_few(map(quote, sorted(unit | better)))}. Correct them, or {fix}"
             )
         metrics[name] = table_metric(name, largest, "".join(unit), "".join(better))

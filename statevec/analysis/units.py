@@ -45,8 +45,6 @@ def table_metric(name: str, largest: float, unit: str, better: str) -> Metric:
     if known and not unit:
         # Our own `loss` is in nats per token and our `accuracy` in points; a user's need not be.
         unit = "" if known.unit != "points" else "points" if largest > 1 else "share"
-    if better:
-        higher = better == "higher"
-    else:
-        higher = known.higher_is_better if known else not lower_is_better(name)
+    implied = known.higher_is_better if known else not lower_is_better(name)
+    higher = better == "higher" if better else implied
     return Metric(unit, higher, "none", bool(known and known.diagnostic))

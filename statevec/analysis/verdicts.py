@@ -33,9 +33,8 @@ def amounts(rows: pl.DataFrame, given: Margin, flag: str) -> pl.Series:
     if without := dict.fromkeys(
         metric for (_, metric, _), v in zip(labels, values, strict=True) if v is None
     ):
-        note(
-            f"{flag} does not cover {first_few(without)}; give it in that unit, as {flag} {next(iter(without))}=0.05"
-        )
+        example = f"{flag} {next(iter(without))}=0.05"
+        note(f"{flag} does not cover {first_few(without)}; give it in that unit, as {example}")
     return pl.Series(values, dtype=pl.Float64)
 
 

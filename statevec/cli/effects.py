@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from statevec.cli.options import (
+    Section,
     correction_option,
+    legend_of,
     margin_option,
     method_option,
     reference_option,
@@ -93,8 +95,14 @@ def persistent(results: "Results", where: "Where", **options: Any) -> "DataFrame
 @margin_option
 @method_option
 @correction_option
-def compare(results: "Results", where: "Where", **options: Any) -> "DataFrame":
+def compare(results: "Results", where: "Where", **options: Any) -> list[Section]:
     """Print SECOND less FIRST, for two variants, steps, models or layers."""
     from statevec.analysis.compare import compare
 
-    return compare(results, where=where, **options)
+    rows = compare(results, where=where, **options)
+    what = (
+        f"{'Effects' if options['effects'] else 'Scores'} under {options['second']} less {options['first']}."
+    )
+    if options["effects"]:
+        what += " The remark says where the effect itself is significant."
+    return [(rows, f"{what} {legend_of(rows, options['method'], options['correction'])}")]

@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from statevec.analysis.selection import Where
 
 _ERRORS = (
-    "Root mean square errors on trained mixtures that were held out: of this forecast, of adding up individual "
-    "effects, and of the other states' mean. `noise` is the error of the measured means themselves, and "
-    "`covered` the share of them inside their interval."
+    "Root mean square errors on trained mixtures that were held out: of this forecast, of adding up "
+    "individual effects, and of the other states' mean. `noise` is the error of the measured means "
+    "themselves, and `covered` the share of them inside their interval."
 )
 
 
@@ -79,9 +79,9 @@ def power(results: "Results", where: "Where", **options: Any) -> list[Section]:
     from statevec.analysis.power import power
 
     legend = f"`detectable` is the change that gives p < {options['alpha']:g} four times in five."
-    if options["effect"]:
+    if options["effect"] and results.items:
         legend += (
-            " `seeds needed` keeps the test items, `items needed` keeps the seeds, and the two `with` columns "
-            "raise both in step. Where a number is absent, none is enough."
+            " `seeds needed` keeps the test items, `items needed` keeps the seeds, and the two `with` "
+            "columns raise both in step. Where a number is absent, none is enough."
         )
     return [(power(results, where=where, **options), legend)]

@@ -32,12 +32,12 @@ def amounts(context: click.Context, option: click.Parameter, texts: Sequence[str
     """`0.5` for all, or `NAME=0.5` for one; the first has the key ""."""
     found: dict[str, float] = {}
     for name, _, number in (text.rpartition("=") for text in texts):
+        if name in found:
+            raise click.BadParameter(f"{name or 'the amount for all probes'} is given twice")
         try:
-            amount = float(number)
+            found[name] = float(number)
         except ValueError:
             raise click.BadParameter(f"{number!r} is no number; write 0.5, or PROBE=0.5") from None
-        if found.setdefault(name, amount) != amount:
-            raise click.BadParameter(f"{name or 'the amount for all probes'} is given twice")
     return found or None
 
 

@@ -128,7 +128,8 @@ def _cell(row: dict[str, Any], decimals: int) -> Cell:
     # A forecast is a score, and all else is a change.
     text = f"{row['estimate']:{'' if 'change' in row else '+'}z.{decimals}f}"
     half = "" if row["ci_low"] is None else f"{(row['ci_high'] - row['ci_low']) / 2:.{decimals}f}"
-    remarks = [row.get("verdict"), row.get("agreement"), "spill-over" if row.get("spill_over") else None]
+    remarks = [row.get("verdict"), "spill-over" if row.get("spill_over") else None]
+    remarks += [row.get("agreement")] if row.get("agreement") != "neither" else []
     remarks += [
         f"{name} {row[name]:{sign}z.{decimals}f}"
         for name, sign in (("shift", "+"), ("measured", ""))

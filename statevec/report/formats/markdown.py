@@ -8,9 +8,9 @@ from statevec.report.formats.grid import Cell, Grid, visible
 
 def escape(text: str) -> str:
     """Text that is no markup, tag or link, wherever in a line it stands."""
-    marks = r"[\\`*_\[\]|~$#!@]|:(?=//)|(?<=[wW]{3})\.|^[-+=](?= |[-+=])"
+    marks = r"[\\`*_\[\]|~$#!@]|:(?=//)|(?<=[wW]{3})\.|^[-+=](?![^ +=-])"
     plain = re.sub(marks, r"\\\g<0>", visible(text))
-    return html.escape(re.sub(r"^(\d+)([.)] )", r"\1\\\2", plain), quote=False)
+    return html.escape(re.sub(r"^(\d+)([.)](?![^ ]))", r"\1\\\2", plain), quote=False)
 
 
 def as_markdown(grids: list[Grid], legend: str) -> str:

@@ -1,0 +1,122 @@
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from statevec import AnalysisNote, InputError, effects, import_scores
+from statevec.cli.main import main
+from tests.analysis.studies import only, quiet
+
+pytestmark = quiet
+
+
+def evaluated(folder, accuracy, name="results_2026-01-01T10-00-00.json", **changes):
+    """A result file laid out as version 0.4 of the harness writes it."""
+    content = {
+        "results": {
+            "arc": {"alias": "arc", "sample_len": 100, "acc,none": accuracy, "acc_stderr,none": 0.01},
+            "sums": {"exact_match,strict": 0.1, "exact_match,loose": 0.2, "exact_match_stderr,loose": "N/A"},
+            "squad": {"f1,none": 100 * accuracy},
+            "wiki": {"word_perplexity,none": 10 / accuracy, "surprise,none": 1.5},
+            "group": {" ": " ", "alias": "group"},
+        },
+        "higher_is_better": {"wiki": {"word_perplexity": False, "surprise": False}},
+        "n-shot": {"arc": 0},
+        "versions": {"arc": 1.0},
+        "n-samples": {"arc": {"original": 100, "effective": 100}},
+        "config": {"random_seed": 0},
+        "chat_template": None,
+    }
+    path = folder / "org__model" / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(content | changes))
+    return path
+
+
+@pytest.fixture
+def evals(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    evaluated(tmp_path / "base", 0.5)
+    for seed, accuracy in enumerate([0.57, 0.58, 0.65]):
+        evaluated(tmp_path / f"evals [v2]/chat/seed{seed}", accuracy)
+    return ["none=base", "evals [v2]/{datasets}/seed{seed}"]
+
+
+def test_imported_scores_give_effects_with_units_and_directions(evals):
+    assert CliRunner().invoke(main, ["import", *evals, "--out", "states.csv"]).exit_code == 0
+    found = effects("states.csv")
+    assert found.select("probe", "metric", "unit", "better").rows() == [
+        ("arc", "acc", "points", "higher"),
+        ("sums", "exact_match,strict", "points", "higher"),
+        ("sums", "exact_match,loose", "points", "higher"),
+        ("squad", "f1", "points", "higher"),
+        ("wiki", "word_perplexity", None, "lower"),
+        ("wiki", "surprise", None, "lower"),
+    ]
+    assert [only(found, probe=probe)["estimate"] for probe in ("arc", "squad")] == pytest.approx([10, 10])
+    assert only(found, probe="arc")["seeds"] == 3
+    again = CliRunner().invoke(main, ["import", *evals, "--out", "states.csv"])
+    assert (again.exit_code, "File exists" in again.stderr) == (2, True)
+
+
+def test_a_table_of_runs_gives_what_a_pattern_gives(evals, tmp_path):
+    rows = [
+        "Path;Datasets;Seed",
+        "../base;none;",
+        *(f"../evals [v2]/chat/seed{s};chat;{s}.0" for s in range(3)),
+    ]
+    (tmp_path / "lists").mkdir()
+    (tmp_path / "lists/runs.csv").write_text("\n".join(rows))
+    assert import_scores("lists/runs.csv").equals(import_scores(evals))
+
+
+def test_results_from_before_version_0_4_are_read(tmp_path):
+    path = tmp_path / "old.json"
+    path.write_text(json.dumps({"results": {"lambada": {"ppl": 18.0, "ppl_stderr": 0.5, "acc": 0.25}}}))
+    found = import_scores(f"none={path}").select("metric", "score", "better")
+    assert found.rows() == [("ppl", 18.0, "lower"), ("acc", 25.0, "higher")]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"n-shot": {"arc": 5}}, "arc differs in its few-shot examples: 5 in"),
+        ({"versions": {"arc": 2.0}}, "task version"),
+        ({"n-samples": {"arc": {"original": 100, "effective": 10}}}, "number of test items"),
+        ({}, "two scores on arc"),
+        ({"results": []}, "no result of lm-evaluation-harness"),
+    ],
+)
+def test_evaluations_that_cannot_be_compared_are_refused(evals, tmp_path, changes, message):
+    evaluated(tmp_path / "evals [v2]/chat/seed0", 0.9, name="results_later.json", **changes)
+    with pytest.raises(InputError, match=message):
+        import_scores(evals)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"chat_template": "{{ messages }}"}, "chat template"),
+        ({"results": {"t": {"acc,none": "N/A"}}}, "no score"),
+    ],
+)
+def test_what_may_mislead_is_named(evals, tmp_path, changes, message):
+    evaluated(tmp_path / "evals [v2]/code/seed0", 0.9, **changes)
+    with pytest.warns(AnalysisNote, match=message):
+        import_scores(evals)
+
+
+@pytest.mark.parametrize(
+    ("sources", "message"),
+    [
+        (["base"], "does not say what its model was trained on"),
+        (["nowhere/{datasets}"], "no file or folder matches"),
+        (["evals/{mix}"], "needs {datasets}"),
+        (["a=nowhere"], "does not exist"),
+        (["a=base", "b=base"], "is given for two runs"),
+        (["a=base", "none=base"], "is given for two runs"),
+    ],
+)
+def test_a_wrong_source_names_its_fix(evals, sources, message):
+    with pytest.raises(InputError, match=message):
+        import_scores(sources)

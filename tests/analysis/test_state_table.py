@@ -1,0 +1,96 @@
+import polars as pl
+import pytest
+
+from statevec import AnalysisNote, InputError, effects, load_results, states
+from tests.analysis.studies import quiet
+from tests.forms import FORMS, as_text, save
+
+pytestmark = quiet
+
+WIDE = [
+    ["model", "datasets", "seed", "tense", "depth"],
+    ["bert", "none", 1, 80.5, 30.25],
+    ["bert", "none", 2, 80.5, 30.25],
+    ["bert", "NA", 1, 82.5, 29.25],
+    ["bert", "NA", 2, 83.5, 28.25],
+    ["bert", "007", 1, 80.0, 31.25],
+    ["bert", "007", 2, 79.0, 33.25],
+    ["bert", "news, 2020", 1, 80.5, 30.0],
+]
+LONG = [
+    ["model", "datasets", "seed", "probe", "score"],
+    *([*row[:3], probe, row[3 + index]] for row in WIDE[1:] for index, probe in enumerate(WIDE[0][3:])),
+]
+EFFECTS = {("007", "tense"): -1.0, ("007", "depth"): 2.0, ("NA", "tense"): 2.5, ("NA", "depth"): -1.5}
+EFFECTS |= {("news, 2020", "tense"): 0.0, ("news, 2020", "depth"): -0.25}
+
+
+def estimates(source):
+    found = effects(source).select("datasets", pl.col("probe").str.to_lowercase(), "estimate")
+    return {(datasets, probe): estimate for datasets, probe, estimate in found.iter_rows()}
+
+
+def written(tmp_path, text):
+    return save(tmp_path / "t.csv", text.replace(" / ", "\n") + "\n")
+
+
+@pytest.mark.parametrize("rows", [WIDE, LONG], ids=["wide", "long"])
+@pytest.mark.parametrize("form", FORMS)
+def test_a_table_as_people_save_it_gives_the_clean_result(tmp_path, form, rows):
+    assert estimates(FORMS[form](tmp_path, rows)) == EFFECTS
+
+
+def test_labels_in_another_case_order_or_spacing_are_one(tmp_path):
+    text = "model,datasets,seed,P / m,None,1,1 / M ,a+b,1.0,2 / m, B + a ,2,4 / m,a+b,3,6"
+    with pytest.warns(AnalysisNote, match="read as one"):
+        found = states(written(tmp_path, text))
+    assert found.select("model", "datasets", "seed").rows()[1:] == [("m", "a+b", seed) for seed in (1, 2, 3)]
+
+
+def test_only_datasets_and_scores_are_required(tmp_path):
+    assert estimates(written(tmp_path, "datasets,P / none,1 / a,3.5")) == {("a", "p"): 2.5}
+
+
+def test_what_is_not_read_is_named(tmp_path):
+    text = ",datasets,seed,P,remark / 0,none,,1, / 1,a,1,2,fine / 2,a,2,NA,crashed / 3,a,3,4, / 4,a,3,4,"
+    with pytest.warns(AnalysisNote) as caught:
+        assert estimates(written(tmp_path, text)) == {("a", "p"): 2.0}
+    notes = " ".join(str(warning.message) for warning in caught)
+    assert all(part in notes for part in ("'remark'", "no score at line 4", "counts once, at line 6"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("state,P / none,1", "no column 'datasets'"),
+        ("datasets,probe,x / none,P,1", "no column 'score'"),
+        ("datasets,P / a,1 / a,2", "line 3 gives 'P' of 'a' another score than line 2; add a `seed` column"),
+        ("datasets,seed,P / a,1,1 / a,,2", "line 3 has no seed"),
+        ("datasets,seed,P / a,1.5,1", "line 2: the seed '1.5'"),
+        ("datasets,P / a,1 / ,2", "line 3 names no state"),
+        ("datasets,P / a,1 / b,oops", "line 3: 'oops' in 'P' is not a number"),
+        ("datasets,P / a,1 / b,inf", "line 3: 'inf'"),
+        ("datasets,P / a+A,1", "names a dataset twice"),
+        ('datasets,P / a,1 / b,2 / "a, b",3', "line 4: 'a, b' looks like several datasets"),
+        ("datasets;P / none;1,234 / a;2,345", "ambiguous.*--read"),
+        ("datasets,P / a,x", "holds no scores"),
+        ("datasets,P,better / a,1,bigger", "higher or lower"),
+    ],
+)
+def test_a_doubtful_table_is_refused_with_its_line(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        load_results(written(tmp_path, text))
+
+
+def test_read_settles_what_the_file_leaves_open(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_bytes("datasets;P\nnone;1,250\ncafé;2,500\n".encode("cp1252"))
+    with pytest.raises(InputError, match=r"`encoding`.*--read"):
+        load_results(path)
+    assert estimates(load_results(path, read={"encoding": "cp1252", "decimal": ","})) == {("café", "p"): 1.25}
+
+
+def test_a_headers_last_words_tell_that_lower_is_better(tmp_path):
+    header = ["datasets", "Wiki (ppl)", "val_loss", "bits per byte", "Loss aversion"]
+    found = states(save(tmp_path / "t.csv", as_text([header, ["a", 1, 2, 3, 4]])))
+    assert found["better"].to_list() == ["lower", "lower", "lower", "higher"]
