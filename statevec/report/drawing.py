@@ -8,11 +8,12 @@ import math
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 from statevec.report.words import number, one_line
 
 Point = tuple[float, float]
+T = TypeVar("T")
 
 WIDTH = 960
 INK, FAINT, GRID, WHITE = "#1d2329", "#5c6670", "#e2e6ea", "#ffffff"
@@ -149,6 +150,12 @@ def fitted(text: str, size: float, room: float) -> str:
 
 def room_for(labels: Iterable[str], most: float, size: float = 12) -> float:
     return min(max((text_width(label, size) for label in labels), default=0) + 1, most)
+
+
+def evenly(items: Sequence[T], most: int) -> list[Sequence[T]]:
+    """Bands of nearly one length, so that no item is left over on its own."""
+    length = math.ceil(len(items) / math.ceil(len(items) / most)) if items else 1
+    return [items[start : start + length] for start in range(0, len(items), length)]
 
 
 def corners(left: float, top: float, width: float, height: float) -> list[Point]:

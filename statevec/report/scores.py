@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from statevec.report.content import Content, Measure, Setting, place_of
-from statevec.report.figures.heat_map import evenly
+from statevec.report.drawing import evenly
 from statevec.report.words import decimals, joined, number
 from statevec.study.sets import DatasetSet
 
@@ -40,6 +40,7 @@ def tables_by_probe(
     content: Content, columns: Mapping[Measure, Column], label: str, title: str = ""
 ) -> list[Table]:
     tables = []
+    shared = _start_is_shared(content)
     bands = evenly(list(columns), _MOST_COLUMNS)
     for part, band in enumerate(bands, 1):
         keys = sorted(
@@ -48,10 +49,7 @@ def tables_by_probe(
         )
         rows = [
             [
-                (
-                    content.results.label(state),
-                    content.setting_name(setting, variant=not _shared(content, state)),
-                ),
+                (content.results.label(state), content.setting_name(setting, bool(state) or not shared)),
                 *(columns[measure].get((setting, state), ("", "")) for measure in band),
             ]
             for setting, state in keys
@@ -68,10 +66,9 @@ def score_digits(unit: str, scores: Iterable[float]) -> int:
     return 1 if unit == "points" or 10 <= largest <= 100 else decimals([largest], 500)
 
 
-def _shared(content: Content, state: DatasetSet) -> bool:
-    """Whether this is an initial state that all variants have in common, and that needs only one row."""
-    if state:
-        return False
+def _start_is_shared(content: Content) -> bool:
+    """Whether all variants of a model have one initial state, which then needs only one row."""
+    state: DatasetSet = frozenset()
     starts: dict[object, set[tuple[float, ...]]] = {}
     for place, panel in content.leading.items():
         if state in panel.layout.runs:

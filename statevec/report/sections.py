@@ -63,9 +63,9 @@ def _interactions(content: Content) -> Section:
     text = f"How far two datasets together differ from the sum of their effects. {_stars(content)}"
     if rows := content.interactions_less_shift:
         text += (
-            " A column of one colour is a shift that all pairs share, as when any first dataset moves a score "
-            "and a second does not move it again. “Less the mean of all pairs” leaves what is particular to a "
-            f"pair (significant there: {sum(map(significant, rows)):,} of {len(rows):,})."
+            " A column of one colour is a shift that all pairs share, as when any first dataset moves a "
+            "score and a second does not move it again. “Less the mean of all pairs” leaves what is "
+            f"particular to a pair (significant there: {sum(map(significant, rows)):,} of {len(rows):,})."
         )
     figures = heat_maps(content, content.interactions, "interactions")
     figures += heat_maps(content, rows, "interactions", "less the mean of all pairs")
@@ -97,7 +97,7 @@ def _decodability(content: Content) -> Section:
         + " ".join(
             f"{verdict.capitalize()}: {text[0].lower()}{text[1:]}" for verdict, text in MEANINGS.items()
         )
-        + " A small presence p shows that the information is there; a large one does not show that it is gone."
+        + " A small presence p shows that the information is there; a large one cannot show that it is gone."
     )
     return Section("decodability", "Decodability", text, tables=drop_tables(content))
 

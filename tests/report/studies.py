@@ -126,3 +126,25 @@ def trajectory(variant, state, seed, step):
 
 
 SIZES = {f"train.examples={size}": {"train.examples": size} for size in (500, 100)}
+
+
+def odd(path):
+    """Every odd name is a dataset and a probe, and two are models."""
+    return noisy(path, ODD_NAMES, ODD_NAMES, models=ODD_NAMES[:2], effect=8)
+
+
+def with_decodability(variant, state, seed, step):
+    """Training takes 10 points from both probes, and a stronger probe wins those of `Hidden` back."""
+    drop, wobble = 10 * bool(state), WOBBLE.get(seed, 0)
+
+    def probe(strongest_drop):
+        scores = {
+            "accuracy": 90 - drop + wobble,
+            "small_sample_accuracy": 80 - drop + wobble,
+            "strongest_accuracy": 92 - strongest_drop + wobble,
+            "compression": 3 - drop / 10,
+            "presence_p": 0.001,
+        }
+        return [Score(metric, value) for metric, value in scores.items()]
+
+    return {"Hidden": probe(0), "Erased": probe(drop)}

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 from statevec.analysis.panels import Panel, labels_of, number_in
@@ -28,6 +29,7 @@ from statevec.report.drawing import (
     Mark,
     Scale,
     Text,
+    evenly,
     frame,
     legend,
     marker,
@@ -54,8 +56,7 @@ class _Curves:
 def curve_figures(content: Content) -> list[Figure]:
     figures = []
     for curves in (*_by_step(content), *_by_number(content), _by_layer(content)):
-        moving = [s for s, found in curves.runs.items() if any(len(points) > 1 for points in found.values())]
-        for title, series in _legible_groups(content, moving):
+        for title, series in _legible_groups(content, curves):
             draw = partial(_draw, content, curves, series, joined(f"By {curves.axis}", title))
             figures.append(Figure(f"by {curves.axis}", title, draw))
     return figures
@@ -144,37 +145,39 @@ def _without(variant: str, key: str, others: dict[str, Any]) -> str:
     return rest.lstrip(",") if found else ",".join(f"{k}={value}" for k, value in sorted(others.items()))
 
 
-def _legible_groups(content: Content, series: Sequence[Series]) -> Iterator[tuple[str, list[Series]]]:
-    """No more lines in a figure than there are colours; each figure has its initial states besides."""
-    names = list(dict.fromkeys(name for name, _ in series))
-    for chosen in [names] if len(series) <= len(_STYLES) + 1 else [[name] for name in names]:
-        own = sorted((s for s in series if s[0] in chosen), key=lambda s: content.results.rank(s[1]))
-        initial, trained = [s for s in own if not s[1]], [s for s in own if s[1]]
-        if len(initial) > 1:
-            initial, trained = [], own
-        sizes = dict.fromkeys(len(state) for _, state in trained)
-        groups = (
-            [trained]
-            if len(trained) <= len(_STYLES)
-            else [[s for s in trained if len(s[1]) == n] for n in sizes]
-        )
-        groups = [group[i : i + len(_STYLES)] for group in groups for i in range(0, len(group), len(_STYLES))]
-        for group in groups or [[]] * bool(initial):
+def _legible_groups(content: Content, curves: _Curves) -> Iterator[tuple[str, list[Series]]]:
+    """All lines in one figure if the colours suffice; else by setting, then by the size of the state."""
+    moving = [s for s, found in curves.runs.items() if any(len(points) > 1 for points in found.values())]
+    moving.sort(key=lambda series: content.results.rank(series[1]))
+    starts = {_values(curves, series): series for series in moving if not series[1]}
+    distinct = [series for series in moving if series[1] or len(starts) > 1 or series in starts.values()]
+    if 0 < len(distinct) <= len(_STYLES) + (len(starts) == 1):
+        yield moving[0][0] * (len({name for name, _ in moving}) == 1), distinct
+        return
+    for name in dict.fromkeys(name for name, _ in moving):
+        initial = [series for series in moving if series[0] == name and not series[1]]
+        trained = [series for series in moving if series[0] == name and series[1]]
+        groups = [trained]
+        if len(trained) > len(_STYLES):
+            by_size = (list(same) for _, same in groupby(trained, lambda series: len(series[1])))
+            groups = [list(group) for same in by_size for group in evenly(same, len(_STYLES))]
+        for group in groups:
             ends = dict.fromkeys(content.results.label(state) for _, state in (*group[:1], *group[-1:]))
-            yield (
-                joined(chosen[0] * (len(chosen) == 1), " to ".join(ends) * (len(groups) > 1)),
-                initial + group,
-            )
+            yield joined(name, " to ".join(ends) * (len(groups) > 1)), initial + group
+
+
+def _values(curves: _Curves, series: Series) -> frozenset[tuple[object, ...]]:
+    lines = curves.runs[series].items()
+    return frozenset((measure, label, *runs) for measure, line in lines for label, runs in line.items())
 
 
 def _draw(content: Content, curves: _Curves, series: Sequence[Series], title: str) -> Drawing:
-    lone_start = sum(not state for _, state in series) == 1 and len(series) > 1
+    lone_start = sum(not state for _, state in series) == 1
     styles = dict(zip(series, [(FAINT, "circle")] * lone_start + list(_STYLES), strict=False))
     several = len({name for name, _ in series}) > 1
-    names = {
-        s: joined(s[0] * several, content.results.label(s[1]) if s[1] else f"{NONE} (initial state)")
-        for s in series
-    }
+    names = {s: joined(s[0] * several, content.results.label(s[1])) for s in series}
+    if lone_start:
+        names[series[0]] = f"{NONE} (the initial state)"
     marks, top = legend(((names[s], *styles[s], not s[1]) for s in series), 24, WIDTH)
     marks.append(Text((4, 16), title, 13, bold=True, room=WIDTH - 8))
     drawn = dict.fromkeys(m for s in series for m, points in curves.runs[s].items() if len(points) > 1)

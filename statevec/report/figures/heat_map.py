@@ -18,6 +18,7 @@ from statevec.report.drawing import (
     Polygon,
     Text,
     corners,
+    evenly,
     room_for,
     text_width,
 )
@@ -100,13 +101,6 @@ def _triangle(content: Content, rows: Sequence[Row], measure: Measure, limit: fl
     heading = joined(content.measure_name(measure), content.setting_name(setting_of(rows[0])))
     title = Text((drawing.width - 110, 24), heading, 14, "end", bold=True, room=drawing.width / 2)
     return replace(drawing, marks=[*drawing.marks, title])
-
-
-def evenly(measures: Sequence[Measure], most: int) -> list[Sequence[Measure]]:
-    """Bands of nearly one length, so that no column is left over on its own."""
-    bands = -(-len(measures) // most)
-    length = -(-len(measures) // bands) if bands else 1
-    return [measures[start : start + length] for start in range(0, len(measures), length)]
 
 
 def _draw(content: Content, grids: Sequence[_Grid]) -> Drawing:

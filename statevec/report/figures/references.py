@@ -20,10 +20,10 @@ from statevec.report.drawing import (
     Scale,
     Text,
     corners,
+    evenly,
     marker,
     room_for,
 )
-from statevec.report.figures.heat_map import evenly
 from statevec.report.words import count, joined, with_test
 from statevec.study.sets import AVERAGE
 

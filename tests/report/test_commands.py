@@ -1,0 +1,59 @@
+import pytest
+from click.testing import CliRunner
+
+from statevec.cli.main import main
+from tests.report import studies
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    studies.planted(tmp_path / "t.csv")
+    return lambda line: CliRunner().invoke(main, line.split())
+
+
+def test_report_writes_one_file_by_default(run, tmp_path):
+    assert run("report t.csv").exit_code == 0
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["report.html", "t.csv"]
+    assert run("report t.csv --out -").stdout_bytes == (tmp_path / "report.html").read_bytes()
+
+
+def test_report_exports_the_planes_on_the_probes_that_were_asked_for(run, tmp_path):
+    assert run("report t.csv --out new/r.html --figures figures --probes tense depth").exit_code == 0
+    assert sorted(path.stem for path in (tmp_path / "figures").glob("*.svg")) == [
+        *("arrow-cola-added-to-none", "arrow-rte-added-to-none", "effects", "interactions"),
+        *("parallelogram-cola-rte-at-none", "references-cola", "references-rte"),
+    ]
+    picture = (tmp_path / "figures/arrow-cola-added-to-none.svg").read_text(encoding="utf-8")
+    assert ')">Depth</text>' in picture and 'middle">Tense</text>' in picture
+
+
+def test_what_reading_the_table_noticed_is_in_the_page(run, tmp_path):
+    rows = [{"datasets": "none", "P": 1, "remark": "x"}, {"datasets": "a", "P": 2, "remark": "y"}]
+    studies.write_table(tmp_path / "own.csv", rows)
+    assert "hold no scores and were not read" in run("report own.csv --out -").stdout
+
+
+def test_the_options_reach_the_tests(run):
+    assert "p &lt; 0.05, uncorrected" in run("report t.csv --out - --method paper").stdout
+    card = run("card t.csv cola --correction holm --where probe=Tense --where probe=Depth").stdout
+    assert card.startswith("## ") and "Holm" in card and "Tense" in card and "Depth" in card
+    assert "wiki" not in card
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("report t.csv --out t.csv", "would overwrite"),
+        ("report t.csv --out t.csv/r.html", "cannot write"),
+        ("report t.csv --figure-format pdf", "add --figures"),
+        ("report t.csv --where probe", "has no '='"),
+        ("report nothing", "does not exist"),
+        ("card t.csv sst2", "no dataset 'sst2'"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_changes_no_file(run, tmp_path, line, said):
+    before = (tmp_path / "t.csv").read_bytes()
+    result = run(line)
+    assert (result.exit_code, said in result.stderr) == (2, True), result.output
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]

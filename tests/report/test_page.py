@@ -1,0 +1,208 @@
+import csv
+import warnings
+
+import pytest
+from scipy import stats
+
+from statevec.analysis.effects import effects
+from statevec.analysis.predict import predict
+from statevec.errors import InputError
+from statevec.metrics import Score
+from statevec.report.page import render_report
+from tests.report import studies
+from tests.report.pages import findings, parse, rows, section, section_names, text
+
+pytestmark = pytest.mark.filterwarnings("ignore::statevec.analysis.notes.AnalysisNote")
+
+
+def page_of(results, **options):
+    return parse(render_report(results, **options))
+
+
+@pytest.fixture(scope="module")
+def planted(tmp_path_factory):
+    return studies.planted(tmp_path_factory.mktemp("planted") / "planted.csv")
+
+
+def test_findings_lead_and_give_the_interval_of_a_t_test(planted):
+    page = page_of(planted)
+    # cola's two references give 5 + 2w and 5 - w, so their mean is 5 + w/2, with w = -0.1, 0, 0.1.
+    low, high = stats.ttest_1samp([4.95, 5, 5.05], 0).confidence_interval()
+    assert section_names(page)[0] == "findings"
+    assert findings(page)[0] == (
+        f"Adding cola raises Depth by 5.0 (95% interval {low:.1f} to {high:.1f}), averaged over 2 references. "
+        "persistent: 2 of 2"
+    )
+
+
+def test_a_drop_is_worded_with_a_positive_interval(planted):
+    low, high = stats.ttest_1samp([2.7, 3, 3.3], 0).confidence_interval()
+    assert findings(page_of(planted))[-1] == (
+        "Together, cola and rte leave Tense 3.0 lower than their separate effects add up to "
+        f"(95% interval {low:.1f} to {high:.1f})."
+    )
+
+
+def test_a_rise_in_loss_is_for_the_worse(planted):
+    (loss,) = [line for line in findings(page_of(planted)) if "wiki loss" in line]
+    assert loss.startswith("Adding cola raises wiki loss by 0.25 ")
+    assert "for the worse" in loss
+
+
+def test_an_effect_that_turns_with_the_reference_says_so(tmp_path):
+    means = {"none": 50, "a": 48, "b": 50, "a+b": 60}
+    table = [
+        {"datasets": state, "seed": seed, "P": mean + wobble * len(state) * (state != "none") / 3}
+        for state, mean in means.items()
+        for seed, wobble in studies.WOBBLE.items()
+    ]
+    found = findings(page_of(studies.write_table(tmp_path / "t.csv", table)))
+    (line,) = [line for line in found if line.startswith("Adding a raises P by 4.0")]
+    assert line.endswith("reversed: 1 of 2")
+
+
+def test_pure_noise_has_no_findings_and_says_so(tmp_path):
+    page = page_of(studies.noisy(tmp_path / "t.csv", ["a", "b", "c"], ["P", "Q"], effect=0))
+    assert findings(page) == []
+    assert "No effect is significant (q < 0.05; 6 tested). That does not show" in text(
+        section(page, "findings")
+    )
+
+
+def test_one_seed_gives_estimates_and_claims_no_test(tmp_path):
+    page = page_of(studies.planted(tmp_path / "t.csv", seeds=[2]))
+    assert "No effect could be tested, because there is only one seed" in text(section(page, "findings"))
+    assert findings(page)[0].startswith("Adding cola raises Depth by 5.0 (no interval: one seed)")
+    assert "*" not in text(section(page, "effects"))
+
+
+def test_only_the_parts_that_the_results_hold(planted, tmp_path):
+    assert section_names(page_of(planted)) == [
+        *("findings", "effects", "interactions", "references", "planes", "scores", "warnings", "made")
+    ]
+    lone = studies.planted(tmp_path / "t.csv", names=["cola"], probes=["Depth"])
+    assert section_names(page_of(lone)) == ["findings", "effects", "scores", "warnings", "made"]
+
+
+def test_a_study_without_datasets_shows_scores_by_layer(tmp_path):
+    page = page_of(studies.folder(tmp_path, studies.trajectory, datasets=()))
+    assert section_names(page) == ["findings", "curves", "scores", "made"]
+    assert "the study trains nothing" in text(section(page, "findings"))
+    assert rows(section(page, "scores"))[1] == ["none", "66.0", "90.0"]
+
+
+@pytest.mark.parametrize(
+    ("failed", "runs", "said"),
+    [
+        (["a+b"], 3, "2 of 4 effects are significant"),
+        (["none", "a+b"], 4, "no two states with scores differ by just one dataset"),
+        (["a", "b", "a+b"], 9, "no trained state has a score yet"),
+        (["none", "a", "b", "a+b"], 10, "no run has a score yet"),
+    ],
+)
+def test_failed_runs_are_announced_and_listed_with_their_cause(tmp_path, failed, runs, said):
+    page = page_of(studies.folder(tmp_path, studies.trajectory, datasets=("a", "b"), failed=failed))
+    assert f"These results are incomplete: {runs} runs" in text(section(page, "findings"))
+    assert said in text(section(page, "findings"))
+    assert text(section(page, "warnings")).count("the loss became <nan>") == runs
+
+
+def test_warnings_go_into_the_page_and_not_to_the_caller(tmp_path):
+    folder = studies.folder(tmp_path, studies.trajectory, notes=["12 examples are in two datasets"])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        page = page_of(folder)
+    assert "12 examples are in two datasets" in text(section(page, "warnings"))
+    assert "noise of seeds only" in text(section(page, "warnings"))
+    assert "500 examples of each dataset, 10 epochs" in text(section(page, "made"))
+
+
+def test_findings_are_of_the_last_step_and_layer_unless_another_is_chosen(tmp_path):
+    folder = studies.folder(tmp_path, studies.trajectory, steps=("final", "epoch:1", "epoch:5"))
+    assert findings(page_of(folder))[0].startswith(
+        "Training on leyzer lowers Tree (UUAS, layer 4) by 20.0 points"
+    )
+    earlier = page_of(folder, where={"step": "epoch:5"})
+    assert findings(earlier)[0].startswith("Training on leyzer lowers Tree (UUAS, layer 4) by 10.0 points")
+    assert text(section(earlier, "findings").find("h3")) == "epoch:5"
+
+
+def test_every_q_is_that_of_the_effects_command(tmp_path):
+    folder = studies.folder(tmp_path, studies.trajectory, steps=("epoch:1", "final"))
+    table = effects(folder).filter(step="final", probe="Tree", layer="4")
+    tips = [text(tip) for tip in section(page_of(folder), "effects").iter("title")]
+    assert tips[0].endswith(f"q = {table['q'].item():.2g}")
+
+
+def test_decodability_gives_each_drop_its_verdict(tmp_path):
+    page = page_of(studies.folder(tmp_path, studies.with_decodability))
+    assert "2 comparisons: 1 harder to decode and 1 not recovered" in text(section(page, "findings"))
+    hidden, erased = rows(section(page, "decodability"))[1:]
+    assert hidden[1:3] == ["Hidden", "harder to decode"]
+    assert erased[1:3] == ["Erased", "not recovered"]
+    assert [cell.split()[0] for cell in hidden[3:6]] == ["\N{MINUS SIGN}10.0", "\N{MINUS SIGN}10.0", "0.0"]
+    assert hidden[6:] == ["3.00, 2.00", "0.001"]
+
+
+def test_forecasts_are_of_untrained_mixtures_and_their_intervals_hold_the_planted_sum(tmp_path):
+    def additive(variant, state, seed, step):
+        pulls = {"a": 1, "b": 2, "c": 4, "d": 8}
+        return {"P": [Score("accuracy", 50 + sum(map(pulls.get, state)) + studies.WOBBLE.get(seed, 0))]}
+
+    page = page_of(studies.folder(tmp_path, additive, datasets=tuple("abcd")))
+    forecasts, errors = section(page, "forecasts").iter("table")
+    sums = {"a+b+c": 57, "a+b+d": 61, "a+c+d": 63, "b+c+d": 64}
+    printed = predict(tmp_path, list(sums)).select("datasets", "estimate", "ci_high").rows()
+    assert rows(forecasts)[1:] == [[mix, f"{x:.1f} ±{high - x:.1f}"] for mix, x, high in printed]
+    assert all(abs(sums[mix] - x) < high - x for mix, x, high in printed)
+    assert rows(errors)[1][0].startswith("each mixture (6)")
+
+
+def test_odd_names_stay_text(tmp_path):
+    page = page_of(studies.odd(tmp_path / "<b>.csv"))
+    assert text(page.find(".//h1")) == "<b>"
+    assert len(list(page.iter("script"))) == 2
+    assert not [tag for tag in ("img", "b") if page.find(f".//{tag}") is not None]
+    labels = {text(label) for label in section(page, "effects").iter("text")}
+    assert set(studies.ODD_NAMES) <= labels
+    for name in studies.ODD_NAMES:
+        assert f"Adding {name} " in text(section(page, "findings"))
+
+
+def test_the_same_results_give_the_same_bytes(planted):
+    assert render_report(planted) == render_report(planted)
+
+
+def test_a_table_of_ones_own_called_paper_is_not_credited_to_the_paper(tmp_path):
+    assert "Published" not in render_report(studies.planted(tmp_path / "paper.csv"))
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"where": {"datasets": "cola"}}, "cannot choose by 'datasets'"),
+        ({"where": {"probe": "Tens"}}, "no probe 'Tens'"),
+        ({"probes": ["Depth", "depth"]}, "two different probes"),
+        ({"probes": ["Depth", "Mood"]}, "no probe 'Mood'"),
+    ],
+)
+def test_a_wrong_choice_is_refused(planted, options, said):
+    with pytest.raises(InputError, match=said):
+        render_report(planted, **options)
+
+
+def test_the_published_scores_lead_with_the_papers_finding(data_dir):
+    path = data_dir / "published" / "states.csv"
+    with open(path) as file:
+        runs = [row for row in csv.DictReader(file) if row["model"] == "bert"]
+    scores = {
+        (frozenset(r["datasets"].split("+")) - {"none"}, r["seed"]): float(r["BigramShift"]) for r in runs
+    }
+    gains = [
+        scores[s | {"cola"}, seed] - x
+        for (s, seed), x in scores.items()
+        if "cola" not in s and (s | {"cola"}, seed) in scores
+    ]
+    assert findings(page_of(path))[0].startswith(
+        f"Adding cola raises BigramShift by {sum(gains) / len(gains):.1f} "
+    )
