@@ -1,7 +1,7 @@
 """The scores to analyse, from a results folder, a state table, or the first paper's published runs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -42,6 +42,8 @@ class Results:
     about: About | None = field(default=None, repr=False)
     items: ItemReader | None = field(default=None, repr=False)
     problems: tuple[str, ...] = ()
+    published: bool = False
+    """Whether these are the first paper's own scores."""
 
     @cached_property
     def sets(self) -> dict[str, DatasetSet]:
@@ -112,7 +114,8 @@ def load_results(
 
         if path.exists():
             note(f"`{PAPER}` means the authors' published scores; write ./{PAPER} for what is in this folder")
-        return _from_table(published_states(Path(data_dir) if data_dir else None), {}, PAPER, "accuracy")
+        table = published_states(Path(data_dir) if data_dir else None)
+        return replace(_from_table(table, {}, PAPER, "accuracy"), published=True)
     if "://" in str(location) or path.is_dir():
         return _from_folder(str(location))
     if not path.exists():
