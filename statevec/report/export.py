@@ -11,7 +11,7 @@ from statevec.report.rendering import svg
 
 _PIXELS_PER_INCH = 96
 _POINTS_PER_PIXEL = 72 / _PIXELS_PER_INCH
-_ALIGNMENTS = {"start": "left", "middle": "center", "end": "right"}
+_ALIGNMENTS: dict[str, Any] = {"start": "left", "middle": "center", "end": "right"}
 # Journals refuse matplotlib's default Type 3 fonts.
 _STYLE = {"pdf.fonttype": 42, "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"]}
 

@@ -40,8 +40,10 @@ document.querySelectorAll("figure").forEach((figure) => (figure.hidden = false))
   const texts = [...svg.querySelectorAll("text")].filter((text) => text.textContent);
   const boxes = texts.map((text) => text.getBoundingClientRect());
   const level = texts.map((text) => !text.hasAttribute("transform"));
-  const meet = (a, b) => a.left < b.right - 1 && b.left < a.right - 1 && a.top < b.bottom - 3 && b.top < a.bottom - 3;
-  const cut = (a) => a.left < frame.left - 1 || a.right > frame.right + 1 || a.top < frame.top - 1 || a.bottom > frame.bottom + 1;
+  const meet = (a, b) =>
+    a.left < b.right - 1 && b.left < a.right - 1 && a.top < b.bottom - 3 && b.top < a.bottom - 3;
+  const cut = (a) =>
+    Math.max(frame.left - a.left, a.right - frame.right, frame.top - a.top, a.bottom - frame.bottom) > 1;
   const bad = (a, i) => cut(a) || (level[i] && boxes.some((b, j) => j < i && level[j] && meet(a, b)));
   return texts.filter((_, i) => bad(boxes[i], i)).map((text) => `${svg.ariaLabel}: ${text.textContent}`);
 })
@@ -128,7 +130,9 @@ def test_save_svg_offers_the_figure_that_is_shown(browser, tmp_path):
         render_report(studies.planted(tmp_path / "t.csv", names=("a", "../x"))),
     )
     name, content = browser.evaluate("""new Promise((done) => {
-      HTMLAnchorElement.prototype.click = function () { done([this.download, decodeURIComponent(this.href)]) };
+      HTMLAnchorElement.prototype.click = function () {
+        done([this.download, decodeURIComponent(this.href)]);
+      };
       document.querySelectorAll("#references button")[1].click();
       document.querySelector("#references .save").click();
     })""")

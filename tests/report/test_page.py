@@ -30,8 +30,8 @@ def test_findings_lead_and_give_the_interval_of_a_t_test(planted):
     low, high = stats.ttest_1samp([4.95, 5, 5.05], 0).confidence_interval()
     assert section_names(page)[0] == "findings"
     assert findings(page)[0] == (
-        f"Adding cola raises Depth by 5.0 (95% interval {low:.1f} to {high:.1f}), averaged over 2 references. "
-        "persistent: 2 of 2"
+        f"Adding cola raises Depth by 5.0 (95% interval {low:.1f} to {high:.1f}), "
+        "averaged over 2 references. persistent: 2 of 2"
     )
 
 

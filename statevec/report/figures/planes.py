@@ -176,7 +176,7 @@ def _draw(content: Content, case: Case) -> Drawing:
         marks += [Line([first, start, second], INK, 1.2), Line([first, added, second], INK, 1.2, dashed=True)]
         marks.append(marker(added, INK, size=5, hollow=True))
     marks += [marker(centre, *style, 5.5) for centre, style in zip(centres, _STYLES, strict=False)]
-    marks += arrow(added, both, RED) if len(centres) == 5 else arrow(*centres, colour=INK)
+    marks += arrow(added, both, RED) if len(centres) == 5 else arrow(centres[0], centres[1], INK)
     return Drawing(_WIDTH, _BOTTOM + (108 if len(centres) == 5 else 70), marks + _words(content, case))
 
 
