@@ -46,6 +46,12 @@ def prepare(plan: Plan, work: Work, known_notes: Mapping[str, list[str]]) -> Pre
             opened.add(identity)
             prepared.parameters[run.model.shape], whole = _open(run.model.settings)
             prepared.all_opened &= whole
+    pairs = {(run.model.shape, run.teacher.model.shape): run for run in work.trainings if run.teacher}
+    for run in pairs.values():
+        from statevec.training.prepare import check_teacher
+
+        assert run.teacher
+        check_teacher(run.model.settings, run.teacher.model.settings)
     needed = set().union(*(run.inputs for run in work.runs))
     for name, source in plan.inputs.items():
         if name in known_notes and name not in needed:

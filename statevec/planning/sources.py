@@ -19,9 +19,6 @@ from statevec.study.probing import Probe
 from statevec.study.study import Study
 from statevec.study.training import Dataset, Train
 
-# What `prepare_dataset` reads of `train`. Variants that differ in nothing else share their tokens.
-_CHECKED = {"max_tokens", "select", "lora", "distil", "freeze_encoder", "gradient_checkpointing"}
-
 
 @dataclass(frozen=True)
 class DatasetInput:
@@ -76,9 +73,7 @@ class Sources:
             self.notes[f"dataset {name}: {asked:,} examples are asked for, and it has only {size:,}"] = None
         metrics = tuple(loaded.metrics)
         whole = keys.dataset_key(loaded.task, loaded.corpus, metrics, dataset, size)
-        prepared = keys.digest(
-            name, whole, model.shape, study.train.model_dump(mode="json", include=_CHECKED)
-        )
+        prepared = keys.digest(name, whole, model.shape, study.train.for_preparing())
         self.inputs[prepared] = DatasetInput(
             name, loaded.task, loaded.corpus, metrics, dataset, study.train, model.settings
         )

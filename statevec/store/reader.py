@@ -48,7 +48,8 @@ class StoredResults:
         """A line for each run that lacks a score."""
         files, damaged = self._score_files
         statuses = run_statuses(self.location, self.plan.runs, Inventory(frozenset(files), damaged))
-        return [f"{s.run} is {s.status}: {s.cause}" for s in statuses if s.status != "done"]
+        said = {"missing": "is missing", "failed": "failed"}
+        return [f"{s.run} {said[s.status]}: {s.cause}" for s in statuses if s.status != "done"]
 
     def statuses(self) -> list[RunStatus]:
         """Each run's status, after checking every file of its scores."""

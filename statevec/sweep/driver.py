@@ -1,8 +1,10 @@
 """A sweep, from the driver's side: what each run reserves, Tune's trials, and the probing that needs none."""
 
+import io
 import math
 import os
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,6 +14,7 @@ import ray
 from ray import tune
 from rich.console import Console
 
+from statevec.errors import StatevecError
 from statevec.planning.prepare import Prepared
 from statevec.planning.runs import Run
 from statevec.planning.work import Work
@@ -53,10 +56,7 @@ def sweep_work(
         pieces = math.ceil(2 * slots / max(1, checkpoints)) if slots > 1 else 1
         sweep = Sweep(location.uri, plan_file, keep_checkpoints, pieces, _environment(local, prepared))
         costs, totals = _costs(work, prepared)
-        desk = ray.remote(Desk).options(
-            num_cpus=0, label_selector=_this_node(), max_restarts=-1, max_task_retries=-1
-        )
-        desk = desk.remote(orders, costs)
+        desk = ray.remote(Desk).options(num_cpus=0, label_selector=_this_node()).remote(orders, costs)
         needs = {(order.probe, 1) for order in orders.values()} | {
             (orders[run.key].trial, run.resources.trial.processes) for run in work.trainings
         }
@@ -81,6 +81,9 @@ def sweep_work(
                     if failure := first_failure(tasks):
                         record(location, desk, key, failure)
             return dict(ray.get(desk.failures.remote()))
+        except ray.exceptions.RayError as error:
+            cause = failure_of(error)["cause"]
+            raise StatevecError(f"Ray itself has failed ({cause}); run the same command to go on") from error
         finally:
             ray.kill(desk)
 
@@ -111,6 +114,8 @@ def _run_trials(
     with (
         TemporaryDirectory(prefix="statevec-", ignore_cleanup_errors=True) as scratch,
         patch.dict(os.environ, TUNE_MAX_PENDING_TRIALS_PG=str(at_once)),
+        # Tune prints of every restart, whatever `verbose` is.
+        redirect_stdout(io.StringIO()),
     ):
         results = tune.Tuner(
             tune.with_resources(trial, resources),

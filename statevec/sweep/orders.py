@@ -48,6 +48,8 @@ class Sweep:
 
     def task_options(self, request: Request) -> dict[str, Any]:
         return {
+            # Not in the trial's placement group, which holds nothing but the trial's own memory.
+            "scheduling_strategy": "DEFAULT",
             "num_cpus": request.cpus,
             "num_gpus": request.gpus,
             "memory": request.memory,

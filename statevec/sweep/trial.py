@@ -14,13 +14,21 @@ from statevec.planning.keys import resume_key
 from statevec.planning.runs import Run
 from statevec.store.entries import Damaged, Entry
 from statevec.store.location import Location
-from statevec.sweep.orders import Order, Sweep
+from statevec.sweep.orders import Order, Sweep, failure_of
 from statevec.sweep.tasks import RETRIES, Failure, died, first_failure, launch_probes, record, train_task
 from statevec.training.schedule import step_of
 
 
 def run_trial(config: dict[str, str], sweep: Sweep, desk: Any) -> None:
-    order, location = ray.get(desk.order.remote(config["run"])), sweep.location()
+    """Tune starts a trial again when its process dies. An exception would only be raised again."""
+    order = ray.get(desk.order.remote(config["run"]))
+    try:
+        _carry_out(sweep, order, desk, sweep.location())
+    except Exception as error:
+        record(Location.at(sweep.out), desk, order.run.key, failure_of(error))
+
+
+def _carry_out(sweep: Sweep, order: Order, desk: Any, location: Location) -> None:
     failure = _train(sweep, order, desk, location)
     # A run that diverged late still has its earlier steps to probe.
     in_probing = first_failure(launch_probes(sweep, order.still_to_do(location), desk))

@@ -1,0 +1,63 @@
+# A statevec cluster on AWS: a CPU head, and spot GPU workers that come and go. From this folder:
+#
+#     ray up cluster.yaml
+#     ray submit cluster.yaml ray_jobs/sweep.py -- configs/paper.yaml --out s3://BUCKET/paper
+#     ray down cluster.yaml
+#
+# docs/clusters.md has the one-time step that lets workers reach S3.
+cluster_name: statevec
+auth_mode: token
+max_workers: 4
+idle_timeout_minutes: 5
+
+provider:
+  type: aws
+  region: us-west-2
+  cache_stopped_nodes: false
+
+auth:
+  ssh_user: ubuntu
+
+docker:
+  container_name: statevec
+  image: rayproject/ray:2.61.0-py311-cu128
+  pull_before_run: false
+  run_options: ["--ulimit nofile=65536:65536"]
+
+head_node_type: head
+available_node_types:
+  head:
+    # No cores for Ray: the head holds the driver and the trials' small processes, and trains nothing.
+    resources: {CPU: 0}
+    node_config:
+      InstanceType: m6i.2xlarge
+      BlockDeviceMappings: &disk
+        - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200}}
+  gpu:
+    min_workers: 0
+    max_workers: 4
+    resources: {CPU: 48, GPU: 4}
+    node_config:
+      InstanceType: g5.12xlarge
+      InstanceMarketOptions: {MarketType: spot}
+      IamInstanceProfile: {Name: ray-autoscaler-v1}
+      BlockDeviceMappings: *disk
+
+# Studies and their data files travel with this folder. `ray up --no-restart` copies it again.
+file_mounts:
+  ~/project: .
+rsync_exclude: [.git, .venv, .tools, results, __pycache__]
+
+setup_commands:
+  - cd ~/project && pip install --constraint constraints.txt '.[lora]'
+head_setup_commands:
+  - pip install boto3
+
+# Ray's defaults would open the dashboard, which runs any job, to every address, and would let a second
+# `ray up` end a running sweep.
+head_start_ray_commands:
+  - >-
+    ray start --head --port=6379 --object-manager-port=8076 --dashboard-host=127.0.0.1
+    --disable-usage-stats --autoscaling-config=~/ray_bootstrap_config.yaml
+worker_start_ray_commands:
+  - ray start --address=$RAY_HEAD_IP:6379 --object-manager-port=8076 --disable-usage-stats

@@ -1,0 +1,220 @@
+"""Whole studies through one real Ray, which the tests share as a notebook would."""
+
+import shutil
+
+import polars as pl
+import pytest
+import torch
+from click.testing import CliRunner
+from safetensors.torch import load_file
+from sklearn.linear_model import LogisticRegression
+from transformers import AutoModel, AutoTokenizer
+
+import statevec
+from statevec.cli.main import main
+from statevec.data.load import load_probe
+from statevec.running import look_ahead
+from statevec.store.reader import open_results
+from statevec.study.file import load_study
+from statevec.sweep.connection import connected
+from tests.studies import Project, all_numbers, make_project, manifests, source
+
+
+@pytest.fixture(scope="module", autouse=True)
+def local_ray():
+    with connected(None):
+        yield
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, local_ray):
+    project = make_project(tmp_path_factory.mktemp("finished"))
+    statevec.run(project.study, project.out)
+    return project
+
+
+@pytest.fixture
+def project(finished, tmp_path):
+    """A copy of the finished study, in another place: no path may be part of a key."""
+    return Project(shutil.copytree(finished.folder, tmp_path / "copy"))
+
+
+def rewritten(project, shelf, action):
+    before = manifests(project.out, shelf)
+    action()
+    return {key for key, manifest in manifests(project.out, shelf).items() if before.get(key) != manifest}
+
+
+def runs_of(project, checkpoints):
+    rows = open_results(project.out).plan.runs
+    return {(row.datasets, row.seed) for row in rows if checkpoints & set(row.checkpoints.values())}
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(main, [str(argument) for argument in arguments])
+
+
+def test_each_score_is_that_of_its_own_checkpoint_under_transformers_and_scikit_learn(project):
+    stored, probe = open_results(project.out), load_study(project.study).probes["P"]
+    splits, scores = load_probe("P", probe, None).corpus.splits, stored.scores().filter(probe="P")
+    found = []
+    for run, _, folder in stored.checkpoints():
+        model, tokenizer = AutoModel.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
+        data = {}
+        for split, rows in splits.items():
+            with torch.no_grad():
+                states = model(**tokenizer([row.text for row in rows], return_tensors="pt")).last_hidden_state
+            data[split] = states.mean(1).double().numpy(), [row.label for row in rows]
+        fits = [
+            LogisticRegression(C=2 / (l2 * len(splits["train"])), tol=1e-10, max_iter=10_000).fit(
+                *data["train"]
+            )
+            for l2 in probe.l2
+        ]
+        best = max(fit.score(*data["dev"]) for fit in fits)
+        allowed = [100 * fit.score(*data["test"]) for fit in fits if fit.score(*data["dev"]) == best]
+        found.append(scores.filter(datasets=run.datasets, seed=run.seed)["score"].item())
+        assert any(found[-1] == pytest.approx(score) for score in allowed)
+    assert len(found) == 6 and len(set(found)) > 1
+
+
+def test_a_moved_study_that_is_finished_computes_nothing(project):
+    assert not rewritten(project, "scores", lambda: statevec.run(project.study, project.out))
+    assert invoke("status", project.out).stdout == "7 runs: 7 done, 0 missing, 0 failed\n"
+
+
+def test_a_new_seed_dataset_and_probe_and_an_edited_line_compute_only_what_they_touch(project):
+    rows = (project.folder / "b.csv").read_text().splitlines()
+    (project.folder / "b.csv").write_text("\n".join([rows[0], "the " + rows[1], *rows[2:]]))
+    project.change(
+        seeds=[1, 2, 3],
+        datasets={name: source(name) for name in "abc"},
+        design=["a", "b", "a+b", "c"],
+        probes={name: source(name) for name in "PQ"},
+    )
+    before = manifests(project.out, "scores")
+
+    trained = rewritten(project, "checkpoints", lambda: statevec.run(project.study, project.out))
+
+    touched = {(state, seed) for state in ("b", "a+b", "c") for seed in (1, 2, 3)}
+    assert runs_of(project, trained) == touched | {("a", 3)}
+    assert before.items() <= manifests(project.out, "scores").items()
+    assert open_results(project.out).scores().filter(probe="Q").height == 13
+
+
+def test_a_run_that_diverges_fails_alone_and_has_no_score(project):
+    project.change(vary={"train.learning_rate": [0.01, 1e30]}, design=["a"], seeds=[1, 3])
+
+    result = invoke("run", project.study, "--out", project.out)
+
+    assert result.exit_code == 1 and "Traceback" not in result.output
+    assert "Effects" in result.stdout and "lower train.learning_rate" in result.stderr
+    status = invoke("status", project.out, "--format", "csv")
+    failed = pl.read_csv(status.stdout.encode()).filter(status="failed")
+    assert status.exit_code == 1 and failed["variant"].to_list() == ["train.learning_rate=1e+30"] * 2
+    scored = open_results(project.out).scores().filter(datasets="a", probe="P")
+    assert scored["variant"].to_list() == ["train.learning_rate=0.01"] * 2
+
+
+def test_damaged_files_are_named_and_redone(project, finished):
+    stored = open_results(project.out)
+    run, _, folder = stored.checkpoints()[0]
+    (score,) = (project.out / "scores" / run.scores[0].key).glob("*/scores.parquet")
+    score.write_bytes(score.read_bytes()[::-1])
+    (project.out / folder / "model.safetensors").write_bytes(b"cut short")
+
+    assert str(score) in invoke("status", project.out, "--format", "csv").stdout
+    trained = rewritten(project, "checkpoints", lambda: statevec.run(project.study, project.out))
+
+    assert runs_of(project, trained) == {(run.datasets, run.seed)}
+    assert all_numbers(project.out) == all_numbers(finished.out)
+
+
+def test_dropped_checkpoints_are_trained_again_for_a_new_probe_and_plan_says_so(project, finished):
+    statevec.run(project.change(keep_checkpoints=False).study, project.out)
+    assert not manifests(project.out, "checkpoints")
+    project.change(probes={"P": source("P"), "Same": source("P", max_tokens=15)})
+
+    assert "6 runs will be trained again" in invoke("plan", project.study, "--out", project.out).stdout
+    refused = invoke("run", project.study, "--out", project.out, "--no-training")
+    assert refused.exit_code == 1 and refused.stderr.count("no stored checkpoint") == 6
+    statevec.run(project.study, project.out)
+
+    scores = open_results(project.out).scores()
+    assert scores.filter(probe="Same")["score"].equals(scores.filter(probe="P")["score"])
+    assert not list(project.out.glob("checkpoints/**/*.safetensors"))
+
+
+def test_a_teacher_trains_once_and_is_kept_until_its_students_finish(project):
+    students = {f"t{t}": {"train.distil": {"teacher": "big", "temperature": t}} for t in (1, 4)}
+    project.change(variants={"big": {"train.epochs": 2}, **students}, design=["a"], seeds=[1])
+    project.change(keep_checkpoints=False, probing={"steps": ["step:2", "final"]})
+    assert len(look_ahead(project.study, project.out, None, ()).work.trainings) == 3
+
+    statevec.run(project.study, project.out)
+
+    scores = open_results(project.out).scores().filter(datasets="a", probe="P")
+    assert set(scores.select("variant", "step").rows()) == {
+        (variant, step) for variant in ("big", "t1", "t4") for step in ("step:2", "final")
+    }
+    assert (
+        len(manifests(project.out, "checkpoints")) == 6
+    )  # Those of the earlier study, which are left alone.
+
+
+def test_adapters_are_probed_after_their_base_model_has_moved(tmp_path):
+    train = {"epochs": 1, "learning_rate": 0.01, "lora": {"rank": 2}}
+    first = make_project(tmp_path / "first", train=train, design=["a"], seeds=[1])
+    statevec.run(first.study, first.out)
+    moved = Project(first.folder.rename(tmp_path / "moved"))
+    moved.change(probes={"P": source("P"), "Same": source("P", max_tokens=15)})
+
+    assert not rewritten(moved, "checkpoints", lambda: statevec.run(moved.study, moved.out))
+
+    scores = open_results(moved.out).scores()
+    assert scores.filter(probe="Same")["score"].equals(scores.filter(probe="P")["score"])
+
+
+def test_own_checkpoints_give_the_effects_of_the_run_that_made_them(project):
+    lines = [
+        f"{folder};{run.datasets};{run.seed}" for run, _, folder in open_results(project.out).checkpoints()
+    ]
+    (project.folder / "mine.csv").write_text("\n".join(["Path;Datasets;Seed", *lines]))
+    expected = statevec.effects(project.out, where={"probe": "P"})
+
+    results = statevec.run(project.change(checkpoints="mine.csv", datasets={}).study, project.folder / "own")
+
+    assert statevec.effects(results).equals(expected)
+
+
+def test_a_probe_that_raises_leaves_the_others_their_scores(project):
+    (project.folder / "mine.py").write_text("def score(subject):\n    raise KeyError('mine')\n")
+    project.change(probes={"Mine": source("Q", function="mine.py:score"), "Q": source("Q")}, design=["a"])
+
+    with pytest.raises(statevec.RunsFailed, match=r"probe Mine.*KeyError"):
+        statevec.run(project.study, project.out)
+
+    assert open_results(project.out).scores().filter(probe="Q").height == 3
+
+
+@pytest.mark.parametrize("asked", [{"gpus": 64}, {"cpus": 4096}, {"workers": 4096}, {"memory_gb": 1e6}])
+def test_a_request_that_can_never_be_met_is_refused_before_anything_is_written(project, asked):
+    project.change(resources={"trial": asked})
+    result = invoke("run", project.study, "--out", project.folder / "new")
+    assert result.exit_code == 2 and "resources.trial asks for" in result.stderr
+    assert not (project.folder / "new").exists()
+
+
+@pytest.mark.slow
+def test_two_workers_in_a_trial_end_with_the_weights_of_one(project):
+    # The last batch has 25 examples, which two workers cannot share evenly.
+    train = {"epochs": 1, "learning_rate": 1e-3, "dropout": 0, "batch_size": 33, "examples": 124, "eps": 1e-5}
+    project.change(train=train, design=["a+b"], seeds=[1])
+    weights = []
+    for workers in (1, 2):
+        out = project.folder / f"by{workers}"
+        statevec.run(project.study, out, overrides={"resources.trial.workers": workers})
+        ((_, _, folder),) = open_results(out).checkpoints()
+        assert [each["made"]["workers"] for each in manifests(out, "checkpoints").values()] == [workers]
+        weights.append(load_file(f"{folder}/model.safetensors"))
+    torch.testing.assert_close(*weights, atol=1e-5, rtol=0)
