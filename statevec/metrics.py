@@ -54,9 +54,11 @@ METRICS: dict[str, Metric] = {
     "conditional_uuas": Metric("points"),
     "conditional_distance_spearman": Metric("points"),
     "conditional_root_accuracy": Metric("points"),
-    "small_sample_accuracy": Metric("points", diagnostic=True),
-    "nonlinear_accuracy": Metric("points", diagnostic=True),
-    "strongest_accuracy": Metric("points", diagnostic=True),
+    **{
+        f"{probe}_{metric}": Metric("points", diagnostic=True)
+        for metric in ("accuracy", "f1", "uuas", "root_accuracy")
+        for probe in ("small_sample", "nonlinear", "strongest")
+    },
     "selectivity": Metric("points", diagnostic=True),
     "code_length": Metric("bits", higher_is_better=False, items="none", diagnostic=True),
     "compression": Metric("times", items="none", diagnostic=True),

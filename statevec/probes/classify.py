@@ -45,6 +45,6 @@ def classifier_scores(
             found.append(labels.score(f"conditional_{metric}", right - right_alone))
             found.append(labels.score("conditional_bits", bits_alone - bits))
         if probe.decodability:
-            found += decodability_scores(rows, labels, linear, probe)
+            found += decodability_scores(metric, rows, labels, linear, probe)
         scores += [replace(score, layer=label) for score in found]
     return scores

@@ -8,6 +8,8 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
+from statevec.errors import StatevecError
+
 Batch = TypeVar("Batch")
 
 LEARNING_RATE = 1e-3
@@ -26,6 +28,8 @@ def own_generator() -> torch.Generator:
 def standardiser(features: Tensor) -> Callable[[Tensor], Tensor]:
     """Give every dimension mean 0 and deviation 1, so that one learning rate suits every model and layer."""
     deviation, mean = torch.std_mean(features, dim=0, correction=0)
+    if not deviation.isfinite().all():
+        raise StatevecError("the model's hidden states are not finite, so no probe can be fitted to them")
     factor = torch.where(deviation > 0, 1 / deviation, 0)
     return lambda rows: (rows - mean) * factor
 
@@ -41,8 +45,15 @@ def descend(
     """Move `weights` to where the dev loss was least. `loss_of` gives the loss summed over a batch.
 
     The dev loss is read after each round, which is one epoch unless that is very short.
-    After `patience` rounds without a gain the rate is cut tenfold.
+    After `patience` rounds without a gain the rate is cut tenfold, and then after every such round.
     """
+
+    @torch.no_grad()
+    def dev_loss() -> float:
+        return float(torch.stack([loss_of(batch) for batch in dev]).sum())
+
+    # Where the features settle every answer, the loss falls by a steady share for ever and changes nothing.
+    floor = dev_loss() / 10
     for weight in weights:
         weight.requires_grad_()
     optimiser = torch.optim.Adam(weights, lr=LEARNING_RATE, fused=True)
@@ -53,12 +64,11 @@ def descend(
             optimiser.zero_grad()
             loss_of(batch).backward()
             optimiser.step()
-        with torch.no_grad():
-            loss = float(torch.stack([loss_of(batch) for batch in dev]).sum())
-        stalls = 0 if loss < least * (1 - LEAST_GAIN) else stalls + 1
+        loss = dev_loss()
+        stalls = 0 if least - loss > LEAST_GAIN * max(loss, floor) else stalls + 1
         if loss < least:
             least, best = loss, _copies(weights)
-        if stalls == patience:
+        if stalls == (1 if cuts else patience):
             stalls, cuts = 0, cuts + 1
             optimiser.param_groups[0]["lr"] /= 10
         if cuts == MOST_CUTS:

@@ -1,6 +1,7 @@
 """A small neural network as a probe, for what no linear probe can read."""
 
 import math
+from dataclasses import dataclass
 from itertools import pairwise
 
 import torch
@@ -16,21 +17,38 @@ ROWS_IN_BATCH = 128
 PATIENCE = 3
 
 
+@dataclass(frozen=True, eq=False)
+class Layers:
+    """Affine maps with rectified units between them. One alone is a linear probe."""
+
+    matrices: list[Tensor]
+    biases: list[Tensor]
+
+    @property
+    def weights(self) -> list[Tensor]:
+        return [*self.matrices, *self.biases]
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        for matrix, bias in zip(self.matrices[:-1], self.biases[:-1], strict=True):
+            rows = torch.addmm(bias, rows, matrix).relu()
+        return torch.addmm(self.biases[-1], rows, self.matrices[-1])
+
+
+def new_network(inputs: int, outputs: int, device: torch.device) -> Layers:
+    generator, shapes = own_generator(), list(pairwise([inputs, *HIDDEN_WIDTHS, outputs]))
+    return Layers(
+        [(torch.randn(shape, generator=generator) / math.sqrt(3 * shape[0])).to(device) for shape in shapes],
+        [torch.zeros(width, device=device) for _, width in shapes],
+    )
+
+
 def fit_nonlinear(features: Splits, labels: Labels) -> LogProbabilities:
     """Fit two hidden layers of rectified units on `train`, stopped by `dev`."""
     train, generator = features["train"], own_generator()
-    standardise = standardiser(train)
-    shapes = list(pairwise([train.shape[1], *HIDDEN_WIDTHS, labels.classes]))
-    matrices = [
-        (torch.randn(shape, generator=generator) / math.sqrt(3 * shape[0])).to(train) for shape in shapes
-    ]
-    biases = [train.new_zeros(width) for _, width in shapes]
+    standardise, network = standardiser(train), new_network(train.shape[1], labels.classes, train.device)
 
     def log_probabilities(rows: Tensor) -> Tensor:
-        hidden = standardise(rows)
-        for matrix, bias in zip(matrices[:-1], biases[:-1], strict=True):
-            hidden = torch.addmm(bias, hidden, matrix).relu()
-        return torch.addmm(biases[-1], hidden, matrices[-1]).log_softmax(dim=1)
+        return network(standardise(rows)).log_softmax(dim=1)
 
     def loss_of(batch: tuple[str, Tensor]) -> Tensor:
         split, rows = batch
@@ -40,5 +58,5 @@ def fit_nonlinear(features: Splits, labels: Labels) -> LogProbabilities:
         order = torch.randperm(len(features[split]), generator=generator).to(train.device)
         return [(split, rows) for rows in order.split(ROWS_IN_BATCH)]
 
-    descend([*matrices, *biases], loss_of, batches("train"), batches("dev"), PATIENCE)
+    descend(network.weights, loss_of, batches("train"), batches("dev"), PATIENCE)
     return log_probabilities

@@ -1,7 +1,7 @@
-"""The linear map of Hewitt and Manning (2019), under which squared lengths are tree distances or depths."""
+"""The projection of Hewitt and Manning (2019), under which squared lengths are tree distances or depths."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from statevec.probes.descent import descend, own_generator, standardiser
+from statevec.probes.nonlinear import PATIENCE, Layers, new_network
+
+Predictor = Callable[[str], list[NDArray[np.float32]]]
+"""From the name of a split to the distances, or depths, of each of its sentences."""
 
 SENTENCES_IN_BATCH = 20
 PADDING = -1
@@ -26,10 +30,15 @@ class _Batch:
     gold: Tensor
 
 
-def fit_and_predict(
-    views: Sequence[Mapping[str, Tensor]], gold: Mapping[str, Sequence[NDArray[np.int16]]], rank: int
-) -> list[NDArray[np.float32]]:
-    """Fit on `train`, stop on `dev`, and predict each sentence of `test`.
+def fit_projection(
+    views: Sequence[Mapping[str, Tensor]],
+    gold: Mapping[str, Sequence[NDArray[np.int16]]],
+    rank: int,
+    *,
+    share: float = 1.0,
+    nonlinear: bool = False,
+) -> Predictor:
+    """Fit on `share` of the sentences of `train`, and stop on `dev`.
 
     `gold` has a square of distances, or a row of depths, for each sentence. A view has a row of
     features for each word. Several views are read side by side, a batch at a time, and never joined whole.
@@ -38,10 +47,7 @@ def fit_and_predict(
     width = sum(view["train"].shape[1] for view in views)
     rank = min(rank, width)
     standardisers = [standardiser(view["train"]) for view in views]
-    # Squared lengths start near one.
-    matrix = (torch.randn(width, rank, generator=own_generator()) / math.sqrt(width * rank)).to(device)
-    # Depth is measured from an origin that centring has moved. In a distance the shift cancels.
-    shift = torch.zeros(rank, device=device)
+    project = new_network(width, rank, device) if nonlinear else _new_linear_map(width, rank, device)
     pairwise = gold["train"][0].ndim == 2
 
     def predict(batch: _Batch) -> Tensor:
@@ -49,7 +55,7 @@ def fit_and_predict(
             standardise(view[batch.split].index_select(0, batch.rows))
             for view, standardise in zip(views, standardisers, strict=True)
         ]
-        projected = torch.addmm(shift, torch.cat(parts, dim=1), matrix)
+        projected = project(torch.cat(parts, dim=1))
         sentences, longest = batch.gold.shape[:2]
         padded = projected.new_zeros(sentences * longest, rank).index_copy(0, batch.slots, projected)
         points = padded.view(sentences, longest, rank)
@@ -60,15 +66,28 @@ def fit_and_predict(
         errors = (predict(batch) - batch.gold).abs().flatten(1) * real
         return (errors.sum(dim=1) / real.sum(dim=1)).sum()
 
+    def in_order(split: str) -> list[_Batch]:
+        return _batches(split, gold[split], range(len(gold[split])), device)
+
+    def predict_split(split: str) -> list[NDArray[np.float32]]:
+        return [
+            (values[:length, :length] if pairwise else values[:length]).copy()
+            for batch in in_order(split)
+            for values, length in zip(predict(batch).cpu().numpy(), batch.lengths, strict=True)
+        ]
+
     shuffled = torch.randperm(len(gold["train"]), generator=own_generator()).tolist()
-    train = _batches("train", gold["train"], shuffled, device)
-    dev, test = (_batches(split, gold[split], range(len(gold[split])), device) for split in ("dev", "test"))
-    descend([matrix] if pairwise else [matrix, shift], loss_of, train, dev)
-    return [
-        (values[:length, :length] if pairwise else values[:length]).copy()
-        for batch in test
-        for values, length in zip(predict(batch).cpu().numpy(), batch.lengths, strict=True)
-    ]
+    train = _batches("train", gold["train"], shuffled[: math.ceil(share * len(shuffled))], device)
+    # In a distance the last bias cancels, and Adam would make steps of its gradient's rounding errors.
+    weights = project.weights[:-1] if pairwise else project.weights
+    descend(weights, loss_of, train, in_order("dev"), PATIENCE if nonlinear else 1)
+    return predict_split
+
+
+def _new_linear_map(width: int, rank: int, device: torch.device) -> Layers:
+    """Squared lengths start near one. The bias gives depth back the origin that centring has moved."""
+    matrix = torch.randn(width, rank, generator=own_generator()) / math.sqrt(width * rank)
+    return Layers([matrix.to(device)], [torch.zeros(rank, device=device)])
 
 
 def _squared_distances(points: Tensor) -> Tensor:

@@ -1,21 +1,17 @@
 """What the word-level probes share: a treebank's words as tokens, and as features by split."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
 from torch import Tensor
 
 from statevec.corpus import Corpus, Tree
 from statevec.errors import InputError
-from statevec.metrics import Score
 from statevec.model.encode import Encoder
 from statevec.model.loading import layer_number, load_config, load_tokenizer
 from statevec.model.words import WordTokens, tokenise_words
-from statevec.probes.conditional import BASELINE_LAYER, gain
+from statevec.probes.conditional import BASELINE_LAYER
 from statevec.probes.inputs import Inputs
-from statevec.probes.projection import fit_and_predict
 from statevec.study.models import Model
 from statevec.study.probing import Probe
 
@@ -55,27 +51,3 @@ def word_features(treebank: Treebank, probe: Probe, encoder: Encoder) -> dict[in
     features = encoder.words(treebank.words, sorted(numbers), probe.precision)
     sizes = [sum(len(tree.words) for tree in treebank.trees[split]) for split in SPLITS]
     return {number: dict(zip(SPLITS, features[number].split(sizes), strict=True)) for number in numbers}
-
-
-def measure_geometry(
-    treebank: Treebank,
-    probe: Probe,
-    encoder: Encoder,
-    gold_of: Callable[[Tree], NDArray[np.int16]],
-    score: Callable[[Treebank, Sequence[NDArray]], list[Score]],
-) -> list[Score]:
-    """Fit a projection of each layer to `gold_of` each tree, and `score` its predictions for the test set."""
-    features = word_features(treebank, probe, encoder)
-    gold = {split: [gold_of(tree) for tree in trees] for split, trees in treebank.trees.items()}
-
-    def scores_of(*numbers: int) -> list[Score]:
-        return score(treebank, fit_and_predict([features[number] for number in numbers], gold, probe.rank))
-
-    baseline = scores_of(BASELINE_LAYER) if probe.conditional else []
-    scores = []
-    for label, number in treebank.layers.items():
-        found = scores_of(number)
-        if probe.conditional:
-            found += map(gain, scores_of(BASELINE_LAYER, number), baseline)
-        scores += [replace(one, layer=label) for one in found]
-    return scores

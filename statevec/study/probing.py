@@ -40,6 +40,13 @@ class Method(Settings):
     precision: Literal["fp32", "bf16"] = "fp32"
     """The precision of the forward pass."""
 
+    @field_validator("layers", "l2")
+    @classmethod
+    def _are_distinct(cls, values: tuple[Any, ...]) -> tuple[Any, ...]:
+        if not values or len(set(values)) < len(values):
+            raise ValueError("give a list of at least one value, with none twice")
+        return values
+
 
 class Probing(Method):
     steps: tuple[str, ...] = ("final",)
@@ -128,13 +135,6 @@ class Probe(Source, Method):
         if self.loss_threshold and not self.decodability:
             raise InputError("`loss_threshold` applies only with `decodability: true`")
 
-    def with_function_under(self, folder: Path) -> "Probe":
-        """This probe, with the path in `function` made absolute."""
-        if self.function is None:
-            return self
-        file, _, name = self.function.rpartition(":")
-        return self.model_copy(update={"function": f"{folder / Path(file).expanduser()}:{name}"})
-
     def under(self, probing: Probing) -> "Probe":
         """This probe, with the study's `probing` for whatever it does not set itself."""
         inherited = set(Method.model_fields) - self.model_fields_set
@@ -143,7 +143,8 @@ class Probe(Source, Method):
 
 _KINDS_OF_KEY: dict[str, tuple[Kind, ...]] = {
     "conditional": ("sentence", "structural", "depth", "edge"),
-    "decodability": ("sentence", "edge"),
+    "decodability": ("sentence", "structural", "depth", "edge"),
+    "loss_threshold": ("sentence", "edge"),
     "target": ("edge",),
     "rank": ("structural", "depth"),
     "function": ("custom",),

@@ -22,7 +22,7 @@ def prepared(tmp_path):
     def prepared(source, **settings):
         file = tmp_path / "mine.py"
         file.write_text(dedent(source))
-        probe = Probe(path="unused", function="mine.py:score", **settings).with_function_under(tmp_path)
+        probe = Probe(path="unused", function=f"{file}:score", **settings)
         found = prepare_probe("Mine", probe.kind, Corpus({"test": EXAMPLES}), probe, BERT)
         # A worker on another machine has no such file.
         file.unlink()
@@ -58,7 +58,9 @@ def test_a_function_gets_each_layers_vectors_and_its_values_become_items(prepare
     scores = {(score.layer, score.metric): score for score in scores_of(probe)[0]}
     model, tokenizer = AutoModel.from_pretrained(TINY_BERT), AutoTokenizer.from_pretrained(TINY_BERT)
     for label, layer in [("1", 1), ("last", 2)]:
-        outputs = [model(**tokenizer(e.text, return_tensors="pt"), output_hidden_states=True) for e in EXAMPLES]
+        outputs = [
+            model(**tokenizer(e.text, return_tensors="pt"), output_hidden_states=True) for e in EXAMPLES
+        ]
         norms = [output.hidden_states[layer][0].mean(0).norm().item() for output in outputs]
         assert scores[label, "norm"].items.x == pytest.approx(norms, abs=1e-4)
         assert scores[label, "norm"].value == pytest.approx(sum(norms) / 3, abs=1e-4)
@@ -82,7 +84,9 @@ def test_a_function_gets_an_ordinary_model_and_cannot_spoil_it_for_the_next(prep
         """
     probe = prepared(source)
     once, again = scores_of(probe, probe)
-    batch = AutoTokenizer.from_pretrained(TINY_BERT)([e.text for e in EXAMPLES], padding=True, return_tensors="pt")
+    batch = AutoTokenizer.from_pretrained(TINY_BERT)(
+        [e.text for e in EXAMPLES], padding=True, return_tensors="pt"
+    )
     with torch.no_grad():
         expected = AutoModel.from_pretrained(TINY_BERT)(**batch).last_hidden_state[:, 0, 0]
     assert once[0].items.x == pytest.approx(expected.numpy(), abs=1e-4)
@@ -123,7 +127,14 @@ def test_a_wrong_answer_is_one_message(prepared, returned, message):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"function": "mine.py"}, {"kind": "custom"}, {"function": "a.py:f", "metrics": {"f1": {"unit": "x"}}}],
+    [
+        {"layers": []},
+        {"layers": [1, 1]},
+        {"l2": []},
+        {"function": "mine.py"},
+        {"kind": "custom"},
+        {"function": "a.py:f", "metrics": {"f1": {"unit": "x"}}},
+    ],
 )
 def test_wrong_settings_are_refused(settings):
     with pytest.raises(ValidationError):
@@ -132,7 +143,7 @@ def test_wrong_settings_are_refused(settings):
 
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"gone\.py: No such file"):
-        function_source(Probe(path="unused", function="gone.py:f").with_function_under(tmp_path))
+        function_source(Probe(path="unused", function=f"{tmp_path}/gone.py:f"))
 
 
 def test_one_metric_cannot_have_two_units():

@@ -25,7 +25,11 @@ PAIRS = [
 ]
 # Each question, with the prompt and the continuations that it should be read as.
 QUESTIONS = [
-    (Choice("The capital of France is", ("Rome", "Paris", "a kind of cheese"), 1), "The capital of France is", " "),
+    (
+        Choice("The capital of France is", ("Rome", "Paris", "a kind of cheese"), 1),
+        "The capital of France is",
+        " ",
+    ),
     (Choice("Two and two make ", ("four", "seventeen and a half"), 1), "Two and two make", " "),
     (Choice("Which is a colour?\n", ("Blue", "Blue whale", "Tuesday"), 0), "Which is a colour?", "\n"),
 ]
@@ -33,7 +37,9 @@ TEXTS = [Text("It rains all day."), Text("It rains, so we stay at home and read.
 
 
 def prepared(kind, examples, path=DISTILGPT2, **settings):
-    return prepare_probe("P", kind, Corpus({"test": examples}), Probe(path="unused", **settings), Model(path=path))
+    return prepare_probe(
+        "P", kind, Corpus({"test": examples}), Probe(path="unused", **settings), Model(path=path)
+    )
 
 
 @pytest.fixture(scope="module", params=[DISTILGPT2, pytest.param(SMOLLM, marks=pytest.mark.slow)])

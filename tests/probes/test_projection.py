@@ -5,7 +5,11 @@ import pytest
 import torch
 
 from statevec.probes import trees
-from statevec.probes.projection import fit_and_predict
+from statevec.probes.geometry import geometry_scores
+from statevec.probes.projection import fit_projection
+from statevec.probes.structural import GEOMETRY
+from statevec.probes.treebank import Treebank
+from statevec.study.probing import Probe
 from tests.probes.grammar import random_tree
 
 LONGEST = 8
@@ -41,7 +45,7 @@ def features(signal):
 
 def predict(views, gold_of):
     gold = {split: [gold_of(tree) for tree in some] for split, some in TREES.items()}
-    return fit_and_predict(views, gold, rank=16)
+    return fit_projection(views, gold, rank=16)("test")
 
 
 def share(outcomes):
@@ -79,3 +83,32 @@ def test_two_views_are_read_as_their_concatenation(distances):
     halves = [{split: rows[:, part] for split, rows in features(1).items()} for part in np.s_[:5, 5:]]
     for whole, joined in zip(distances, predict(halves, trees.tree_distances), strict=True):
         assert joined == pytest.approx(whole, abs=0.05)
+
+
+@pytest.mark.slow
+def test_a_network_reads_trees_that_an_invertible_map_hides_from_the_linear_probe():
+    def hidden(points):
+        """A random sign for each word multiplies its features, and is kept beside them."""
+        signs = np.random.default_rng(0).choice([-1, 1], (len(points), 1))
+        return torch.tensor(np.hstack([(points + 1) * signs, signs]), dtype=torch.float32)
+
+    view = {split: hidden(np.concatenate([paths(tree) for tree in some])) for split, some in TREES.items()}
+    bank = Treebank(TREES, None, [str(item) for item in range(45)], {"last": 1})
+    probe = Probe(path="unused", decodability=True)
+    scores = {score.metric: score.value for score in geometry_scores(GEOMETRY, bank, {1: view}, probe)}
+    print(scores)
+    assert scores["uuas"] < 80
+    assert scores["strongest_uuas"] == scores["nonlinear_uuas"] > 95
+    assert scores["presence_p"] == 0.001
+
+
+def test_a_share_of_the_training_sentences_is_all_that_is_learnt_from():
+    gold = {split: [trees.tree_depths(tree) for tree in some] for split, some in TREES.items()}
+    # Features that name each training word can only be learnt by heart; `dev` is the training set again.
+    gold = dict.fromkeys(("train", "dev"), gold["dev"])
+    view = dict.fromkeys(gold, torch.eye(sum(map(len, gold["train"]))))
+    right = [
+        np.mean([np.allclose(*pair, atol=0.3) for pair in zip(fit("train"), gold["train"], strict=True)])
+        for fit in (fit_projection([view], gold, 8, share=part) for part in (1, 0.5))
+    ]
+    assert right[0] > 0.9 and 0.3 < right[1] < 0.7

@@ -11,6 +11,7 @@ from sklearn.metrics import f1_score
 from transformers import AutoModel, AutoTokenizer
 
 from statevec.corpus import Corpus
+from statevec.data.load import load_probe
 from statevec.errors import InputError
 from statevec.metrics import METRICS, add_up
 from statevec.model.encode import Encoder
@@ -170,7 +171,7 @@ def test_an_edge_probe_measures_decodability():
     [scores] = scores_of(prepared("edge", treebank(30, 10, 30), decodability=True, l2=[1e-2]))
     assert scores["last", "presence_p"].value == 0.001
     assert scores["last", "compression"].value > 3
-    assert scores["last", "strongest_accuracy"].value > 95
+    assert scores["last", "strongest_f1"].value > 95
     assert np.array_equal(scores["last", "selectivity"].items.y, scores["last", "f1"].items.y)
 
 
@@ -178,7 +179,9 @@ def with_test(*trees):
     return Corpus({**CORPUS.splits, "test": list(trees)})
 
 
-ONE_TAG = Corpus({**CORPUS.splits, "train": [replace(t, upos=("X",) * len(t.upos)) for t in CORPUS.splits["dev"]]})
+ONE_TAG = Corpus(
+    {**CORPUS.splits, "train": [replace(t, upos=("X",) * len(t.upos)) for t in CORPUS.splits["dev"]]}
+)
 
 
 @pytest.mark.parametrize(
@@ -188,7 +191,8 @@ ONE_TAG = Corpus({**CORPUS.splits, "train": [replace(t, upos=("X",) * len(t.upos
         ("structural", with_test(tree("Hi !", [0, 1], "INTJ PUNCT")), {}, "no test sentence has two words"),
         ("depth", with_test(tree("!", [0], "PUNCT")), {}, "root of every test sentence is punctuation"),
         ("depth", CORPUS, {"layers": [3]}, "give 0 to 2, or last"),
-        ("depth", CORPUS, {"decodability": True}, "`decodability` applies to probes of kind sentence, edge"),
+        ("depth", CORPUS, {"target": "upos"}, "`target` applies to probes of kind edge"),
+        ("depth", with_test(tree(["a"] * 1001, range(1001))), {}, "test sentence 1 has 1,001 words"),
         ("edge", CORPUS, {"target": "xpos"}, "no train word has a label for xpos"),
         ("edge", CORPUS, {"loss_threshold": 1}, "only with `decodability: true`"),
         ("edge", ONE_TAG, {}, "every training word has the same upos"),
