@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from statevec.analysis.contrasts import term_of
+from statevec.analysis.estimates import ALPHA
 from statevec.analysis.results import spelt
 from statevec.errors import InputError
 from statevec.metrics import Floats
@@ -139,7 +140,9 @@ def _runs(content: Content, setting: Setting, measure: Measure, state: DatasetSe
 
 
 def _estimate(row: Row) -> str:
-    return with_interval(row) + ", not significant" * (row["p"] is not None and not significant(row))
+    if row["p"] is None or significant(row):
+        return with_interval(row)
+    return f"{with_interval(row)}, not significant{' once corrected' * (row['p'] < ALPHA)}"
 
 
 def _axis_title(content: Content, measure: Measure) -> str:
