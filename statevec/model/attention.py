@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
 
+from statevec.model import kernels
 from statevec.model.tokens import Indices, offsets_of, ranges
 
 IMPLEMENTATION = "statevec"
@@ -166,12 +167,34 @@ def _grouped(
     for group, *pieces in zip(grouping.groups, *(part.split(sizes) for part in parts), strict=True):
         q, k, v = (piece.unflatten(0, (group.count, group.length)).transpose(1, 2) for piece in pieces)
         mask = _mask(group, causal, window, q.device)
-        output = scaled_dot_product_attention(
+        kernel = _with_fast_dropout if dropout and q.is_cpu else scaled_dot_product_attention
+        output = kernel(
             q, k, v, mask, dropout, causal and mask is None, scale=scale, enable_gqa=q.shape[1] != k.shape[1]
         )
         outputs.append(output.transpose(1, 2).flatten(0, 1))
     joined = outputs[0] if len(outputs) == 1 else torch.cat(outputs)
     return joined if grouping.scatter is None else joined.index_select(0, grouping.scatter)
+
+
+def _with_fast_dropout(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    dropout: float,
+    causal: bool,
+    scale: float | None,
+    enable_gqa: bool,
+) -> Tensor:
+    """torch has no fused attention with dropout for a CPU, and spends most of its time on the dropout."""
+    if enable_gqa:
+        key, value = (part.repeat_interleave(query.shape[1] // key.shape[1], 1) for part in (key, value))
+    scores = (query * (scale or query.shape[-1] ** -0.5)) @ key.mT
+    if causal:
+        mask = torch.ones(scores.shape[-2:], dtype=torch.bool).tril()
+    if mask is not None:
+        scores = scores + torch.where(mask, 0.0, -torch.inf)
+    return kernels.dropout(scores.softmax(-1), dropout) @ value
 
 
 def _mask(group: Group, causal: bool, window: int | None, device: torch.device) -> Tensor | None:

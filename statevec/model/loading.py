@@ -24,6 +24,7 @@ from statevec.model.configuration import (
     stamp,
 )
 from statevec.model.forward import hidden_states, logits, pool, sentence_vectors
+from statevec.model.kernels import use_fast_layers
 from statevec.model.network import LmHead, Network
 from statevec.model.tokens import Tokens, tokenise
 from statevec.study.models import Model
@@ -65,6 +66,8 @@ def load_network(
     tokenizer = load_tokenizer(model)
     with torch.random.fork_rng(devices=[]), torch.autocast(torch.device(device).type, enabled=False):
         module = _load_module(model, seed, lm_head, dropout).to(device).eval()
+        if module.device.type == "cpu":
+            use_fast_layers(module)
         return _checked(Network(module, tokenizer, decoder, lm_head, packed=False))
 
 

@@ -15,11 +15,15 @@ from torch import Tensor
 from torch.nn.functional import nll_loss
 
 from statevec.errors import StatevecError
+from statevec.model.kernels import product
 
 # A fit ends when a full step would lower the objective by less than this share of it.
-TOLERANCE = 1e-7
+TOLERANCE = 1e-8
+# What float64 can still tell apart in a loss that has nearly vanished.
+ROUNDING = 1e-13
 MAX_STEPS = 5000
 HISTORY = 16
+STEP_SIZES = [2.0**-halvings for halvings in range(40)]
 ROWS_AT_ONCE = 16_384
 
 
@@ -71,12 +75,12 @@ def fit_path(x: Tensor, y: Tensor, classes: int, l2s: Sequence[float]) -> list[L
     shares = counts.double().cpu() / len(y)
     mean, axes = _principal_axes(x)
     problem = _problem(x, mean, axes, labels, shares)
-    point = x.new_zeros(len(seen) - 1, x.shape[1] + 1)
-    point[:, -1] = problem.contrasts.T @ shares.log().to(x)
+    point = x.new_zeros(len(seen) - 1, x.shape[1] + 1, dtype=torch.float64)
+    point[:, -1] = problem.contrasts.T @ shares.log().to(point)
     fits = {}
     for l2 in sorted(set(l2s), reverse=True):
         point = _minimise(problem, point, l2) if len(seen) > 1 else point
-        by_class = (problem.contrasts @ point).T.double()
+        by_class = (problem.contrasts @ point).T
         weight, bias = x.new_zeros(x.shape[1], classes), x.new_full([classes], -math.inf)
         weight[:, seen] = (axes.double() @ by_class[:-1]).to(x)
         bias[seen] = (by_class[-1] - mean.double() @ weight[:, seen].double()).to(x)
@@ -90,20 +94,25 @@ class _Problem:
 
     Adding one number to every logit changes nothing, so the optimum lies among the `contrasts`,
     orthonormal columns that sum to zero. Two classes thus cost one weight vector.
+
+    Only the products with the features are in fp32. Where the classes are nearly separable, the loss is
+    so small that rounding it to fp32 would hide what a step gains.
     """
 
     features: Tensor
     """[examples, width + 1]: centred, on their principal axes, and then a constant one."""
     variances: Tensor
+    labels: Tensor
     targets: Tensor
-    """[classes, examples], one-hot."""
+    """[classes - 1, examples]: each label among the contrasts."""
     contrasts: Tensor
 
     def logits(self, point: Tensor) -> Tensor:
-        return self.contrasts @ (point @ self.features.T)
+        return self.contrasts @ _times_transposed(point.to(self.features), self.features).double()
 
     def gradient(self, probabilities: Tensor) -> Tensor:
-        return (self.contrasts.T @ (probabilities - self.targets)) @ self.features / len(self.features)
+        errors = torch.addmm(self.targets, self.contrasts.T, probabilities, beta=-1)
+        return product(errors.to(self.features), self.features).double() / len(self.features)
 
     def curvature(self, probabilities: Tensor) -> Tensor:
         """The Hessian's diagonal, were an example's certainty unrelated to its features."""
@@ -112,12 +121,17 @@ class _Problem:
         return spread.clamp(min=1e-7)[:, None] * self.variances
 
 
+def _times_transposed(point: Tensor, features: Tensor) -> Tensor:
+    # The features go on the left, since oneDNN copies its right operand.
+    return point @ features.T if len(point) == 1 else product(features, point.T).T
+
+
 def _principal_axes(x: Tensor) -> tuple[Tensor, Tensor]:
     mean = x.mean(0)
     scatter = torch.zeros(x.shape[1], x.shape[1], dtype=torch.float64, device=x.device)
     for rows in x.split(ROWS_AT_ONCE):
         centred = rows - mean
-        scatter += centred.T @ centred
+        scatter += product(centred.T, centred)
     if not scatter.isfinite().all():
         raise StatevecError("the model's hidden states are not finite, so no probe can be fitted to them")
     return mean, torch.linalg.eigh(scatter).eigenvectors.to(x)
@@ -126,12 +140,12 @@ def _principal_axes(x: Tensor) -> tuple[Tensor, Tensor]:
 def _problem(x: Tensor, mean: Tensor, axes: Tensor, labels: Tensor, shares: Tensor) -> _Problem:
     features, squares = x.new_ones(len(x), x.shape[1] + 1), x.new_zeros(x.shape[1] + 1)
     for rows, rotated in zip(x.split(ROWS_AT_ONCE), features.split(ROWS_AT_ONCE), strict=True):
-        rotated[:, :-1] = (rows - mean) @ axes
+        rotated[:, :-1] = product(rows - mean, axes)
         squares += rotated.square().sum(0)
     # The principal axes of the labels, but for the first, which is constant.
     contrasts = torch.linalg.eigh(shares.diag() - shares.outer(shares) - 1).eigenvectors[:, 1:]
-    targets = labels == torch.arange(len(shares), device=x.device)[:, None]
-    return _Problem(features, squares / len(x), targets.to(x), contrasts.to(x))
+    contrasts = contrasts.to(x.device)
+    return _Problem(features, squares.double() / len(x), labels, contrasts.T[:, labels], contrasts)
 
 
 def _minimise(problem: _Problem, point: Tensor, l2: float) -> Tensor:
@@ -141,8 +155,8 @@ def _minimise(problem: _Problem, point: Tensor, l2: float) -> Tensor:
 
     def evaluate(point: Tensor, logits: Tensor) -> tuple[float, Tensor]:
         logs = logits.log_softmax(0)
-        loss = -(logs * problem.targets).sum(0).mean(dtype=torch.float64)
-        return float(loss + (penalty * point.square()).sum() / 2), logs.exp()
+        loss = -logs.gather(0, problem.labels[None]).mean()
+        return float(loss + (penalty * point.square()).sum() / 2), logs.exp_()
 
     logits = problem.logits(point)
     value, probabilities = evaluate(point, logits)
@@ -153,16 +167,16 @@ def _minimise(problem: _Problem, point: Tensor, l2: float) -> Tensor:
             scale = (problem.curvature(probabilities) + penalty).reciprocal().flatten()
         direction = -_inverse_hessian_times(gradient.flatten(), steps, changes, scale).view_as(point)
         slope = float((gradient * direction).sum())
-        if -slope <= TOLERANCE * value:
+        if abs(slope) <= TOLERANCE * value + ROUNDING:
             return point
-        shift, size = problem.logits(direction), 1.0
-        while True:
+        shift = problem.logits(direction)
+        for size in STEP_SIZES:
             moved, moved_logits = point.add(direction, alpha=size), logits.add(shift, alpha=size)
             reached, probabilities = evaluate(moved, moved_logits)
-            # The slack is what rounding in fp32 can add to the objective.
-            if reached <= value * (1 + 1e-6) + 1e-4 * size * slope:
+            if reached < value + 1e-4 * size * min(slope, 0):
                 break
-            size /= 2
+        else:
+            break
         moved_gradient = problem.gradient(probabilities) + penalty * moved
         steps = torch.cat([steps[1 - HISTORY :], size * direction.reshape(1, -1)])
         changes = torch.cat([changes[1 - HISTORY :], (moved_gradient - gradient).reshape(1, -1)])

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from statevec.model import attention
+from statevec.model import attention, kernels
 from statevec.model.forward import autocast, hidden_states, layer_states, logits, sentence_vectors
 from statevec.model.loading import load_network
 from statevec.model.tokens import Tokens
@@ -114,3 +114,18 @@ def test_bf16_stays_near_fp32(bert):
     with autocast(bert, "bf16"):
         rough = hidden_states(bert, TOKENS)
     assert 1e-4 < (rough - exact).norm() / exact.norm() < 2e-2
+
+
+def test_the_fast_kernels_of_a_cpu_give_the_same_states_and_gradients(twins, monkeypatch):
+    network, _ = twins
+
+    def outcome():
+        network.module.zero_grad()
+        hidden = hidden_states(network, TOKENS)
+        hidden[:, 0].mean().backward()
+        return hidden, {name: p.grad for name, p in network.base.named_parameters() if p.grad is not None}
+
+    expected = outcome()
+    monkeypatch.setattr(kernels, "LEAST_WORK", 0)
+    monkeypatch.setattr(attention, "scaled_dot_product_attention", attention._with_fast_dropout)
+    assert_close(outcome(), expected, **CLOSE)

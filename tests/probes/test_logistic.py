@@ -27,7 +27,7 @@ def sample(examples, width, classes, seed=0, noise=1.0):
 
 def objective(x, y, weight, bias, l2):
     logits = x.double() @ weight.double() + bias.double()
-    return torch.nn.functional.cross_entropy(logits, y) + l2 / 2 * weight.double().square().sum()
+    return float(torch.nn.functional.cross_entropy(logits, y) + l2 / 2 * weight.double().square().sum())
 
 
 def scikit_learn(x, y, l2):
@@ -61,6 +61,20 @@ def test_small_and_separable_problems_reach_scikit_learns_objective(examples, wi
         weight, bias = torch.cat([-weight, weight], 1) / 2, torch.cat([-bias, bias]) / 2
     least = objective(x, y, weight, bias, 1e-3)
     assert objective(x, y, fit.weight, fit.bias, 1e-3) == pytest.approx(least, rel=1e-4)
+
+
+@given(st.integers(2, 4), st.integers(1, 40), st.sampled_from([1e-3, 1.0, 30.0, 1e3]), st.integers(0, 99))
+def test_a_few_distinct_rows_of_any_scale_are_fitted_though_the_loss_nearly_vanishes(
+    classes, width, scale, seed
+):
+    rows = scale * torch.randn(classes, width, generator=torch.Generator().manual_seed(seed))
+    y = torch.arange(classes).repeat(20)
+    for fit in fit_path(rows[y], y, classes, L2S):
+        # At the optimum the penalty's gradient balances that of the loss.
+        weight, bias = fit.weight.double().requires_grad_(), fit.bias.double()
+        loss = torch.nn.functional.cross_entropy(rows.double()[y] @ weight + bias, y)
+        [gradient] = torch.autograd.grad(loss, weight)
+        assert (gradient + fit.l2 * weight).norm() <= 0.05 * gradient.norm() + 1e-7 * scale
 
 
 def test_the_fit_needs_no_seed_and_the_order_of_the_examples_does_not_matter():

@@ -1,0 +1,99 @@
+"""Faster matrix products and dropout for fp32 on a CPU. Any other input takes torch's own path.
+
+torch multiplies with MKL, which leaves AVX-512 unused on AMD processors; oneDNN, which torch ships too,
+uses it. torch's dropout makes a call of its generator for each number, where 16 random bits are enough.
+The choice never rests on a timing, so a machine always rounds the same way.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers.pytorch_utils import Conv1D
+
+HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+# oneDNN compiles a kernel for each new shape, which a product of fewer multiplications does not repay.
+LEAST_WORK = 2**24
+LEVELS = 2**16
+
+
+def product(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right` for two matrices, without gradients. A transposed `right` is not copied."""
+    # With one row, the time goes on reading `right`.
+    return _onednn(left, right.T) if len(left) > 1 and _suits_onednn(left, right.T) else left @ right
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if not _suits_onednn(x, weight):
+        return functional.linear(x, weight, bias)
+    return _Linear.apply(x.flatten(0, -2), weight, bias).unflatten(0, x.shape[:-1])
+
+
+def dropout(x: Tensor, share: float) -> Tensor:
+    """Its bits follow from torch's generator, so seeds and gradient checkpointing work as usual."""
+    kept = round((1 - share) * LEVELS)
+    if not _is_fp32_on_cpu(x) or not 0 < kept < LEVELS:
+        return functional.dropout(x, share)
+    words = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(x.numel() // 4 + 1)
+    factors = (words.view(np.uint16)[: x.numel()] < kept).astype(np.float32)
+    factors *= LEVELS / kept
+    return x * torch.from_numpy(factors).view(x.shape)
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+
+class TransposedLinear(Conv1D):
+    """GPT-2's linear layer."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight.T, self.bias)
+
+
+class Dropout(nn.Dropout):
+    def forward(self, input: Tensor) -> Tensor:
+        return dropout(input, self.p) if self.training else input
+
+
+def use_fast_layers(module: nn.Module) -> None:
+    """Change the layers' classes in place, which keeps their weights, names and ties."""
+    faster: dict[type, type] = {nn.Linear: Linear, Conv1D: TransposedLinear, nn.Dropout: Dropout}
+    for layer in module.modules():
+        layer.__class__ = faster.get(type(layer), type(layer))
+
+
+def _is_fp32_on_cpu(x: Tensor) -> bool:
+    return x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+
+
+def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
+    return HAS_ONEDNN and _is_fp32_on_cpu(x) and x.ndim > 1 and x.numel() * len(weight) >= LEAST_WORK
+
+
+def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    # Given a weight with gaps between its rows, oneDNN takes a reference kernel that is far slower.
+    dense = weight if weight.T.is_contiguous() else weight.contiguous()
+    return torch.ops.mkldnn._linear_pointwise(x, dense, bias, "none", [], "")
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        # Under LoRA the weight is frozen, and its input need not be kept.
+        context.save_for_backward(x if weight.requires_grad else None, weight)
+        return _onednn(x, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        x, weight = context.saved_tensors
+        of_x, of_weight, of_bias = context.needs_input_grad
+        return (
+            _onednn(gradient, weight.T) if of_x else None,
+            _onednn(gradient.T, x.T) if of_weight else None,
+            gradient.sum(0) if of_bias else None,
+        )
