@@ -1,0 +1,27 @@
+# nlu-epochs.yaml at a size for two cores.
+# The Leyzer probes need its trees first:
+#   statevec parse configs/nlu-epochs-small.yaml leyzer --out results/leyzer-trees
+name: nlu-epochs-small
+models:
+  bert-tiny: google/bert_uncased_L-2_H-128_A-2
+datasets:
+  leyzer:
+    builtin: leyzer
+    # The paper names no domains. These five match its 51 intents and 29 slots, in 5,109 sentences.
+    where: {domain: [Calendar, Console, Instagram, Speaker, Spotify]}
+    tests: {hard: unseen_slot_values}
+design: singles
+seeds: [42, 1, 1234]
+train: {examples: 1000, epochs: 30, learning_rate: 1e-3}
+probes:
+  UuasLeyzer: {path: ../results/leyzer-trees, kind: structural, rank: 64, conditional: true}
+  TagsLeyzer: {path: ../results/leyzer-trees, target: upos, l2: [1e-3], conditional: true}
+  UuasUD: {builtin: ud/en_ewt, kind: structural, rank: 64}
+probing:
+  sizes: {train: 600, dev: 100, test: 500}
+variants:
+  tuned:
+    probing.steps: ["epoch:1", "epoch:3", "epoch:10", final]
+  frozen:
+    train: {freeze_encoder: true, learning_rate: 1e-2}
+    probes: {}  # They would repeat those of the initial state.
