@@ -10,7 +10,7 @@ datasets:
 design: pairs
 seeds: [42, 1, 1234]
 train:
-  examples: 160
+  examples: 256
   epochs: 1
   batch_size: 8
   learning_rate: 1e-3
@@ -21,4 +21,4 @@ probes:
   Participle: {builtin: blimp/irregular_past_participle_verbs}
   WebText: {builtin: ud/en_ewt, kind: loss, sizes: {test: 100}}
 probing:
-  sizes: {test: 200}
+  sizes: {test: 250}
