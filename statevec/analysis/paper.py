@@ -1,6 +1,8 @@
 """The test of Sahak, Zhu and Rudzicz."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from statevec.analysis.contrasts import Contrast
 from statevec.analysis.estimates import Estimates, standard_error
 from statevec.analysis.panels import Layout
 from statevec.metrics import Floats
+from statevec.study.sets import DatasetSet
 
 
 def paper_test(layout: Layout, contrasts: Sequence[Contrast], scores: Floats) -> Estimates:
@@ -20,25 +23,29 @@ def paper_test(layout: Layout, contrasts: Sequence[Contrast], scores: Floats) ->
     from statsmodels.regression.linear_model import OLS
 
     repeats = max(len(runs) for runs in layout.runs.values())
+
+    def runs_of(state: DatasetSet) -> list[int]:
+        return list(layout.runs[state].values()) * (1 if layout.seeds(state) else repeats)
+
     estimate, variance, df = np.full((3, len(contrasts), scores.shape[1]), np.nan)
     seeds = np.zeros(len(contrasts), dtype=np.int64)
+    # Contrasts with the same signs and the same number of runs at each corner are fitted together.
+    designs: dict[tuple[tuple[int, ...], ...], dict[int, list[int]]] = defaultdict(dict)
     for row, contrast in enumerate(contrasts):
-        signs = np.array([sign for _, sign in contrast.terms[0].corners])
-        corners = [(i, state) for term in contrast.terms for i, (state, _) in enumerate(term.corners)]
-        stacked = np.array(
-            [
-                (corner, run)
-                for corner, state in corners
-                for run in list(layout.runs[state].values()) * (1 if layout.seeds(state) else repeats)
-            ]
-        )
-        fit = OLS(scores[stacked[:, 1]], np.eye(len(signs))[stacked[:, 0]], hasconst=True).fit()
-        estimate[row] = signs @ fit.params
-        seeds[row] = min(filter(None, (len(layout.seeds(state)) for _, state in corners)), default=0)
+        by_corner = list(zip(*(term.corners for term in contrast.terms), strict=True))
+        runs = [[run for state, _ in corner for run in runs_of(state)] for corner in by_corner]
+        designs[tuple(corner[0][1] for corner in by_corner), tuple(map(len, runs))][row] = list(chain(*runs))
+        counts = (len(layout.seeds(state)) for corner in by_corner for state, _ in corner)
+        seeds[row] = min(filter(None, counts), default=0)
+    for (signs, sizes), stacked in designs.items():
+        rows, weights = list(stacked), np.array(signs)
+        observed = np.hstack([scores[own] for own in stacked.values()])
+        fit = OLS(observed, np.repeat(np.eye(len(signs)), sizes, axis=0), hasconst=True).fit()
+        estimate[rows] = (weights @ fit.params).reshape(len(rows), -1)
         if fit.df_resid:
-            residual_variance = (fit.resid**2).sum(axis=0) / fit.df_resid
-            variance[row] = residual_variance * (signs @ fit.normalized_cov_params @ signs)
-            df[row] = fit.df_resid
+            residual_variance = (fit.resid**2).sum(axis=0).reshape(len(rows), -1) / fit.df_resid
+            variance[rows] = residual_variance * (weights @ fit.normalized_cov_params @ weights)
+            df[rows] = fit.df_resid
     se = standard_error(variance, scores)
     se[seeds == 1] = np.nan
     df[np.isnan(se)] = np.nan

@@ -44,7 +44,8 @@ def predict(
         if lacking := results.base - mixture:
             note(f"{results.label(mixture)} lacks {results.label(lacking)}, which every trained state holds")
     panels = selection.panels()
-    rows, obstacles = [], defaultdict(list)
+    rows = []
+    obstacles: dict[tuple[str, str], list[Panel]] = defaultdict(list)
     for layout, group in by_layout(panels).items():
         scores = scores_of(group)
         start = mean_of(layout, scores, results.base)

@@ -116,7 +116,7 @@ def _decimals(rows: list[dict[str, Any]]) -> int:
     if rows[0]["unit"] == "points":
         return 2
     if "score" in rows[0] or "change" in rows[0]:
-        sizes = [abs(row.get("score", row.get("estimate"))) / 20 for row in rows]
+        sizes = [abs(row["score" if "score" in row else "estimate"]) / 20 for row in rows]
     else:
         sizes = [abs(row[name] or 0) * 2 for row in rows for name in ("estimate", "ci_low", "ci_high")]
     return min(max(2, 2 - math.floor(math.log10(max(sizes) or 1))), 10)

@@ -36,7 +36,7 @@ def _table(grid: Grid, legend: str) -> str:
     caption = escape(". ".join(filter(None, [grid.title, legend])))
     lines = [
         r"\begin{table*}",
-        r"\centering\small",
+        r"\centering\small\setlength{\tabcolsep}{4pt}",
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\toprule",
         " & ".join(map(escape, grid.header)) + r" \\",
