@@ -126,7 +126,7 @@ def _ordinary_scores(results: Results) -> pl.DataFrame:
 def _weighted(results: Results, weights: Weights) -> Results:
     """Results whose scores, and test items, are a weighted sum of the probes'.
 
-    A contrast of such sums is the sum of their contrasts, with a test that knows them to share runs and items.
+    A contrast of such sums is the sum of their contrasts, and its test allows for shared runs and items.
     """
     scores = _ordinary_scores(results)
     metrics = {name: results.metrics[name] for name in scores["metric"].unique()}

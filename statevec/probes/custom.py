@@ -43,7 +43,10 @@ class Subject:
     @cached_property
     def model(self) -> Any:
         """The transformers model. It is a copy, since other probes go on to read the same checkpoint."""
-        return copy.deepcopy(self._network.module)
+        model = copy.deepcopy(self._network.module)
+        # Only transformers' own plain attention can return its weights.
+        model.set_attn_implementation("eager")
+        return model
 
     @cached_property
     def tokenizer(self) -> Any:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import nll_loss
 
+from statevec.model.kernels import linear
 from statevec.probes.descent import descend, own_generator, standardiser
 from statevec.probes.labels import Labels, LogProbabilities, Splits
 
@@ -30,14 +31,14 @@ class Layers:
 
     def __call__(self, rows: Tensor) -> Tensor:
         for matrix, bias in zip(self.matrices[:-1], self.biases[:-1], strict=True):
-            rows = torch.addmm(bias, rows, matrix).relu()
-        return torch.addmm(self.biases[-1], rows, self.matrices[-1])
+            rows = linear(rows, matrix, bias).relu()
+        return linear(rows, self.matrices[-1], self.biases[-1])
 
 
 def new_network(inputs: int, outputs: int, device: torch.device) -> Layers:
     generator, shapes = own_generator(), list(pairwise([inputs, *HIDDEN_WIDTHS, outputs]))
     return Layers(
-        [(torch.randn(shape, generator=generator) / math.sqrt(3 * shape[0])).to(device) for shape in shapes],
+        [(torch.randn(n, m, generator=generator) / math.sqrt(3 * m)).to(device) for m, n in shapes],
         [torch.zeros(width, device=device) for _, width in shapes],
     )
 

@@ -86,7 +86,7 @@ def fit_projection(
 
 def _new_linear_map(width: int, rank: int, device: torch.device) -> Layers:
     """Squared lengths start near one. The bias gives depth back the origin that centring has moved."""
-    matrix = torch.randn(width, rank, generator=own_generator()) / math.sqrt(width * rank)
+    matrix = torch.randn(rank, width, generator=own_generator()) / math.sqrt(width * rank)
     return Layers([matrix.to(device)], [torch.zeros(rank, device=device)])
 
 

@@ -1,17 +1,24 @@
 import pickle
+import re
+from pathlib import Path
 from textwrap import dedent
 
 import pytest
 import torch
 from pydantic import ValidationError
+from sklearn.metrics.pairwise import cosine_similarity
+from sklearn.neighbors import KNeighborsClassifier
 from transformers import AutoModel, AutoTokenizer
 
 from statevec.corpus import Corpus, Labelled
+from statevec.data.load import load_probe
 from statevec.errors import InputError
 from statevec.probes.measure import measure, prepare_probe
+from statevec.study.file import load_study
 from statevec.study.models import Model
 from statevec.study.probing import Probe, declared_metrics, function_source
 from tests.models import TINY_BERT
+from tests.probes.grammar import treebank
 
 BERT = Model(path=TINY_BERT)
 EXAMPLES = [Labelled("It rains.", "a"), Labelled("We stay at home all day.", "b"), Labelled("No", "a")]
@@ -91,6 +98,45 @@ def test_a_function_gets_an_ordinary_model_and_cannot_spoil_it_for_the_next(prep
         expected = AutoModel.from_pretrained(TINY_BERT)(**batch).last_hidden_state[:, 0, 0]
     assert once[0].items.x == pytest.approx(expected.numpy(), abs=1e-4)
     assert (once[0].items.x.tolist(), once[1].value) == (again[0].items.x.tolist(), again[1].value)
+
+
+def test_a_function_can_read_the_attention_weights(prepared):
+    source = """
+        def score(subject):
+            batch = subject.tokenizer("It rains.", return_tensors="pt")
+            return {"f1": subject.model(**batch, output_attentions=True).attentions[1][0, 0, 0, 0]}
+        """
+    model = AutoModel.from_pretrained(TINY_BERT, attn_implementation="eager")
+    batch = AutoTokenizer.from_pretrained(TINY_BERT)("It rains.", return_tensors="pt")
+    expected = model(**batch, output_attentions=True).attentions[1][0, 0, 0, 0].item()
+    [[ours], [after]] = scores_of(prepared(source), prepared(source))
+    assert ours.value == after.value == pytest.approx(100 * expected, abs=1e-3)
+
+
+def test_the_probe_in_the_manual_runs_from_its_study_and_equals_scikit_learn(tmp_path):
+    section = (Path(__file__).parents[2] / "docs/probes.md").read_text().partition("## Your own probe")[2]
+    function, block = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)
+    (tmp_path / "nearest.py").write_text(function)
+    (tmp_path / "study.yaml").write_text(f"models: [{TINY_BERT}]\ndesign: []\n{block}")
+    rows = [f"{' '.join(one.words)},length {len(one.words) % 2}\n" for one in treebank(200).splits["train"]]
+    (tmp_path / "topics.csv").write_text("text,label\n" + "".join(rows))
+    probe = load_study(tmp_path / "study.yaml").probes["Nearest"]
+    loaded = load_probe("Nearest", probe, None)
+    [[accuracy, similarity]] = scores_of(prepare_probe("Nearest", loaded.kind, loaded.corpus, probe, BERT))
+
+    model, tokenizer = AutoModel.from_pretrained(TINY_BERT), AutoTokenizer.from_pretrained(TINY_BERT)
+
+    @torch.no_grad()
+    def table(split):
+        examples = loaded.corpus.splits[split]
+        batch = tokenizer([example.text for example in examples], padding=True, return_tensors="pt")
+        return model(**batch).last_hidden_state[:, 0].numpy(), [example.label for example in examples]
+
+    (x, y), (test_x, test_y) = table("train"), table("test")
+    right = KNeighborsClassifier(1, metric="cosine").fit(x, y).predict(test_x) == test_y
+    assert accuracy.items.x.tolist() == right.tolist()
+    assert 0 < right.mean() < 1
+    assert similarity.value == pytest.approx(cosine_similarity(test_x, x).mean(), abs=1e-4)
 
 
 @pytest.mark.parametrize(

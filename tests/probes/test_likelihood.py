@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from statevec.corpus import Choice, Completion, Corpus, MinimalPair, Text
+from statevec.data.load import load_probe
 from statevec.errors import InputError
 from statevec.probes.likelihood import make_queries
 from statevec.probes.measure import measure, prepare_probe
@@ -63,11 +64,11 @@ def both(request):
         labels = torch.tensor([[-100] * len(before) + after])
         return -len(after) * model(torch.tensor([before + after]), labels=labels).loss.item(), len(after)
 
-    return ours, plain
+    return ours, plain, path
 
 
 def test_minimal_pairs_match_item_for_item(both):
-    ours, plain = both
+    ours, plain, _ = both
     margins = np.array([plain(pair.good)[0] - plain(pair.bad)[0] for pair in PAIRS])
     assert (margins > 0).any() and (margins < 0).any() and margins[-1] == 0
     assert ours["minimal_pairs", "likelihood_margin"].items.x == pytest.approx(margins, abs=1e-3)
@@ -75,8 +76,22 @@ def test_minimal_pairs_match_item_for_item(both):
     assert ours["minimal_pairs", "accuracy"].value == pytest.approx(100 * (margins > 0).mean())
 
 
+@pytest.mark.slow
+def test_blimp_matches_item_for_item(both, data_dir):
+    _, plain, path = both
+    settings = [
+        Probe(builtin=f"blimp/{file.stem}", sizes={"test": 3}) for file in data_dir.glob("blimp/*.jsonl")
+    ]
+    pairs = [pair for one in settings for pair in load_probe("P", one, data_dir).corpus.splits["test"]]
+    [(_, [accuracy, margin])] = measure(Model(path=path), 0, [prepared("minimal_pairs", pairs, path)], "cpu")
+    margins = np.array([plain(pair.good)[0] - plain(pair.bad)[0] for pair in pairs])
+    print(len(pairs), abs(margin.items.x - margins).max(), accuracy.value)
+    assert margin.items.x == pytest.approx(margins, abs=1e-3)
+    assert accuracy.items.x.tolist() == (margins > 0).tolist()
+
+
 def test_multiple_choice_matches_item_for_item(both):
-    ours, plain = both
+    ours, plain, _ = both
     margins, by_character = [], []
     for question, prompt, gap in QUESTIONS:
         values = np.array([plain(gap + choice, prompt)[0] for choice in question.choices])
@@ -88,7 +103,7 @@ def test_multiple_choice_matches_item_for_item(both):
 
 
 def test_held_out_loss_is_the_mean_over_all_tokens(both):
-    ours, plain = both
+    ours, plain, _ = both
     sums, counts = np.array([plain(text.text, end=True) for text in TEXTS]).T
     assert ours["loss", "loss"].items.x == pytest.approx(-sums, abs=1e-3)
     assert ours["loss", "loss"].items.y.tolist() == counts.tolist()
