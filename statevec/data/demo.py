@@ -1,6 +1,7 @@
 """The demo's data, which a small grammar generates: no person wrote or labelled any of it.
 
-A sentence has three properties: its affect, its tense, and whether its side clause stands first or last.
+A sentence has three properties: its affect, its tense, and whether its setting (`after lunch`)
+stands first or last.
 In each dataset the label is the sentiment, and goes with one other property. Each probe asks for one.
 """
 
@@ -19,28 +20,39 @@ FAMILIES = {
     "affect": "semantic",
 }
 _DATASET_SIZES = {"train": 800, "dev": 100}
-_PROBE_SIZES = {"train": 200, "dev": 100, "test": 600}
+_PROBE_SIZES = {"train": 200, "dev": 100, "test": 500}
 
 
 def _words(text: str) -> list[str]:
     return [word.replace("_", " ") for word in text.split()]
 
 
+_DETERMINERS = _words("the our my their your his")
 _PEOPLE = _words("""critic guest student teacher neighbour visitor editor driver doctor farmer painter lawyer
-    tourist nurse writer singer manager pilot reader owner""")
+    tourist nurse writer singer manager pilot reader owner cousin""")
 _THINGS = _words("""film meal book play song hotel garden concert story show lecture album painting game
-    museum speech novel journey market festival""")
+    museum speech novel journey market festival poem""")
 _VERBS = _words("""describe discuss mention review watch visit remember notice choose find see study recall
     examine consider explain follow compare check report record rate inspect observe introduce present
-    announce consult imagine revisit""")
-_IRREGULAR = {"choose": "chose", "find": "found", "see": "saw"}
+    announce consult imagine revisit take make know get keep bring""")
+_IRREGULAR = dict(
+    zip(
+        _words("choose find see take make know get keep bring"),
+        _words("chose found saw took made knew got kept brought"),
+        strict=True,
+    )
+)
 _POSITIVE = _words("""wonderful lovely brilliant charming superb delightful splendid pleasant excellent
-    beautiful gorgeous fine great good elegant clever fresh moving perfect amazing graceful lively warm fun""")
+    beautiful gorgeous fine great good elegant clever fresh moving perfect amazing graceful lively warm
+    fun""")
 _NEGATIVE = _words("""terrible awful dull boring dreadful horrible ugly poor nasty miserable weak bad
     clumsy stupid bland messy painful annoying pointless stale lousy useless cheap sad""")
-_NEUTRAL = _words("new local second usual early other latest recent same main")
+_NEUTRAL = _words("new local second usual early other latest recent main")
 _SETTINGS = _words("""after_lunch before_dinner during_the_break in_the_morning at_the_station near_the_river
-    on_the_train in_the_city at_home over_coffee after_work by_the_window on_the_radio in_a_letter""")
+    on_the_train in_the_city at_home over_coffee after_work by_the_window on_the_radio in_a_letter
+    from_the_balcony with_a_friend under_the_bridge around_noon every_weekend outside_the_office
+    behind_the_school""")
+_OPENINGS = _words("apparently well of_course anyway in_fact so as_usual still at_least")
 
 
 @dataclass(frozen=True)
@@ -56,11 +68,15 @@ def tables(name: str, data_dir: Path | None = None) -> dict[str, Table]:
     rng = random.Random(f"statevec demo {name}")
     seen: set[str] = set()
     splits = {}
-    for split, size in (_DATASET_SIZES if name.startswith("sentiment") else _PROBE_SIZES).items():
+    is_probe = not name.startswith("sentiment")
+    for split, size in (_PROBE_SIZES if is_probe else _DATASET_SIZES).items():
+        # A probe is tested on words that neither it nor the model was trained on, so listing them is no help.
+        # Its sentences may also have a second verb and an opening word, which keep it off the ceiling.
+        share = slice(1, None, 2) if split == "test" else slice(0, None, 2)
         rows: list[list[str]] = []
         while len(rows) < size:
             plan, label = _plan(name, len(rows) % 2 == 0, rng)
-            text = _sentence(plan, _share(name, split), rng)
+            text = _sentence(plan, share, is_probe, rng)
             if text not in seen:
                 seen.add(text)
                 rows.append([text, label])
@@ -83,23 +99,20 @@ def _plan(name: str, first: bool, rng: random.Random) -> tuple[_Plan, str]:
     }[name]
 
 
-def _share(name: str, split: str) -> slice:
-    """A probe is tested on other words than it was fitted on, so it cannot succeed by listing them."""
-    if name.startswith("sentiment"):
-        return slice(None)
-    return slice(1, None, 2) if split == "test" else slice(0, None, 2)
-
-
-def _sentence(plan: _Plan, share: slice, rng: random.Random) -> str:
+def _sentence(plan: _Plan, share: slice, distract: bool, rng: random.Random) -> str:
     def pick(words: list[str]) -> str:
         return words[share][int(rng.random() * len(words[share]))]
 
+    plural = rng.random() < 0.5
+    subject = f"{pick(_DETERMINERS)} {pick(_PEOPLE)}{'s' * plural}"
     adjective = pick({True: _POSITIVE, False: _NEGATIVE, None: _NEUTRAL}[plan.positive])
-    verb = pick(_VERBS)
-    subject = f"the {pick(_PEOPLE)}s" if (plural := rng.random() < 0.5) else f"the {pick(_PEOPLE)}"
-    main = f"{subject} {_inflect(verb, plan.past, plural)} the {adjective} {pick(_THINGS)}"
-    setting = pick(_SETTINGS)
-    text = f"{setting} {main}" if plan.fronted else f"{main} {setting}"
+    thing = f"the {adjective} {pick(_THINGS)}"
+    if distract and rng.random() < 0.5:
+        thing += f" that we {_inflect(pick(_VERBS), rng.random() < 0.5, plural=True)}"
+    main = f"{subject} {_inflect(pick(_VERBS), plan.past, plural)} {thing}"
+    text = f"{pick(_SETTINGS)} {main}" if plan.fronted else f"{main} {pick(_SETTINGS)}"
+    if distract and rng.random() < 0.5:
+        text = f"{pick(_OPENINGS)} {text}"
     return f"{text[0].upper()}{text[1:]}."
 
 

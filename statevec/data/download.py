@@ -40,8 +40,7 @@ def from_github(repository: Repository, file: str, local_name: str, sha256: str 
     import pooch
 
     url = f"{GITHUB}/{repository.name}/{repository.commit}/{file}"
-    logger = pooch.get_logger()
-    was_disabled, logger.disabled = logger.disabled, True
+    pooch.get_logger().setLevel("WARNING")  # Its advice on hashes is meant for us, not for the user.
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         pooch.retrieve(url, sha256 and f"sha256:{sha256}", fname=target.name, path=target.parent)
@@ -49,8 +48,6 @@ def from_github(repository: Repository, file: str, local_name: str, sha256: str 
         raise _unavailable(url, "it is not the published file: its checksum differs", local_name) from None
     except OSError as error:
         raise _unavailable(url, _cause(error), local_name) from None
-    finally:
-        logger.disabled = was_disabled
     return target
 
 

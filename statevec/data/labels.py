@@ -20,6 +20,10 @@ _NAMES_OF_CLASSES = re.compile(r"label|class|category|intent|topic")
 _NAMES_OF_NUMBERS = re.compile(r"score|rating|similarity|price|count")
 
 
+class UnsureOfTask(InputError):
+    """The labels could be classes or quantities."""
+
+
 def class_name(cell: str) -> str:
     """Without case and stray spaces, and with `1.0` as `1`."""
     name = " ".join(unicodedata.normalize("NFKC", cell).casefold().replace("\N{MINUS SIGN}", "-").split())
@@ -48,7 +52,7 @@ def holds_numbers(source: str, column: str, cells: Sequence[str]) -> bool:
         return False
     if _NAMES_OF_NUMBERS.search(fold(column)):
         return True
-    raise InputError(
+    raise UnsureOfTask(
         f"{source}: the {len(names):,} whole numbers in {quote(column)} could be classes or quantities; "
         "set `task` to classification or regression"
     )

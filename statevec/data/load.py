@@ -108,7 +108,7 @@ _METRICS: dict[Task, tuple[str, ...]] = {
 }
 # F1 needs a positive class. These are plainly one, and each sorts after its opposite, as training expects.
 _POSITIVE = {"1", "true", "yes", "pos", "positive"}
-_FITS_NOTHING = ("minimal_pairs", "multiple_choice", "loss")
+FITS_NOTHING = ("minimal_pairs", "multiple_choice", "loss")
 
 
 def load_dataset(name: str, dataset: Dataset, data_dir: Path | None) -> LoadedDataset:
@@ -141,12 +141,12 @@ def load_probe(name: str, probe: Probe, data_dir: Path | None) -> LoadedProbe:
         builtin = look_up(probe.builtin) if probe.builtin else None
         found = read_source(probe, probe.kind, data_dir, is_probe=True)
         kind = probe.kind or kind_of(found)
-        splits = _convert((for_testing if kind in _FITS_NOTHING else for_fitting)(found.splits), kind, "kind")
-    sizes = {**(builtin.sizes if builtin else {}), **probe.sizes.model_dump(exclude_none=True)}
-    for split, examples in splits.items():
-        if (size := sizes.get(split, "all")) != "all":
-            splits[split] = at_most(examples, int(size))
-    corpus = Corpus(splits, tuple(dict.fromkeys(found.notes)))
+        splits = (for_testing if kind in FITS_NOTHING else for_fitting)(found.splits)
+        sizes = {**(builtin.sizes if builtin else {}), **probe.sizes.model_dump(exclude_none=True)}
+        for split, examples in splits.items():
+            if (size := sizes.get(split, "all")) != "all":
+                splits[split] = at_most(examples, int(size))
+        corpus = Corpus(_convert(splits, kind, "kind"), tuple(dict.fromkeys(found.notes)))
     return LoadedProbe(kind, corpus, probe.family or (builtin.family if builtin else None))
 
 
