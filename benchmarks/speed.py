@@ -1,0 +1,229 @@
+"""statevec against the published recipe and the best usual practice, on the CPU and on the real data.
+
+    python -m benchmarks.speed [encoding] [fitting] [training] [--full]
+
+Each contestant runs in turn, in a process of its own, with every core. It needs statevec[bench].
+"""
+
+import argparse
+import multiprocessing
+import os
+import resource
+import sys
+import time
+import timeit
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from benchmarks import baselines
+from benchmarks.baselines import Batch, Split
+from benchmarks.workload import BERT, Workload, read_workload
+from statevec.model.encode import encode_sentences
+from statevec.model.kernels import product
+from statevec.model.loading import load_config, load_network, load_tokenizer
+from statevec.model.tokens import tokenise
+from statevec.probes.logistic import fit_best
+from statevec.study.models import Model
+from statevec.training.draws import draw
+from statevec.training.examples import Examples
+from statevec.training.job import Job
+from statevec.training.loop import fine_tune
+
+CONTESTANTS = ("statevec", "published recipe", "usual practice")
+
+
+@dataclass(frozen=True)
+class Bench:
+    workload: Workload
+    model: str
+    threads: int
+    full: bool
+
+    def alone(
+        self, function: Callable[..., tuple[float, Any]], *arguments: object
+    ) -> tuple[float, Any, float]:
+        """What the function returns, and the peak memory of its process in GB."""
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["benchmarks.speed"])
+        with ProcessPoolExecutor(1, context) as pool:
+            return pool.submit(_with_peak, self.threads, function, *arguments).result()
+
+
+def _with_peak(threads: int, function: Callable[..., tuple], *arguments: object) -> tuple:
+    torch.set_num_threads(threads)
+    with threadpool_limits(threads):
+        result = function(*arguments)
+    unit = 1 if sys.platform == "darwin" else 1024
+    return *result, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
+
+
+def show(title: str, rows: Sequence[tuple[float, float, str]]) -> None:
+    """A time, a peak and a remark for each contestant."""
+    print(f"\n{title}")
+    for name, (cost, peak, remark) in zip(CONTESTANTS, rows, strict=True):
+        print(f"  {name:17}{cost:9.2f}{cost / rows[0][0]:8.1f}x{peak:7.2f} GB  {remark}", flush=True)
+
+
+def product_rates() -> tuple[float, dict[str, float]]:
+    """The best GFLOP/s that each library reaches, at any of these shapes."""
+    rates: dict[str, float] = {}
+    for rows, inner, columns in [(1024, 768, 768), (1024, 3072, 768), (2048, 2048, 2048)]:
+        left, right = torch.randn(rows, inner), torch.randn(inner, columns)
+        for name, timer in {
+            "torch": timeit.Timer(lambda a=left, b=right: a @ b),
+            "statevec's kernel": timeit.Timer(lambda a=left, b=right: product(a, b)),
+            "NumPy": timeit.Timer(lambda a=left, b=right: a.numpy() @ b.numpy()),
+        }.items():
+            rate = 2 * rows * inner * columns / min(timer.repeat(8, 1)) / 1e9
+            rates[name] = max(rate, rates.get(name, 0))
+    return max(rates.values()), rates
+
+
+def our_encoding(model: str, texts: list[str]) -> tuple[float, np.ndarray]:
+    network = load_network(Model(path=model))
+    began = time.perf_counter()
+    [features] = encode_sentences(
+        network, tokenise(network.tokenizer, texts), [network.depth], "cls"
+    ).values()
+    return time.perf_counter() - began, features.numpy()
+
+
+def our_fit(train: Split, dev: Split, test: Split, l2s: Sequence[float]) -> tuple[float, float]:
+    *known, x, y = map(torch.tensor, (*train, *dev, *test))
+    began = time.perf_counter()
+    right = fit_best(*known, int(train[1].max()) + 1, l2s).predict(x) == y
+    return time.perf_counter() - began, 100 * float(right.double().mean())
+
+
+def our_training(job: Job) -> tuple[float, int]:
+    """The second of two epochs."""
+    ends: list[float] = []
+    fine_tune(job, on_step_saved=lambda *_: None, on_progress=lambda *_: ends.append(time.perf_counter()))
+    steps = len(ends) // 2
+    return ends[-1] - ends[-1 - steps], steps
+
+
+def encoding_gflop(model: Model, texts: list[str]) -> float:
+    """What statevec computes of an encoder: past the last attention, only each sentence's first token."""
+    config, lengths = load_config(model), tokenise(load_tokenizer(model), texts).lengths
+    width, depth = config.hidden_size, config.num_hidden_layers
+    before, after = 3 * width**2, width**2 + 2 * width * config.intermediate_size
+    linear = lengths.sum() * (depth * before + (depth - 1) * after) + len(lengths) * after
+    return 2 * float(linear + depth * 2 * width * (lengths**2).sum()) / 1e9
+
+
+def encoding(bench: Bench) -> None:
+    best, rates, _ = bench.alone(product_rates)
+    print("Matrix products, GFLOP/s:", ", ".join(f"{name} {rate:.0f}" for name, rate in rates.items()))
+    every = sorted(
+        {example.text for each in bench.workload.probes.values() for example in each.splits["train"]}
+    )
+    texts = [
+        every[index]
+        for index in np.random.default_rng(0).permutation(len(every))[: 4000 if bench.full else 800]
+    ]
+    results = [
+        bench.alone(our_encoding, bench.model, texts),
+        # Padded to one length, every sentence costs the same.
+        bench.alone(baselines.published_encoding, bench.model, texts[:64]),
+        bench.alone(baselines.usual_encoding, bench.model, texts),
+    ]
+    seconds, ours, _ = results[0]
+    share = encoding_gflop(Model(path=bench.model), texts) / seconds / best
+    remarks = [f"{share:.0%} of the best matrix-product rate"]
+    remarks += [
+        f"features differ by {np.abs(theirs - ours[: len(theirs)]).max():.0e}" for _, theirs, _ in results[1:]
+    ]
+    show(
+        f"Encoding {len(texts):,} probe sentences, ms a sentence",
+        [
+            (1e3 * took / len(rows), peak, remark)
+            for (took, rows, peak), remark in zip(results, remarks, strict=True)
+        ],
+    )
+
+
+def fitting(bench: Bench) -> None:
+    """Nearly all of the time goes on making the features, so by default two probes stand for the nine."""
+    names, step = (list(bench.workload.probes), 1) if bench.full else (["BigramShift", "TopConst"], 2)
+    totals = np.zeros(len(CONTESTANTS))
+    for name in names:
+        splits = [bench.workload.probes[name].splits[split][::step] for split in ("train", "dev", "test")]
+        examples, cuts = [each for split in splits for each in split], np.cumsum([len(s) for s in splits])[:2]
+        _, features, encoding_peak = bench.alone(our_encoding, bench.model, [each.text for each in examples])
+        classes, labels = np.unique([each.label for each in examples], return_inverse=True)
+        data = (
+            *zip(np.split(features, cuts), np.split(labels, cuts), strict=True),
+            bench.workload.study.probing.l2,
+        )
+        results = [bench.alone(fit, *data) for fit in (our_fit, baselines.published_fit, baselines.usual_fit)]
+        totals += [seconds for seconds, _, _ in results]
+        show(
+            f"Fitting {name}, {len(classes)} classes and {cuts[0]:,} sentences, s "
+            f"(encoding its {len(examples):,} peaked at {encoding_peak:.2f} GB)",
+            [(seconds, peak, f"accuracy {score:.1f}") for seconds, score, peak in results],
+        )
+    print("\nAll these fits:", ", ".join(f"{CONTESTANTS[i]} {totals[i] / totals[0]:.1f}x" for i in (1, 2)))
+
+
+def training(bench: Bench) -> None:
+    """All take the same examples: as many batches of each of the six datasets."""
+    model, train = Model(path=bench.model), bench.workload.train(epochs=2, select="last")
+    size, count = train.batch_size, 4 if bench.full else 1
+    ingredients = tuple(bench.workload.ingredients(model, size * count, held_out=False).values())
+    drawn = [draw(each, 0) for each in ingredients]
+    batches = [
+        _batch(head, examples.take(rows))
+        for head, examples in enumerate(drawn)
+        for rows in np.split(np.arange(size * count), count)
+    ]
+    warm_up = _batch(0, drawn[0].take(np.arange(2)))
+    results = [
+        bench.alone(our_training, Job(model, train, 0, ingredients)),
+        bench.alone(baselines.published_training, bench.model, [warm_up, *batches[: 2 * count]], train),
+        bench.alone(baselines.usual_training, bench.model, [warm_up, *batches], train),
+    ]
+    lengths = np.array([list(map(len, batch.ids)) for batch in batches])
+    tokens = [lengths.mean(), baselines.PADDED["max_length"], lengths.max(1).mean()]
+    show(
+        "Fine-tuning on the six datasets, s a step",
+        [
+            (seconds / steps, peak, f"{each:.0f} tokens an example")
+            for (seconds, steps, peak), each in zip(results, tokens, strict=True)
+        ],
+    )
+
+
+def _batch(head: int, examples: Examples) -> Batch:
+    tokens = examples.tokens
+    ids, types = (
+        [row.tolist() for row in np.split(each, tokens.offsets[1:-1])] for each in (tokens.ids, tokens.types)
+    )
+    return Batch(head, ids, types, examples.targets["example"])
+
+
+PARTS = {"encoding": encoding, "fitting": fitting, "training": training}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", help="by default all three")
+    parser.add_argument(
+        "--full", action="store_true", help="all nine probes at full size, and larger samples"
+    )
+    parser.add_argument("--model", default=BERT, help="a BERT of any size")
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--data-dir", type=Path)
+    given = parser.parse_args()
+    if unknown := set(given.parts) - PARTS.keys():
+        parser.error(f"{unknown.pop()} is none of {', '.join(PARTS)}")
+    print(f"{given.model}, torch {torch.__version__}, threads: {given.threads}")
+    bench = Bench(read_workload(given.data_dir), given.model, given.threads, given.full)
+    for part in given.parts or PARTS:
+        PARTS[part](bench)
