@@ -49,7 +49,7 @@ def conditions(content: Content) -> list[tuple[str, str]]:
 def source(content: Content) -> str:
     if about := content.results.about:
         return f"Measured by statevec in the study “{about.name}” of {about.created.partition('T')[0]}"
-    if content.results.name == "paper":
+    if content.results.published:
         return f"Published by {PAPER}, and tested again here"
     return f"Read from the table “{content.results.name}”"
 
