@@ -46,12 +46,13 @@ def test_the_verdict_is_right_on_unchanged_hidden_and_erased_features(tmp_path):
                 features @ special_ortho_group.rvs(4, random_state=seed), gold
             )
     rows = statevec.decodability(store(tmp_path, scores))
-    print(*rows["evidence"], sep="\n")
+    print(rows.select("datasets", "estimate", "strongest", "presence_p_after", "verdict"))
     assert verdicts(rows) == {
         "unchanged": "no drop found",
         "hidden": "harder to decode",
         "erased": "not recovered",
     }
+    assert rows["strongest"][0] == pytest.approx(0, abs=0.05)
     assert (rows["presence_p_after"] < 0.05).to_list() == [True, True, False]
     assert rows["examples_needed_after_is_bound"].to_list() == [False, True, True]
     assert rows["compression_after"][2] == pytest.approx(1, abs=0.03)
@@ -212,7 +213,6 @@ def command(*arguments):
 
 def test_the_command_shows_verdicts_and_marks_bounds(folder):
     text = command(folder, "--where", "step=final").stdout
-    print(text)
     assert all(verdict in text for _, verdict in CASES.values())
     [erased] = [line for line in text.splitlines() if "100 to >600" in line]
     assert erased.startswith("erased")

@@ -85,7 +85,6 @@ def test_blimp_matches_item_for_item(both, data_dir):
     pairs = [pair for one in settings for pair in load_probe("P", one, data_dir).corpus.splits["test"]]
     [(_, [accuracy, margin])] = measure(Model(path=path), 0, [prepared("minimal_pairs", pairs, path)], "cpu")
     margins = np.array([plain(pair.good)[0] - plain(pair.bad)[0] for pair in pairs])
-    print(len(pairs), abs(margin.items.x - margins).max(), accuracy.value)
     assert margin.items.x == pytest.approx(margins, abs=1e-3)
     assert accuracy.items.x.tolist() == (margins > 0).tolist()
 

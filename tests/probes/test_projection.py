@@ -96,7 +96,6 @@ def test_a_network_reads_trees_that_an_invertible_map_hides_from_the_linear_prob
     bank = Treebank(TREES, None, [str(item) for item in range(45)], {"last": 1})
     probe = Probe(path="unused", decodability=True)
     scores = {score.metric: score.value for score in geometry_scores(GEOMETRY, bank, {1: view}, probe)}
-    print(scores)
     assert scores["uuas"] < 80
     assert scores["strongest_uuas"] == scores["nonlinear_uuas"] > 95
     assert scores["presence_p"] == 0.001
