@@ -64,6 +64,8 @@ def init(
         given = {key: value for path in each for key, value in settings[path].items()}
         try:
             entry = survey(name, paths, given, as_probe=name not in datasets)
+            if entry.task == "causal_lm" and "task" not in given and model and not _is_decoder(model):
+                entry = survey(name, paths, given | {"task": "masked_lm"}, as_probe=False)
         except InputError as error:
             hint = f"\nTo set a key here, add --read {shlex.quote(f'{each[0]}:KEY=VALUE')}" * (
                 "`" in str(error)
@@ -86,6 +88,13 @@ def init(
         raise InputError(f"{out} cannot be written: {error.strerror}; name another file with --out") from None
     study = visible(shlex.quote(str(out)))
     click.echo(f"\nWrote {study}. Next: statevec plan {study}, then statevec run {study}")
+
+
+def _is_decoder(model: str) -> bool:
+    from statevec.model.loading import is_decoder, load_config
+    from statevec.study.models import Model
+
+    return is_decoder(load_config(Model(path=model)))
 
 
 def _by_file(read: Sequence[str], files: Sequence[Path]) -> dict[Path, dict[str, object]]:

@@ -25,8 +25,8 @@ def dataset_notes(name: str, task: Task, corpus: Corpus[Any], examples: int | No
         values = [example.label for example in corpus.splits["train"]]
         if max(map(abs, values)) > 100:
             notes.append(
-                f"its labels run from {min(values):g} to {max(values):g}, so their squared error will outweigh "
-                "any other dataset's loss; scale them, or lower `weight`"
+                f"its labels run from {min(values):g} to {max(values):g}, so their squared error will "
+                "outweigh any other dataset's loss; scale them, or lower `weight`"
             )
     return [*corpus.notes, *(f"dataset {name}: {note}" for note in notes)]
 
@@ -108,6 +108,6 @@ def _leak_notes(corpus: Corpus[Any]) -> Iterator[str]:
     trained = set(map(identity, corpus.splits["train"]))
     for split, examples in corpus.splits.items():
         count = sum(identity(example) in trained for example in examples) if split != "train" else 0
-        # Any real corpus repeats a few short sentences. Under one in a hundred cannot move a score by a point.
+        # Any real corpus repeats a few sentences. Under one in a hundred cannot move a score by a point.
         if count >= len(examples) / 100:
             yield f"{count:,} of its {len(examples):,} {split} examples are in its train split too"

@@ -38,12 +38,13 @@ def read_choices(tables: Tables, reading: Reading) -> dict[str, list[Choice]]:
     if not fitting:
         stray = every[min(answers.values(), key=lambda each: each.count(-1)).index(-1)]
         raise InputError(
-            f"{stray.place}: the answer {quote(stray.answer)} names none of the {len(stray.choices)} choices; "
+            f"{stray.place}: the answer {quote(stray.answer)} names none of the choices; "
             "give every answer in one way: a number from 0 or from 1, a letter, or the choice's text"
         )
     if len({answers[way] for way in fitting}) > 1:
         raise InputError(
-            f"{first(tables).source}: its answers can be read in several ways; set `answer_as` to {' or '.join(fitting)}"
+            f"{first(tables).source}: its answers can be read in several ways; "
+            f"set `answer_as` to {' or '.join(fitting)}"
         )
     numbers = iter(answers[fitting[0]])
     return {
@@ -77,8 +78,8 @@ def _questions(table: Table, reading: Reading) -> list[_Question]:
             listed.pop()
         if len(listed) < 2 or not all(listed):
             raise InputError(
-                f'{table.place(row)}: a question needs two or more choices, none empty; list them in JSON, as ["a", "b"], '
-                "or give `choices` a column for each"
+                f"{table.place(row)}: a question needs two or more choices, none empty; list them in JSON, "
+                'as ["a", "b"], or give `choices` a column for each'
             )
         marks = letters if isinstance(letters, list) else ascii_lowercase
         questions.append(

@@ -44,9 +44,11 @@ _LABELS: dict[Shape, tuple[str, ...]] = {
     "choice": ("answer", "answer_key", "correct", "gold", *NAMES["label"]),
     "utterance": ("intent", *NAMES["label"]),
 }
-_LIKELY_LABELS = re.compile(r"label|class|sentiment|categor|topic|intent|star|rating|score|emotion|polarity")
-_NO_LABELS = re.compile(
-    r"(?i:^(id|idx|index|no|nr|#|row|column \d+|unnamed.*)$|[\W_]id$|date|url)|[a-z]I[Dd]$"
+_LIKELY_LABELS = re.compile(
+    r"label|class|sentiment|categor|topic|intent|stars?$|rating|score|emotion|polarity"
+)
+_BOOKKEEPING = re.compile(
+    r"(?i:^(idx|index|no|nr|#|row|column \d+|unnamed.*)$|(^|[\W_])(id|date|url)($|[\W_]))|[a-z](I[Dd]|Date)$"
 )
 _PAIRS = (
     ("text", "pair"),
@@ -61,7 +63,8 @@ _PAIRS = (
     ("question", "passage"),
     ("#1 String", "#2 String"),
 )
-_SLOTS = re.compile(r'(?:^|[\s"])[BbIi]-\w|\[[^\[\]:]+:[^\[\]]+\]')
+SLOT = re.compile(r"""\[([^\[\]:"']+):([^\[\]]*)\]""")
+_SLOTS = re.compile(rf"""(?:^|[\s"'])[BbIi]-\w|{SLOT.pattern}""")
 _SAMPLE = 2_000
 
 
@@ -89,35 +92,46 @@ def choose_columns(table: Table, source: Source, wanted: Sequence[Shape]) -> Col
     if shape in ("labelled", "text") and not {"text", "pair"} & named.keys():
         named |= _known_pair(table, list(named.values()))
 
-    rivals, notes = {}, []
-    for key in KEYS[shape]:
-        if key in named or key in ("pair", "choices"):
-            continue
+    def free() -> list[str]:
         taken = {*named.values(), *choices, split_column(table, source)}
-        free = [column for column in table.header if column not in taken]
-        names = _LABELS.get(shape, NAMES[key]) if key == "label" else NAMES[key]
-        if known := next((column for name in names if (column := table.find(name)) in free), None):
+        return [column for column in table.header if column not in taken]
+
+    rivals, notes = {}, []
+    for key in (key for key in KEYS[shape] if key not in (*named, "pair", "choices")):
+        names, left = _LABELS.get(shape, NAMES[key]) if key == "label" else NAMES[key], free()
+        if known := next((column for name in names if (column := table.find(name)) in left), None):
             named[key] = known
-        elif key == "text" and shape == "utterance" and "[" in "".join(table.texts(named["tags"])[:_SAMPLE]):
+        elif key == "text" and "tags" in named and any(map(SLOT.search, _sample(table, named["tags"]))):
             named[key] = named["tags"]
-        elif found := {"text": _text_columns, "label": _label_columns}.get(key, lambda *_: [])(table, free):
-            named[key], *rivals[key] = found
-            _check_header(table, key, named[key])
-            notes.append(f"{table.source}: {quote(named[key])} was taken for the {key} (`{key}` sets this)")
         else:
-            plain = (
-                ", or for plain text set `task` or `kind`" if key == "label" and shape == "labelled" else ""
-            )
-            raise InputError(
-                f"{table.source}: none of its columns, {listing(table.header)}, looks like the {key}; "
-                f"set `{key}`{plain}{table.header_hint}"
-            )
+            named[key], *rivals[key] = _by_content(table, key, left)
+            notes.append(f"{table.source}: {quote(named[key])} was taken for the {key} (`{key}` sets this)")
+
     if shape == "completion" and "pair" not in named and fold(named["prompt"]) == "instruction":
         context = table.find("input", "context")
-        named |= {"pair": context} if context else {}
+        named |= {"pair": context} if context and context in free() else {}
     if shape == "labelled" and named["text"] == named["label"]:
         raise InputError(f"`text` and `label` are both {quote(named['text'])}; correct one of them")
+    if shape in ("labelled", "choice") and "text" not in (*given, *rivals) and "pair" not in named:
+        notes += [
+            f"{table.source}: only {quote(named['text'])} was read as the text, and not {quote(column)} "
+            "(`text` and `pair` set this)"
+            for column in _text_columns(table, [named["text"], *free()])
+            if column != named["text"]
+        ]
     return Columns(shape, named, choices, {key: rest for key, rest in rivals.items() if rest}, tuple(notes))
+
+
+def _by_content(table: Table, key: str, columns: Sequence[str]) -> list[str]:
+    """The columns that could serve for a key, the likeliest first."""
+    found = {"text": _text_columns, "label": _label_columns}.get(key, lambda *_: [])(table, columns)
+    if not found:
+        raise InputError(
+            f"{table.source}: none of its columns, {listing(table.header)}, looks like the {key}; "
+            f"set `{key}`{table.header_hint}"
+        )
+    _check_header(table, key, found[0])
+    return found
 
 
 def split_column(table: Table, source: Source) -> str | None:
@@ -145,7 +159,8 @@ def _shows(table: Table, shape: Shape, given: Sequence[str]) -> bool:
 
     match shape:
         case "choice":
-            return bool(has("choices") or _lettered(table)) and bool(
+            asks = "text" in given or has("text")
+            return bool(has("choices") or (asks and _lettered(table))) and bool(
                 "label" in given or table.find(*_LABELS["choice"])
             )
         case "utterance":
@@ -198,12 +213,12 @@ def _sample(table: Table, column: str) -> list[str]:
 
 
 def _text_columns(table: Table, columns: Sequence[str]) -> list[str]:
-    """Columns of words that differ from row to row, the longest first. One far longer than the rest is alone."""
+    """Columns of words that differ from row to row: the longest, and those nearly as long."""
     lengths = {}
     for column in columns:
         cells = _sample(table, column)
         wordy = sum(any(map(str.isalpha, cell)) for cell in cells)
-        if wordy > len(cells) / 2 and not _NO_LABELS.search(column):
+        if wordy > len(cells) / 2 and not _BOOKKEEPING.search(column):
             lengths[column] = sum(map(len, set(cells))) / len(cells)
     ranked = sorted(lengths, key=lambda column: -lengths[column])
     return [column for column in ranked if 3 * lengths[column] > lengths[ranked[0]]]
@@ -215,11 +230,12 @@ def _label_columns(table: Table, columns: Sequence[str]) -> list[str]:
     for column in columns:
         cells = _sample(table, column)
         distinct = set(map(class_name, cells))
-        if len(distinct) < 2 or (_NO_LABELS.search(column) and not _LIKELY_LABELS.search(fold(column))):
+        likely = _LIKELY_LABELS.search(fold(column))
+        if not cells or (not likely and (len(distinct) < 2 or _BOOKKEEPING.search(column))):
             continue
         if len(distinct) <= len(cells) / 2 and not cells[0].startswith(("[", "{")):
             classes.append(column)
-        elif sum(map(is_numeric, distinct)) > len(distinct) / 2 or _LIKELY_LABELS.search(fold(column)):
+        elif sum(map(is_numeric, distinct)) > len(distinct) / 2 or likely:
             numbers.append(column)
     return [each for each in classes + numbers if _LIKELY_LABELS.search(fold(each))] or classes + numbers
 

@@ -72,7 +72,8 @@ def _turns(cell: str, place: str) -> Turns:
     listed = json_cell(cell)
     if not _is_turns(listed):
         raise InputError(
-            f'{place}: {quote(cell)} is no conversation; write it in JSON, as [{{"role": "user", "content": "..."}}]'
+            f"{place}: {quote(cell)} is no conversation; "
+            'write it in JSON, as [{"role": "user", "content": "..."}]'
         )
     return tuple(_turn(turn, place) for turn in listed)
 
@@ -88,6 +89,7 @@ def _turn(turn: dict[str, Any], place: str) -> tuple[str, str]:
         content = "".join(part["text"] for part in content)
     if not isinstance(content, str) or turn.get("tool_calls"):
         raise InputError(
-            f"{place}: a turn of {quote(role)} is not text alone; write it, and any tool call, as text in `content`"
+            f"{place}: a turn of {quote(role)} is not text alone; "
+            "write it, and any tool call, as text in `content`"
         )
     return _ROLES[role.strip().casefold()], content

@@ -130,7 +130,8 @@ def _entry(
         if isinstance(files, Path)
         else {s: _relative(f, folder) for s, f in files.items()}
     )
-    yield f"  {_value(name)}:  # {remark}"
+    yield f"  # {remark}"
+    yield f"  {_value(name)}:"
     for key, value in {"path": path, **keys}.items():
         yield f"    {key}: {_value(value)}" + (f"  # a guess; or {doubts[key]}" if key in doubts else "")
 

@@ -65,7 +65,8 @@ def read_examples(parts: Parts, source: Source, wanted: Wanted) -> Found:
     for key, rivals in columns.rivals.items():
         if not wanted.guess:
             raise InputError(
-                f"{first(tables).source}: the {key} could be any of {listing([columns.named[key], *rivals])}; "
+                f"{first(tables).source}: the {key} could be any of "
+                f"{listing([columns.named[key], *rivals])}; "
                 f"set `{key}`{', and `pair` for a second text' if key == 'text' else ''}"
             )
     reading = Reading(columns, source, wanted.numbers)
@@ -83,7 +84,7 @@ def _filter(tables: Tables, where: Mapping[str, str | list[str]]) -> Tables:
         wanted = {class_name(value): value for value in ([values] if isinstance(values, str) else values)}
         if (unknown := sorted(wanted.keys() - names.values())) or not wanted:
             raise InputError(
-                f"{first(tables).source}: no row has {quote(wanted[unknown[0]]) if unknown else 'nothing'} in "
+                f"{first(tables).source}: no row has {quote(wanted[unknown[0]] if unknown else '[]')} in "
                 f"{quote(column)}; correct `where` to some of {listing(sorted(names), 30)}"
             )
         kept = {
@@ -110,8 +111,8 @@ def _by_split(tables: Tables, source: Source) -> Tables:
     for row, cell in enumerate(cells):
         if (name := names[cell]) is None:
             raise InputError(
-                f"{whole.place(row)}: {quote(cell)} in {quote(column)} is no split; write train, dev or test, "
-                "or leave such rows out with `where`"
+                f"{whole.place(row)}: {quote(cell)} in {quote(column)} is no split; "
+                "write train, dev or test, or leave such rows out with `where`"
             )
         rows[name].append(row)
     return {name: whole.take(each) for name, each in rows.items()}

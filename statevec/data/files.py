@@ -38,6 +38,7 @@ def split_in_name(path: Path) -> str | None:
 
 
 def open_table(path: Path, source: Source) -> Table:
+    """A `.txt` file may be a table, SentEval's three fields without a header, or one text on each line."""
     if _holds_sequences(path):
         return read_sequences(path, source.encoding)
     settled = source.columns or source.separator or source.header_row
@@ -49,7 +50,9 @@ def open_table(path: Path, source: Source) -> Table:
         return read_table(path, SENTEVAL.model_copy(update={"encoding": source.encoding}))
     names = {fold(name.strip('" ')) for name in re.split("[,;]", first)}
     known = {fold(name) for each in NAMES.values() for name in each}
-    if "\t" in first or not lines or names & known or any(getattr(source, key) for key in COLUMN_KEYS):
+    is_header = names & known and re.fullmatch(r'[\w\s",;#-]+', first) and max(map(len, names)) < 20
+    named = [key for key in COLUMN_KEYS if getattr(source, key) not in (None, "text")]
+    if "\t" in first or not lines or is_header or named:
         return read_table(path, source)
     return Table(str(path), ("text",), [[line] for line in lines.values()], list(lines))
 
@@ -81,8 +84,8 @@ def _in_folder(folder: Path) -> dict[str, Path]:
     for entry in readable:
         if (split := split_in_name(entry)) and files.setdefault(split, entry) != entry:
             raise InputError(
-                f"{folder}: both {quote(files[split].name)} and {quote(entry.name)} could be the {split} split; "
-                "give `path` a file for each split, as {train: FILE, dev: FILE}"
+                f"{folder}: both {quote(files[split].name)} and {quote(entry.name)} could be the {split} "
+                "split; give `path` a file for each split, as {train: FILE, dev: FILE}"
             )
     if not files:
         raise InputError(

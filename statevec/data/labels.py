@@ -16,7 +16,7 @@ FEW_CLASSES = 20
 
 _WHOLE = re.compile(r"\+?(-?\d+)(?:[.,]0+)?")
 _FRACTION = re.compile(r"(-?\d+)[.,](\d+)")
-_NAMES_OF_CLASSES = re.compile(r"label|class|category|intent|topic")
+_NAMES_OF_CLASSES = re.compile(r"class|category|intent|topic")
 _NAMES_OF_NUMBERS = re.compile(r"score|rating|similarity|price|count")
 
 
@@ -48,7 +48,12 @@ def holds_numbers(source: str, column: str, cells: Sequence[str]) -> bool:
         return False
     if not all(_WHOLE.fullmatch(name) for name in numeric):
         return True
-    if len(names) <= FEW_CLASSES or _NAMES_OF_CLASSES.search(fold(column)):
+    numbered = any(numeric == set(map(str, range(first, first + len(numeric)))) for first in (0, 1))
+    if (
+        len(names) <= FEW_CLASSES
+        or _NAMES_OF_CLASSES.search(fold(column))
+        or (numbered and "label" in fold(column))
+    ):
         return False
     if _NAMES_OF_NUMBERS.search(fold(column)):
         return True
@@ -56,6 +61,15 @@ def holds_numbers(source: str, column: str, cells: Sequence[str]) -> bool:
         f"{source}: the {len(names):,} whole numbers in {quote(column)} could be classes or quantities; "
         "set `task` to classification or regression"
     )
+
+
+def refuse_quantities(classes: Iterable[str | None]) -> None:
+    names = set(filter(None, classes))
+    if len(names) > FEW_CLASSES and sum(bool(_FRACTION.fullmatch(name)) for name in names) > len(names) / 2:
+        raise InputError(
+            f"its labels are {len(names):,} different quantities, and a probe predicts classes; put them "
+            "into bins, or set `kind: sentence` to take each for a class"
+        )
 
 
 def class_names(source: str, column: str, cells: Iterable[str]) -> tuple[dict[str, str], list[str]]:

@@ -26,6 +26,7 @@ from statevec.data.content import as_answer, as_labelled, as_text, class_of, tex
 from statevec.data.examples import Found, Parts, Wanted, read_examples
 from statevec.data.files import locate
 from statevec.data.hub import open_hub
+from statevec.data.labels import refuse_quantities
 from statevec.data.splits import Splits, at_most, for_fitting, for_testing, for_training
 from statevec.data.utterances import with_unseen_values
 from statevec.errors import InputError
@@ -141,6 +142,8 @@ def load_probe(name: str, probe: Probe, data_dir: Path | None) -> LoadedProbe:
         builtin = look_up(probe.builtin) if probe.builtin else None
         found = read_source(probe, probe.kind, data_dir, is_probe=True)
         kind = probe.kind or kind_of(found)
+        if probe.kind is None:
+            refuse_quantities(class_of(example) for each in found.splits.values() for example in each)
         splits = (for_testing if kind in FITS_NOTHING else for_fitting)(found.splits)
         sizes = {**(builtin.sizes if builtin else {}), **probe.sizes.model_dump(exclude_none=True)}
         for split, examples in splits.items():
@@ -187,7 +190,8 @@ def task_of(found: Found) -> Task:
     called, task, _ = _TYPES[type(example)]
     if task is None:
         raise InputError(
-            f"it holds {called}, which are for a probe; to train on their sentences, set `task` to causal_lm or masked_lm"
+            f"it holds {called}, which are for a probe; "
+            "to train on their sentences, set `task` to causal_lm or masked_lm"
         )
     return task
 

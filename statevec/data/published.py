@@ -13,6 +13,7 @@ FIRST_PAPER = Repository(
     "134a5f5a0deb33f298d929951d937460f8f7a119",
 )
 _LOCAL = "published/states.csv"
+_FILE = "nlp/experiments/{}/{}/{}/probe_results.json"
 _GROUPS = (("cola", "sst2"), ("mrpc", "stsb"), ("qnli", "rte"))
 _DATASETS = [name for group in _GROUPS for name in group]
 # In the order of the authors' numbers.
@@ -41,7 +42,7 @@ def published_states(data_dir: Path | None) -> Path:
     if table.is_file():
         return table
     files = {
-        f"{model},{state},{seed}": f"nlp/experiments/{model}/{seed if number else once}/{number}/probe_results.json"
+        f"{model},{state},{seed}": _FILE.format(model, seed if number else once, number)
         for (model, once), (number, state), seed in product(
             _SEED_OF_INITIAL_STATE.items(), enumerate(_STATES), _SEEDS
         )

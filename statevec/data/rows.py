@@ -1,6 +1,8 @@
 """Rows into examples, for the shapes that are plain cells. No row is left out without a note."""
 
+import ast
 import json
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +12,7 @@ from statevec.data.columns import Columns
 from statevec.data.labels import absent_labels, class_names, holds_numbers
 from statevec.errors import InputError
 from statevec.study.sources import Source
+from statevec.tables.numbers import is_numeric
 from statevec.tables.table import Table, quote, shortened
 
 Tables = Mapping[str, Table]
@@ -57,11 +60,15 @@ def counted(table: Table, rows: Collection[int]) -> str:
 
 
 def json_cell(cell: str) -> Any:
-    """The list or object that a cell holds, or None."""
+    """The list or object that a cell holds, as JSON or as pandas writes one into a CSV file; or None."""
+    cell = cell.strip()
+    # NumPy prints no commas, and Python would join its texts into one.
+    if not cell.startswith(("[", "{")) or re.match(r"\['[^']*'\s+['\"]", cell):
+        return None
     try:
-        value = json.loads(cell) if cell.lstrip().startswith(("[", "{")) else None
+        value = ast.literal_eval(cell) if re.match(r"[\[{\s]+'", cell) else json.loads(cell)
         json.dumps(value, ensure_ascii=False).encode()  # Half of a character cannot be tokenised.
-    except (ValueError, RecursionError):
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return None
     return value
 
@@ -74,12 +81,18 @@ def read_labelled(tables: Tables, reading: Reading) -> dict[str, list[Labelled]]
     tables = {name: reading.filled(reading.filled(t, "text"), "label", absent) for name, t in tables.items()}
     if several := next((cell for cell in sorted(cells) if isinstance(json_cell(cell), list)), None):
         raise InputError(
-            f"{first(tables).source}: {quote(column)} holds lists, such as {quote(several)}; give each row one label"
+            f"{first(tables).source}: {quote(column)} holds lists, such as {quote(several)}; "
+            "give each row one label"
         )
     numbers = reading.numbers
     if numbers is None:
         numbers = holds_numbers(first(tables).source, column, list(cells - absent))
     classes = {} if numbers else reading.classes(tables)
+    if reading.numbers is None and len(names := set(classes.values())) > 2 and all(map(is_numeric, names)):
+        reading.notes.append(
+            f"{first(tables).source}: the numbers in {quote(column)} were read as {len(names):,} classes "
+            "(`task` sets this)"
+        )
 
     def examples(table: Table) -> list[Labelled]:
         labels: Sequence[str | float]

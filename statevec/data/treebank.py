@@ -1,4 +1,4 @@
-"""CoNLL-U. Only five of its ten fields are needed, and splitting lines is ten times as fast as a full parser."""
+"""CoNLL-U. A rerun reads every treebank again, so only the five fields that probes need are parsed."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from statevec.corpus import Utterance
+from statevec.data.columns import SLOT
 from statevec.data.content import slots, squeezed
 from statevec.data.rows import Reading, Tables, json_cell
 from statevec.errors import InputError
@@ -11,14 +12,13 @@ from statevec.tables.table import Table, quote
 
 Words = tuple[str, ...]
 
-_SLOT = re.compile(r"\[([^\[\]:]+):([^\[\]]*)\]")
 _TAG = re.compile(r"[Oo]|[BbIi]-.+")
 
 
 def read_utterances(tables: Tables, reading: Reading) -> dict[str, list[Utterance]]:
     tables = {name: reading.filled(reading.filled(t, "text"), "label") for name, t in tables.items()}
     intents = reading.classes(tables)
-    bracketed = any(_SLOT.search(cell) for table in tables.values() for cell in reading.cells(table, "tags"))
+    bracketed = any(SLOT.search(cell) for table in tables.values() for cell in reading.cells(table, "tags"))
 
     def examples(table: Table) -> list[Utterance]:
         rows = _bracketed(table, reading) if bracketed else _tagged(table, reading)
@@ -61,7 +61,7 @@ def _words(cell: str) -> Words:
 def _bracketed(table: Table, reading: Reading) -> list[tuple[Words, Words]]:
     rows = []
     for row, cell in enumerate(reading.cells(table, "tags")):
-        before, *pieces = _SLOT.split(cell)
+        before, *pieces = SLOT.split(cell)
         if {"[", "]"} & set(before + "".join(pieces)):
             raise InputError(f"{table.place(row)}: a bracket marks no slot; write each as [slot : value]")
         words = before.split()

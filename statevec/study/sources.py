@@ -77,7 +77,7 @@ class Source(Layout):
     """How `label` names the right choice. By default the one way that fits every row."""
     split: str | None = None
     """The column that says which split a row belongs to."""
-    where: dict[str, str | list[str]] = {}
+    where: dict[str, str | list[str]] = Field(default_factory=dict)
     """Keep only the rows with these values in these columns."""
 
     @field_validator("where", mode="before")

@@ -87,7 +87,7 @@ def _find_separator(path: Path, lines: Sequence[str], layout: Layout) -> str:
         for separator in SEPARATORS
     }
     best = [separator for separator in SEPARATORS if support[separator] == max(support.values())]
-    if not support[best[0]]:
+    if not support[best[0]][0]:
         # One column. A comma in its texts is no separator, whether or not they are quoted.
         return next((mark for mark in (",", ";") if not any(mark in line for line in lines)), "\t")
     if len(best) > 1 and best[0] != "\t":
@@ -95,8 +95,10 @@ def _find_separator(path: Path, lines: Sequence[str], layout: Layout) -> str:
     return best[0]
 
 
-def _support(path: Path, lines: Sequence[str], layout: Layout, separator: str, quoting: bool) -> int:
-    """How many of the first lines lie in rows that fit a header of several columns."""
+def _support(
+    path: Path, lines: Sequence[str], layout: Layout, separator: str, quoting: bool
+) -> tuple[int, bool]:
+    """How many of the first lines lie in rows that fit a header of several columns, and whether all do."""
     top = lines[: SAMPLE_ROWS + (layout.header_row or 0)]
     rows: list[Row] = []
     with suppress(InputError):
@@ -104,9 +106,10 @@ def _support(path: Path, lines: Sequence[str], layout: Layout, separator: str, q
     _, header, body = split_header(rows, layout)
     # Without quoting, the commas inside one quoted column would look like separators.
     if header is None or len(header.cells) < 2 or (not quoting and separator != "\t" and _opens(header)):
-        return 0
+        return 0, False
     fitting = [row for row in body if fits(row, header)]
-    return bool(header.line) + sum(1 + "".join(row.cells).count("\n") for row in fitting)
+    spanned = sum(1 + "".join(row.cells).count("\n") for row in fitting)
+    return bool(header.line) + spanned, len(fitting) == len(body)
 
 
 def _opens(row: Row) -> bool:
@@ -128,9 +131,17 @@ def _rows(path: Path, lines: Sequence[str], separator: str, quoting: bool) -> It
     # Only where the header has them are spaces after the separator layout, and not the start of a text.
     first = next((line for line in lines if separator in line), "")
     spaced = first.count(separator) == first.count(f"{separator} ")
-    ended = ((line.rstrip(" ") if line.rstrip(" ").endswith('"') else line) + "\n" for line in lines)
-    reader = csv.reader(ended, delimiter=separator, skipinitialspace=spaced, strict=True)
     start = 1
+
+    def ended() -> Iterator[str]:
+        """Spaces after a row's closing quote are no part of it, but those after a quote inside a text are."""
+        quotes = 0
+        for number, line in enumerate(lines, 1):
+            quotes = line.count('"') + (quotes if number > start else 0)
+            closed = quotes % 2 == 0 and line.rstrip(" ").endswith('"')
+            yield (line.rstrip(" ") if closed else line) + "\n"
+
+    reader = csv.reader(ended(), delimiter=separator, skipinitialspace=spaced, strict=True)
     try:
         for cells in reader:
             if "".join(cells).strip():

@@ -118,8 +118,8 @@ class Table:
             ]
             row = next((i for i in marked if "," in cells[i]), marked[0])
             raise InputError(
-                f"{self.place(row)}: {quote(cells[row])} in {quote(column)} is ambiguous, since the file does "
-                "not show which mark is the decimal one; set `decimal` to '.' or ','"
+                f"{self.place(row)}: {quote(cells[row])} in {quote(column)} is ambiguous, since the file "
+                "does not show which mark is the decimal one; set `decimal` to '.' or ','"
             )
         return mark
 

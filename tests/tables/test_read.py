@@ -58,6 +58,14 @@ def test_what_the_csv_module_writes_is_read_back_or_refused(tmp_path_factory, ro
         assert [tuple(row) for row in table.rows] == rows
 
 
+def test_spaces_after_a_quote_are_text_only_inside_a_field(read):
+    assert read('x,y\na,"b"" \nc"  \n').texts("y") == ['b" \nc']
+
+
+def test_a_title_and_texts_with_commas_do_not_hide_the_semicolons(read):
+    assert read("Results, March\nx;y\na, b;1\nc, d;2\n").texts("x") == ["a, b", "c, d"]
+
+
 def test_rows_know_their_line(read):
     table = read('Title\n\ntext,label\n"a\nb",x\n\nc,y\n')
     assert list(table.lines) == [4, 7]
