@@ -89,6 +89,12 @@ class _Computed:
 
 
 def pack(network: Network, tokens: Tokens) -> Row:
+    ids, types, positions = on_device(packed_columns(network, tokens), network.device)
+    return Row(ids, types, positions, Packing(tokens.lengths, network.device))
+
+
+def packed_columns(network: Network, tokens: Tokens) -> Indices:
+    """The ids, type ids and positions, as [3, 1, tokens]."""
     config = network.base.config
     starts = np.repeat(tokens.offsets[:-1], tokens.lengths)
     positions = np.arange(len(starts)) - starts
@@ -96,9 +102,7 @@ def pack(network: Network, tokens: Tokens) -> Row:
         counted = tokens.ids != config.pad_token_id
         total = np.cumsum(counted)
         positions = (total - (total - counted)[starts]) * counted + config.pad_token_id
-    types = tokens.types * _has_types(config)
-    columns = on_device(np.stack([tokens.ids, types, positions])[:, None], network.device)
-    return Row(columns[0], columns[1], columns[2], Packing(tokens.lengths, network.device))
+    return np.stack([tokens.ids, tokens.types * _has_types(config), positions])[:, None]
 
 
 def packed_states(

@@ -73,9 +73,15 @@ def load_network(
 
 def _load_module(model: Model, seed: int, lm_head: LmHead | None, dropout: float | None) -> Any:
     if base := base_of_adapter(model):
-        module = copy.deepcopy(_shared_base(base.model_dump_json(), stamp(base), lm_head, dropout))
+        shared = _shared_base(base.model_dump_json(), stamp(base), dropout)
+        if lm_head and shared.base_model is shared:
+            raise MissingHead(
+                f"the model {base.path} has no trained {lm_head} language-model head; "
+                "use a checkpoint that was saved with its head"
+            )
+        module = copy.deepcopy(shared)
         merge_adapter(module, model)
-        return module
+        return module if lm_head else module.base_model
     config = load_config(model)
     if dropout is not None:
         for name, value in config.to_dict().items():
@@ -88,9 +94,16 @@ def _load_module(model: Model, seed: int, lm_head: LmHead | None, dropout: float
 
 
 @lru_cache(maxsize=1)
-def _shared_base(settings: str, _stamp: object, lm_head: LmHead | None, dropout: float | None) -> Any:
-    """Read once for all the adapters of a sweep. It stays on the host, and is never changed."""
-    return _load_module(Model.model_validate_json(settings), 0, lm_head, dropout)
+def _shared_base(settings: str, _stamp: object, dropout: float | None) -> Any:
+    """Read once for all the adapters and probes of a sweep, so with its head if it has one.
+
+    It stays on the host, and is never changed.
+    """
+    model = Model.model_validate_json(settings)
+    try:
+        return _load_module(model, 0, "causal" if is_decoder(load_config(model)) else "masked", dropout)
+    except MissingHead:
+        return _load_module(model, 0, None, dropout)
 
 
 def _random(model: Model, config: Any, lm_head: LmHead | None) -> Any:
@@ -121,8 +134,8 @@ def _pretrained(model: Model, config: Any, lm_head: LmHead | None) -> Any:
     in_base = [name for name in missing if lm_head is None or name.startswith(module.base_model_prefix + ".")]
     if in_base:
         raise InputError(
-            f"the model {model.path} lacks {len(in_base)} of the weights that its config.json describes, such as "
-            f"{in_base[0]}, or has them in another shape; save it with save_pretrained"
+            f"the model {model.path} lacks {len(in_base)} of the weights that its config.json describes, "
+            f"such as {in_base[0]}, or has them in another shape; save it with save_pretrained"
         )
     if missing:
         raise MissingHead(

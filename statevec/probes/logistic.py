@@ -176,7 +176,11 @@ def _minimise(problem: _Problem, point: Tensor, l2: float) -> Tensor:
             if reached < value + 1e-4 * size * min(slope, 0):
                 break
         else:
-            break
+            if not len(steps):
+                break
+            # Rounding has spoilt the estimate of the curvature, so it begins again.
+            steps, changes, probabilities = steps[:0], changes[:0], logits.softmax(0)
+            continue
         moved_gradient = problem.gradient(probabilities) + penalty * moved
         steps = torch.cat([steps[1 - HISTORY :], size * direction.reshape(1, -1)])
         changes = torch.cat([changes[1 - HISTORY :], (moved_gradient - gradient).reshape(1, -1)])

@@ -93,6 +93,7 @@ def test_no_padding_reaches_the_matrix_products_and_the_last_layer_sees_one_toke
     assert seen == [110, 6, 110]
 
 
+@pytest.mark.filterwarnings("ignore:.*gradient_checkpointing_enable")
 @pytest.mark.parametrize("kind", ["bert", "gpt2"])
 def test_gradient_checkpointing_gives_the_same_gradients_under_dropout(build, kind):
     network = load_network(build(kind)[0])
