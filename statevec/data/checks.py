@@ -85,11 +85,12 @@ def _label_notes(corpus: Corpus[Any]) -> Iterator[str]:
     if not isinstance(train[0], Labelled | Utterance):
         return
     known = _labels(train)
-    if len(known or {example.label for example in train}) == 1:
-        only = next(iter(known)) if known else f"{train[0].label:g}"
-        yield f"every training example has the label {quote(only)}; check `label` and `where`"
+    if len(values := set(known) or {str(example.label) for example in train}) == 1:
+        yield f"every training example has the label {listing(values)}; check `label` and `where`"
     if len(train) >= 50 and (rare := sorted(label for label, count in known.items() if count == 1)):
         yield f"{len(rare):,} label(s) have one training example only, and may be slips: {listing(rare, 5)}"
+    if dotted := sorted(label for label in known if label[-1:] in ".,;" and label[:-1] in known):
+        yield f"these labels differ from another only by their last mark: {listing(dotted, 5)}"
     tags = {tag for example in train for tag in getattr(example, "tags", ())}
     for split, examples in corpus.splits.items():
         if split == "train":

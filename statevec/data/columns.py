@@ -218,7 +218,7 @@ def _text_columns(table: Table, columns: Sequence[str]) -> list[str]:
     for column in columns:
         cells = _sample(table, column)
         wordy = sum(any(map(str.isalpha, cell)) for cell in cells)
-        if wordy > len(cells) / 2 and not _BOOKKEEPING.search(column):
+        if wordy > len(cells) / 2 and not _BOOKKEEPING.search(column) and fold(column) not in NAMES["label"]:
             lengths[column] = sum(map(len, set(cells))) / len(cells)
     ranked = sorted(lengths, key=lambda column: -lengths[column])
     return [column for column in ranked if 3 * lengths[column] > lengths[ranked[0]]]

@@ -1,5 +1,6 @@
 """The words of an example of any type, and an example in the form that another task reads."""
 
+import unicodedata
 from itertools import groupby
 
 from statevec.corpus import Chat, Choice, Completion, Example, Labelled, MinimalPair, Text, Tree, Utterance
@@ -26,7 +27,7 @@ def texts(example: Example) -> tuple[str, ...]:
 
 def squeezed(text: str) -> str:
     """A text without case or spaces, in which corpora tokenised in different ways still agree."""
-    return "".join(text.casefold().split())
+    return "".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
 def identity(example: Example) -> str:

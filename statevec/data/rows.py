@@ -13,10 +13,12 @@ from statevec.data.labels import absent_labels, class_names, holds_numbers
 from statevec.errors import InputError
 from statevec.study.sources import Source
 from statevec.tables.numbers import is_numeric
-from statevec.tables.table import Table, quote, shortened
+from statevec.tables.table import Table, fold, quote, shortened
 
 Tables = Mapping[str, Table]
 """By split."""
+
+_TOTALS = frozenset({"total", "total:", "totals", "grandtotal", "sum", "average", "mean"})
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ def json_cell(cell: str) -> Any:
 
 def read_labelled(tables: Tables, reading: Reading) -> dict[str, list[Labelled]]:
     column = reading.columns.named["label"]
-    tables = _with_public_labels(tables, reading)
+    tables = {name: _without_total(t, reading) for name, t in _with_public_labels(tables, reading).items()}
     cells = {cell for table in tables.values() for cell in reading.cells(table, "label")}
     absent = absent_labels(cells)
     tables = {name: reading.filled(reading.filled(t, "text"), "label", absent) for name, t in tables.items()}
@@ -98,9 +100,19 @@ def read_labelled(tables: Tables, reading: Reading) -> dict[str, list[Labelled]]
         labels: Sequence[str | float]
         labels = table.numbers(column) if numbers else [classes[cell] for cell in table.texts(column)]
         pairs = reading.cells(table, "pair") if "pair" in reading.columns.named else [None] * len(table)
+        if lone := [row for row, pair in enumerate(pairs) if pair == ""]:
+            reading.notes.append(f"{table.source}: the second text is empty in {counted(table, lone)}")
         return list(map(Labelled, reading.cells(table, "text"), labels, pairs))
 
     return {name: examples(table) for name, table in tables.items()}
+
+
+def _without_total(table: Table, reading: Reading) -> Table:
+    """A spreadsheet's last row often adds up the others, and would be one wild label."""
+    *others, last = reading.cells(table, "label")
+    if is_numeric(last) and last not in others and _TOTALS.intersection(map(fold, table.rows[-1])):
+        return reading.without(table, [len(others)], "which is a total")
+    return table
 
 
 def _with_public_labels(tables: Tables, reading: Reading) -> Tables:

@@ -23,6 +23,7 @@ def test_each_fault_of_a_dataset_has_its_note():
     assert "2 test example(s) have a label that training never sees" in notes(test=rows("t", "acc"))[0]
     assert "every training example has the label 'a'" in notes(train=rows("t", "aaa"))[0]
     assert "may be slips: 'q'" in notes(train=rows("t", "ab" * 30 + "q"))[0]
+    assert "only by their last mark: 'a.'" in notes(train=rows("t", ["a", "b", "a."]))[0]
     assert "3 of its 3 dev examples are in its train split" in notes(dev=CLEAN["train"][:3])[0]
     prices = dict.fromkeys(CLEAN, rows("t", [5.0, 900.0])) | {"train": rows("u", [5.0, 900.0])}
     assert "run from 5 to 900" in notes("regression", **prices)[0]

@@ -120,6 +120,23 @@ def test_a_word_among_quantities_is_an_error_not_a_class(dataset):
         dataset(labelled([0.5, 1.5, 2.5, "five", 3.5]))
 
 
+def test_a_total_under_the_rows_is_no_example(dataset):
+    loaded = dataset([*SCORES, ["Total", 150.0]], label="score")
+    assert loaded.corpus.digests == dataset(SCORES).corpus.digests
+    assert loaded.corpus.notes[0].endswith("(line 43), which is a total")
+    assert len(every(dataset([*labelled("0101"), ["average", 0]]))) == 5
+
+
+def test_a_missing_half_of_a_pair_is_told(dataset):
+    loaded = dataset([["text", "pair", "label"], ["a", "b", "x"], ["c", "", "y"]])
+    assert "the second text is empty in 1 of 2 rows (line 3)" in loaded.corpus.notes[0]
+
+
+def test_a_label_is_not_taken_for_a_missing_text(dataset):
+    with pytest.raises(InputError, match="looks like the text; set `text`"):
+        dataset([["id", "label"], [1, "good"], [2, "bad"]])
+
+
 def test_a_probe_refuses_quantities(probe):
     with pytest.raises(InputError, match=r"probes\.P: its labels are 40 different quantities"):
         probe(SCORES)
