@@ -10,6 +10,7 @@ from statevec.errors import InputError, StatevecError, Stopped
 
 COMMANDS = {
     "init": "init:init",
+    "schema": "schema:schema",
     "plan": "running:plan",
     "run": "running:run",
     "status": "running:status",

@@ -1,0 +1,176 @@
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from statevec.cli.main import main
+from statevec.errors import InputError
+from statevec.planning.plan import make_plan
+from statevec.study.file import load_study
+from tests.studies import make_project, save_model, source
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def project(tmp_path):
+    return make_project(tmp_path)
+
+
+def keys(project, **overrides):
+    """The key of the run on `a` under seed 1, and of its score on the probe."""
+    plan = make_plan(load_study(project.study, {k.replace("__", "."): v for k, v in overrides.items()}))
+    (row,) = (row for row in plan.rows if row.datasets.lower() == "a" and row.seed == 1)
+    return row.key, row.scores[0].key
+
+
+def test_keys_are_those_under_which_released_results_are_stored(project):
+    assert keys(project) == ("RUNKEY", "SCOREKEY")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"name": "other"},
+        {"seeds": [5, 1]},
+        {"datasets__c": source("c")},
+        {"datasets__a__family": "syntactic"},
+        {"datasets__a__examples": 10**6},
+        {"probes__Q": source("Q")},
+        {"resources__trial__workers": 2},
+        {"keep_checkpoints": False},
+        {"train__batch_size": 32},
+        {"probing__steps": ["epoch:1"]},
+        {"models": {"renamed": "model"}},
+    ],
+    ids=str,
+)
+def test_what_cannot_change_a_result_is_not_in_its_key(project, change):
+    assert keys(project, **change) == keys(project)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"train__epochs": 2},
+        {"train__examples": 50},
+        {"train__precision": "bf16"},
+        {"train__select": "dev_loss"},
+        {"train__max_tokens": 5},
+        {"train__lora": {"rank": 8}},
+        {"train__clip": None},
+        {"train__dropout": 0},
+        {"datasets__a__weight": 2},
+        {"datasets__a__shuffle_labels": True},
+        {"datasets__a__path": "c.csv"},
+        {"models__tiny__init": "random"},
+    ],
+    ids=str,
+)
+def test_what_can_change_a_run_is_in_its_key_and_its_scores_keys(project, change):
+    assert not set(keys(project, **change)) & set(keys(project))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"probing__pooling": "cls"},
+        {"probing__layers": [0]},
+        {"probing__l2": [1]},
+        {"probing__precision": "bf16"},
+        {"probing__sizes__train": 50},
+        {"probes__P__path": "Q.csv"},
+    ],
+    ids=str,
+)
+def test_a_changed_probe_keeps_the_run_and_not_the_score(project, change):
+    (run, score), (new_run, new_score) = keys(project), keys(project, **change)
+    assert new_run == run and new_score != score
+
+
+def test_keys_follow_the_content_of_files_and_not_their_form(project):
+    before = keys(project)
+    (project.folder / "a.csv").write_text((project.folder / "a.csv").read_text().replace(",", ";"), "utf-8-sig")
+    assert keys(project) == before
+    save_model(project.folder / "model", seed=1)
+    assert not set(keys(project)) & set(before)
+
+
+def test_variants_share_the_initial_state_and_a_student_depends_on_its_teacher(project):
+    def runs(epochs):
+        project.change(variants={"t": {"train.epochs": epochs}, "s": {"train.distil": {"teacher": "t"}}})
+        return {(r.variant, r.datasets, r.seed): r.key for r in make_plan(load_study(project.study)).rows}
+
+    assert runs(2)["t", "none", None] == runs(2)["s", "none", None]
+    assert runs(2)["s", "a", 1] != runs(3)["s", "a", 1]
+
+
+def test_a_random_model_has_an_initial_state_for_each_seed(project):
+    rows = make_plan(load_study(project.study, ["models.tiny.init=random"])).rows
+    assert len({row.key for row in rows if row.datasets == "none"}) == 2
+
+
+def test_the_papers_study_has_its_300_results(data_dir, tmp_path):
+    save_model(tmp_path)
+    models = {"models": {"bert": str(tmp_path), "roberta": str(tmp_path)}}
+    rows = make_plan(load_study(ROOT / "configs/paper.yaml", models), data_dir).rows
+    assert len({row.datasets for row in rows}) == 30
+    assert sum(5 if row.seed is None else 1 for row in rows) == 300
+
+
+def test_plan_gives_states_warnings_and_a_time_and_writes_nothing(project):
+    project.change(train={"examples": 999, "max_tokens": 6}, probes={"P": source("a")})
+    result = CliRunner().invoke(main, ["plan", str(project.study), "--out", str(project.out)])
+    assert result.exit_code == 0, result.output
+    for line in ("4: none, a, b, a+b", "6 runs to train", "999 examples are asked for", "truncated to 6", "about 0:0"):
+        assert line in result.stdout
+    assert not project.out.exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"datasets": {"a": source("missing")}}, "missing.csv"),
+        ({"datasets": {"a": source("a", label="stars")}}, "stars"),
+        ({"datasets": {"a": source("a"), "b": source("a")}}, "same examples and labels"),
+        ({"models": ["nobody/no-such-model"]}, "nobody/no-such-model"),
+        ({"models": ["./missing"]}, "no folder with a config.json"),
+        ({"probing": {"layers": [7]}}, "has 1 layers"),
+        ({"probing": {"steps": ["epoch:9"]}}, "never reached"),
+        ({"probes": {}, "design": []}, "measures nothing"),
+        ({"trian": {}}, "did you mean 'train'"),
+    ],
+    ids=str,
+)
+def test_bad_input_is_one_message_and_status_2_before_anything_is_written(project, change, message):
+    result = CliRunner().invoke(main, ["run", str(project.change(**change).study), "--out", str(project.out)])
+    assert result.exit_code == 2 and not result.stdout and not project.out.exists()
+    assert result.stderr.count("\n") == 1 and "study.yaml" in result.stderr and message in result.stderr
+
+
+def test_damaged_weights_are_found_before_training(project):
+    (project.folder / "model/model.safetensors").write_bytes(b"cut")
+    result = CliRunner().invoke(main, ["plan", str(project.study), "--out", str(project.out)])
+    assert result.exit_code == 2 and "cannot read the weights" in result.stderr
+
+
+def test_a_studys_name_never_becomes_a_path(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    result = CliRunner().invoke(main, ["plan", str(project.change(name="../../x").study), "--no-time"])
+    assert f"{project.folder}/results/x\n" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("path,datasets,seed\nmodel,a,1\nmodel,a,1", "same datasets, seed and step"),
+        ("path,datasets,seed\nmodel,a,1\nmodel,A,2", "use one spelling"),
+        ("path,datasets,seed\nmodel,a,1.5", "no whole number"),
+        ("path,datasets\n./gone,a", "no folder"),
+        ("folder,datasets\nmodel,a", "path"),
+    ],
+)
+def test_a_table_of_own_checkpoints_is_checked(project, table, message):
+    (project.folder / "mine.csv").write_text(table)
+    with pytest.raises(InputError, match=message):
+        make_plan(load_study(project.change(checkpoints="mine.csv", datasets={}).study))

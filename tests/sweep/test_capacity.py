@@ -1,0 +1,40 @@
+import pytest
+
+from statevec.errors import InputError
+from statevec.study.resources import Devices
+from statevec.sweep.capacity import Capacity, Nodes, _launcher_groups
+from statevec.sweep.orders import Request, Tally
+from statevec.sweep.progress import seconds_left
+from tests.sweep.test_cluster import ROOT
+
+HEAD = Nodes({"memory": 8e9})
+
+
+def test_shares_of_a_gpu_are_not_made_up_from_two_cards():
+    assert Nodes({"CPU": 64, "GPU": 4}).fitting(Request(1, 0.4, 0)) == 8
+    assert Nodes({"CPU": 64, "GPU": 4}).fitting(Request(1, 0.1, 0)) == 40
+
+
+def test_a_request_that_only_the_autoscaler_can_meet_is_granted(tmp_path, monkeypatch):
+    (tmp_path / "ray_bootstrap_config.yaml").write_bytes((ROOT / "cluster.yaml").read_bytes())
+    monkeypatch.setenv("HOME", str(tmp_path))
+    capacity = Capacity([HEAD], _launcher_groups())
+
+    request = capacity.request(Devices(), 1, 10**9, "trial")
+
+    assert (request.gpus, capacity.now(request), capacity.at_most(request)) == (1, 0, 16)
+    with pytest.raises(InputError, match="never be room for more than 16"):
+        capacity.request(Devices(gpus=17), 17, 10**9, "trial")
+
+
+def test_our_estimate_of_memory_limits_how_many_run_at_once_and_refuses_nothing():
+    laptop = Capacity([Nodes({"CPU": 8, "memory": 6e9})])
+    assert laptop.at_most(laptop.request(Devices(), 1, 2 * 10**9, "trial")) == 3
+    assert laptop.at_most(laptop.request(Devices(), 1, 50 * 10**9, "trial")) == 1
+
+
+def test_the_time_left_follows_each_stages_own_pace():
+    done = {"train": Tally(cost=10, seconds=100), "probe": Tally(cost=10, seconds=20)}
+    totals = {"train": Tally(cost=20), "probe": Tally(cost=40)}
+    # 100 s of training and 60 s of probing are left, for two workers.
+    assert seconds_left(done, totals, working=60) == 80
