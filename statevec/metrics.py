@@ -87,7 +87,9 @@ class Score:
     items: Items | None = None
 
 
-def score_items(metric: str, ids: Sequence[str], x: ArrayLike, y: ArrayLike = 1.0, layer: str = "last") -> Score:
+def score_items(
+    metric: str, ids: Sequence[str], x: ArrayLike, y: ArrayLike = 1.0, layer: str = "last"
+) -> Score:
     """A score together with the items that it is built from."""
     first = np.asarray(x, dtype=np.float64)
     second = np.broadcast_to(np.asarray(y, dtype=np.float64), first.shape).copy()

@@ -15,7 +15,9 @@ def states(study: Study, groups: Mapping[str, str | None]) -> list[DatasetSet]:
     """The study's states, smaller sets first: the initial state, the base, and the base with each set."""
     base = frozenset(study.base)
     limit = MAX_RUNS // (len(study.seeds) * max(1, len(study.models)))
-    sets = list(islice(_sets(study, [name for name in study.datasets if name not in base], groups), limit + 1))
+    sets = list(
+        islice(_sets(study, [name for name in study.datasets if name not in base], groups), limit + 1)
+    )
     if len(sets) > limit:
         raise too_many_runs()
     rank = {name: index for index, name in enumerate(study.datasets)}
@@ -59,7 +61,9 @@ def _grouped(names: Sequence[str], groups: Mapping[str, str | None], cap: int) -
     for name in names:
         group = groups[name]
         if group is None:
-            raise InputError(f"datasets.{name}: the `grouped` design needs a `group` for every dataset; add one")
+            raise InputError(
+                f"datasets.{name}: the `grouped` design needs a `group` for every dataset; add one"
+            )
         members.setdefault(group, []).append(name)
     for each in range(1, cap + 1):
         large = [group for group in members.values() if len(group) >= each]

@@ -35,7 +35,9 @@ class TrialDevices(Devices):
     @model_validator(mode="after")
     def _whole_gpus(self) -> Self:
         if self.gpus and (self.gpus > 1 or self.processes > 1) and self.gpus != self.processes:
-            raise ValueError("several workers take one whole GPU each; give a whole number of gpus, and no workers")
+            raise ValueError(
+                "several workers take one whole GPU each; give a whole number of gpus, and no workers"
+            )
         return self
 
 

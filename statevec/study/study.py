@@ -49,7 +49,9 @@ class Study(Settings):
     """The training sets, by name."""
     base: tuple[str, ...] = ()
     """Datasets that every trained state includes, and that become the reference."""
-    design: Literal["singles", "pairs", "grouped", "full", "leave-one-out"] | tuple[str, ...] | Budget = "pairs"
+    design: Literal["singles", "pairs", "grouped", "full", "leave-one-out"] | tuple[str, ...] | Budget = (
+        "pairs"
+    )
     """Which sets of datasets to train on: a named design, a list such as [a, a+b], or {budget: N}."""
     max_size: Count | None = None
     """Leave out the design's sets of more datasets than this, not counting the base."""
@@ -115,7 +117,9 @@ class Study(Settings):
     def _step_labels(cls, probing: Probing) -> Probing:
         wrong = [step for step in probing.steps if not STEP.fullmatch(step)]
         if wrong or not probing.steps:
-            raise ValueError(f"steps holds {wrong or 'nothing'}; write final, epoch:N or step:N, with no space")
+            raise ValueError(
+                f"steps holds {wrong or 'nothing'}; write final, epoch:N or step:N, with no space"
+            )
         _refuse_repeats(probing.steps, "step")
         return probing
 

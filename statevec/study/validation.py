@@ -105,4 +105,6 @@ def _suggest(place: Place) -> str:
     typed = str(place[-1]).lower()
     initials = [key for key in block.model_fields if typed == "".join(word[0] for word in key.split("_"))]
     nearest = initials or get_close_matches(typed, block.model_fields, n=1, cutoff=0.5)
-    return f"did you mean {nearest[0]!r}?" if nearest else f"the keys here are {', '.join(block.model_fields)}"
+    return (
+        f"did you mean {nearest[0]!r}?" if nearest else f"the keys here are {', '.join(block.model_fields)}"
+    )

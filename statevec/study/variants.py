@@ -68,7 +68,9 @@ def teacher_of(student: Variant, variants: list[Variant]) -> Variant | None:
         problem = "fits several variants" if found else "is no variant"
         raise InputError(f"{where}: {distil.teacher!r} {problem}; give one of: {names}")
     if found[0].study.train.distil is not None:
-        raise InputError(f"{where}: {distil.teacher!r} has a teacher itself; set `distil` in the students only")
+        raise InputError(
+            f"{where}: {distil.teacher!r} has a teacher itself; set `distil` in the students only"
+        )
     return found[0]
 
 

@@ -10,7 +10,10 @@ from statevec.errors import Stopped
 
 @contextmanager
 def stopping_on_sigterm() -> Iterator[None]:
+    told = threading.Event()
+
     def stop(*_: object) -> None:
+        told.set()
         raise Stopped
 
     if threading.current_thread() is not threading.main_thread():
@@ -19,5 +22,10 @@ def stopping_on_sigterm() -> Iterator[None]:
     before = signal.signal(signal.SIGTERM, stop)
     try:
         yield
+    except KeyboardInterrupt:
+        # Inside `ray.get`, Ray swaps the handler's exception for a plain KeyboardInterrupt.
+        if told.is_set():
+            raise Stopped from None
+        raise
     finally:
         signal.signal(signal.SIGTERM, before or signal.SIG_DFL)

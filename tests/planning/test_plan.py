@@ -25,7 +25,7 @@ def keys(project, **overrides):
 
 
 def test_keys_are_those_under_which_released_results_are_stored(project):
-    assert keys(project) == ("RUNKEY", "SCOREKEY")
+    assert keys(project) == ("6be72ab20eaadb6243357343c4fddd06", "a830c1600773a2eb430d65cfa31a8bd9")
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,9 @@ def test_a_changed_probe_keeps_the_run_and_not_the_score(project, change):
 
 def test_keys_follow_the_content_of_files_and_not_their_form(project):
     before = keys(project)
-    (project.folder / "a.csv").write_text((project.folder / "a.csv").read_text().replace(",", ";"), "utf-8-sig")
+    (project.folder / "a.csv").write_text(
+        (project.folder / "a.csv").read_text().replace(",", ";"), "utf-8-sig"
+    )
     assert keys(project) == before
     save_model(project.folder / "model", seed=1)
     assert not set(keys(project)) & set(before)
@@ -122,7 +124,13 @@ def test_plan_gives_states_warnings_and_a_time_and_writes_nothing(project):
     project.change(train={"examples": 999, "max_tokens": 6}, probes={"P": source("a")})
     result = CliRunner().invoke(main, ["plan", str(project.study), "--out", str(project.out)])
     assert result.exit_code == 0, result.output
-    for line in ("4: none, a, b, a+b", "6 runs to train", "999 examples are asked for", "truncated to 6", "about 0:0"):
+    for line in (
+        "4: none, a, b, a+b",
+        "6 runs to train",
+        "999 examples are asked for",
+        "truncated to 6",
+        "about 0:0",
+    ):
         assert line in result.stdout
     assert not project.out.exists()
 

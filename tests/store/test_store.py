@@ -28,7 +28,9 @@ def bucket():
 
 @pytest.fixture(params=["folder", "s3"])
 def location(request, tmp_path):
-    return Location.at(tmp_path if request.param == "folder" else f"{request.getfixturevalue('bucket')}/{tmp_path.name}")
+    return Location.at(
+        tmp_path if request.param == "folder" else f"{request.getfixturevalue('bucket')}/{tmp_path.name}"
+    )
 
 
 def plan_of(name, *keys):
@@ -44,7 +46,9 @@ def plan_of(name, *keys):
         )
         for seed, key in enumerate(keys)
     ]
-    return StoredPlan(about=About(name, "", ("a",), (), (), {}, {}, {}, (), {}, {}), runs=runs, token_notes={})
+    return StoredPlan(
+        about=About(name, "", ("a",), (), (), {}, {}, {}, (), {}, {}), runs=runs, token_notes={}
+    )
 
 
 def test_results_are_the_latest_plans_stored_scores_with_their_items(location):
@@ -57,7 +61,9 @@ def test_results_are_the_latest_plans_stored_scores_with_their_items(location):
 
     results = open_results(location.uri)
 
-    assert results.scores().rows() == [("m", "default", "a", 0, "final", "P", "last", "accuracy", 75.0, "done")]
+    assert results.scores().rows() == [
+        ("m", "default", "a", 0, "final", "P", "last", "accuracy", 75.0, "done")
+    ]
     assert results.items(["done"]).select("item", "x").rows() == [("w", 1), ("x", 0), ("y", 1), ("z", 1)]
     assert [each.status for each in results.statuses()] == ["done", "failed", "missing"]
     assert "it broke" in results.problems()[0] and location.read(first) == written
@@ -114,7 +120,9 @@ def test_what_is_not_finite_is_never_stored_as_a_score(tmp_path, value):
 def test_a_manifest_cannot_point_outside_its_entry(tmp_path):
     location, files = Location.at(tmp_path), {"../../thesis.txt": {"size": 4, "sha256": ""}}
     location.write("thesis.txt", b"mine")
-    location.write("scores/key/manifest.json", json.dumps({"key": "key", "files": files, "made": {}}).encode())
+    location.write(
+        "scores/key/manifest.json", json.dumps({"key": "key", "files": files, "made": {}}).encode()
+    )
     Entry(location, "scores", "key").delete()
     assert location.read("thesis.txt") == b"mine"
 

@@ -115,7 +115,12 @@ def test_a_mistake_is_named_with_its_place(load, text, message):
 
 def test_set_changes_one_key_and_keeps_its_neighbours(load):
     study = load(START + "train: {epochs: 2}", "train.batch_size=8", "datasets.a.weight=2", "seeds=[7]")
-    assert (study.train.epochs, study.train.batch_size, study.datasets["a"].weight, study.seeds) == (2, 8, 2, (7,))
+    assert (study.train.epochs, study.train.batch_size, study.datasets["a"].weight, study.seeds) == (
+        2,
+        8,
+        2,
+        (7,),
+    )
     with pytest.raises(InputError, match=r"with --set: train.epoch: unknown key"):
         load(START, "train.epoch=1")
 
@@ -132,7 +137,9 @@ def test_variants_multiply_with_vary(load):
 
 def test_the_published_schema_is_current():
     printed = CliRunner().invoke(main, ["schema"]).stdout
-    assert (ROOT / "docs/study.schema.json").read_text() == printed, "statevec schema > docs/study.schema.json"
+    assert (ROOT / "docs/study.schema.json").read_text() == printed, (
+        "statevec schema > docs/study.schema.json"
+    )
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(yaml.safe_load(START + "train: {epoch: 2}"), json.loads(printed))
 
@@ -142,4 +149,6 @@ def test_every_shipped_study_loads_and_fits_the_schema(path):
     from statevec.study.syntax import parse
 
     assert load_study(path).probes
-    jsonschema.validate(parse(path.read_text(), path.name), json.loads((ROOT / "docs/study.schema.json").read_text()))
+    jsonschema.validate(
+        parse(path.read_text(), path.name), json.loads((ROOT / "docs/study.schema.json").read_text())
+    )
