@@ -43,10 +43,10 @@ def ray_cluster(workers, **resources):
 
     with (
         tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp", ignore_cleanup_errors=True) as folder,
-        patch.dict(os.environ, RAY_enable_metrics_collection="0"),
+        patch.dict(os.environ, RAY_TMPDIR=folder, RAY_enable_metrics_collection="0"),
         patch.object(Node, "start_api_server", lambda *_, **__: None),
     ):
-        head = {"num_cpus": 0, "include_dashboard": False, "temp_dir": folder, "include_log_monitor": False}
+        head = {"num_cpus": 0, "include_dashboard": False, "include_log_monitor": False}
         cluster = Cluster(initialize_head=True, head_node_args=head)
         try:
             for _ in range(workers):

@@ -28,7 +28,7 @@ class Variant:
 
 
 def expand(study: Study) -> list[Variant]:
-    declared: dict[str | None, dict[str, Any]] = {name: keys for name, keys in study.variants.items()}
+    declared: dict[str | None, dict[str, Any]] = dict(study.variants.items())
     variants: list[Variant] = []
     for name, changes in (declared or {None: {}}).items():
         parent = _changed(study, changes, f"variant {name}") if changes else study

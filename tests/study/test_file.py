@@ -79,7 +79,8 @@ def test_a_set_is_the_same_in_any_order(names):
 
 
 def test_a_file_as_windows_saves_it_and_as_people_type_it(load):
-    typed = "\ufeffmodels: m\r\ndatasets:\r\n  no: {path: a.csv, label: 007}\r\ntrain: {learning_rate: 3e-4}\r\nprobes:\r\n"
+    typed = "\ufeffmodels: m\r\ndatasets:\r\n  no: {path: a.csv, label: 007}\r\n"
+    typed += "train: {learning_rate: 3e-4}\r\nprobes:\r\n"
     study = load(typed)
     assert (study.train.learning_rate, study.datasets["no"].label, study.name) == (0.0003, "007", "s")
     assert Path(study.datasets["no"].path).is_absolute()

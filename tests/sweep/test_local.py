@@ -73,8 +73,10 @@ def test_a_killed_driver_leaves_no_process_and_its_run_resumes_to_the_same_score
     driver = start(project)
     wait_for(lambda: list(project.out.glob("resume/*/manifest.json")) or driver.poll() is not None)
     started = driver.children(recursive=True)
+    working = [process for process in started if "Agent" not in "".join(process.cmdline()[:1])]
     driver.kill()
-    wait_for(lambda: not alive(started), 60)
+    # Ray's two idle agents spend a fixed minute trying to report that the rest has died.
+    wait_for(lambda: not alive(working), 15)
     (point,) = manifests(project.out, "resume").values()
 
     assert statevec_command("run", project.study, "--out", project.out).returncode == 0
@@ -82,6 +84,7 @@ def test_a_killed_driver_leaves_no_process_and_its_run_resumes_to_the_same_score
     (checkpoint,) = manifests(project.out, "checkpoints").values()
     assert checkpoint["made"]["from_step"] == point["made"]["step"] > 0
     assert all_numbers(project.out) == clean and not manifests(project.out, "resume")
+    wait_for(lambda: not alive(started), 90)
 
 
 @pytest.mark.slow

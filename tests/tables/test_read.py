@@ -117,7 +117,7 @@ def test_a_broken_file_is_named_with_its_line(read, text, message):
 def test_another_encoding_needs_the_key(tmp_path, encoding):
     path = tmp_path / "t.csv"
     path.write_text("text,label\ncafé,x\n", encoding=encoding)
-    with pytest.raises(InputError, match="is not utf-8 text.*`encoding`"):
+    with pytest.raises(InputError, match=r"is not utf-8 text.*`encoding`"):
         read_table(path)
     assert read_table(path, Layout(encoding=encoding)).texts("text") == ["café"]
 
