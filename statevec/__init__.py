@@ -23,6 +23,8 @@ _PUBLIC = {
     "power": "analysis.power",
     "import_scores": "analysis.harness",
     "decodability": "analysis.decodability",
+    "render_report": "report.page",
+    "dataset_card": "report.card",
     "Subject": "probes.custom",
 }
 __all__ = list(_PUBLIC)

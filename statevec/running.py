@@ -9,7 +9,7 @@ from typing import Any
 from rich.console import Console
 
 from statevec.analysis.results import Results, load_results
-from statevec.errors import InputError, StatevecError
+from statevec.errors import InputError, StatevecError, named
 from statevec.planning.plan import Plan, make_plan
 from statevec.planning.prepare import Prepared, prepare
 from statevec.planning.work import Work, drop_checkpoints, find_work, to_retrain
@@ -57,12 +57,10 @@ def look_ahead(
     name = re.sub(r"[^\w-]+", "-", loaded.name).strip("-")[:100] or "study"
     location = Location.at(out or Path("results", name))
     folder.check_usable(location)
-    try:
+    with named(str(study)):
         plan = make_plan(loaded, Path(data_dir) if data_dir else None)
         work = find_work(plan, location)
         return Outlook(plan, location, work, prepare(plan, work, _known_notes(location)))
-    except InputError as error:
-        raise InputError(f"{study}: {error}") from None
 
 
 def run(
@@ -129,9 +127,9 @@ def carry_out(outlook: Outlook, address: str | None, training: bool = True) -> l
         drop_checkpoints(plan, work, location)
     for shelf in ("checkpoints", "resume", "models"):
         delete_abandoned(location, shelf)
-    named = {row.key: str(row) for row in reversed(plan.rows)}
+    names = {row.key: str(row) for row in reversed(plan.rows)}
     lost = "its files went missing while the sweep ran"
-    failures = [f"{named.get(run.key, 'a teacher')} failed: {causes.get(run.key, lost)}" for run in work.runs]
+    failures = [f"{names.get(run.key, 'a teacher')} failed: {causes.get(run.key, lost)}" for run in work.runs]
     return failures + _write_report(location, console)
 
 

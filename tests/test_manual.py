@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+import statevec
 from statevec.study.file import load_study
 from statevec.study.variants import expand
 from tests.studies import WORDS, statevec_command
@@ -64,6 +65,12 @@ def test_links_lead_to_a_file_and_a_heading(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
             assert anchor in {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+def test_the_python_names_in_the_manual_are_the_public_ones():
+    named = {name for page in PAGES for name in re.findall(r"\bstatevec\.(\w+)[(`]", page.read_text())}
+    assert "effects" in named and named - {"__all__", "json"} <= set(statevec.__all__)
+    assert all(callable(getattr(statevec, name)) for name in statevec.__all__)
 
 
 def test_help_imports_no_heavy_library():

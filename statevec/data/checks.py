@@ -15,12 +15,8 @@ FEW_TEST_ITEMS = 100
 _SHORTEST_TELLING_PART = 20
 
 
-def dataset_notes(name: str, task: Task, corpus: Corpus[Any], examples: int | None = None) -> list[str]:
-    """`examples` is how many the study asks for."""
-    size = len(corpus.splits["train"])
+def dataset_notes(name: str, task: Task, corpus: Corpus[Any]) -> list[str]:
     notes = [*_label_notes(corpus), *_leak_notes(corpus)]
-    if examples is not None and size < examples:
-        notes.append(f"{examples:,} examples are asked for, and it has only {size:,}")
     if task == "regression":
         values = [example.label for example in corpus.splits["train"]]
         if max(map(abs, values)) > 100:

@@ -1,7 +1,6 @@
 """A study's dataset or probe, as the examples that its task or kind reads."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -29,7 +28,7 @@ from statevec.data.hub import open_hub
 from statevec.data.labels import refuse_quantities
 from statevec.data.splits import Splits, at_most, for_fitting, for_testing, for_training
 from statevec.data.utterances import with_unseen_values
-from statevec.errors import InputError
+from statevec.errors import InputError, named
 from statevec.study.probing import Probe
 from statevec.study.sources import Layout, Source
 from statevec.study.training import Dataset
@@ -114,14 +113,14 @@ FITS_NOTHING = ("minimal_pairs", "multiple_choice", "loss")
 
 def load_dataset(name: str, dataset: Dataset, data_dir: Path | None) -> LoadedDataset:
     """The corpus has `train` and `dev`, any `test` that its source has, and the study's further `tests`."""
-    with _named(f"datasets.{name}"):
+    with named(f"datasets.{name}"):
         builtin = look_up(dataset.builtin) if dataset.builtin else None
         found = read_source(dataset, dataset.task or (builtin and builtin.task) or None, data_dir)
         task = dataset.task or task_of(found)
         splits = for_training(found.splits)
         notes = list(found.notes)
         for test, file in dataset.tests.items():
-            with _named(f"tests.{test}"):
+            with named(f"tests.{test}"):
                 splits[test] = _further_test(test, file, splits, dataset, found.columns, task, notes)
         if builtin and builtin.question and task == "sft":
             splits = {split: [_in_words(e, builtin) for e in each] for split, each in splits.items()}
@@ -138,7 +137,7 @@ def load_dataset(name: str, dataset: Dataset, data_dir: Path | None) -> LoadedDa
 
 def load_probe(name: str, probe: Probe, data_dir: Path | None) -> LoadedProbe:
     """The corpus has `train`, `dev` and `test`, or only `test` for a kind that fits nothing."""
-    with _named(f"probes.{name}"):
+    with named(f"probes.{name}"):
         builtin = look_up(probe.builtin) if probe.builtin else None
         found = read_source(probe, probe.kind, data_dir, is_probe=True)
         kind = probe.kind or kind_of(found)
@@ -231,8 +230,8 @@ def _further_test(
         if hard := with_unseen_values(given["train"], given.get("test") or given["dev"]):
             return hard
         raise InputError("every held-out row has no slot, or a value that training has; name a file instead")
-    named = {**columns.named, "choices": columns.choices or None} if columns and not dataset.builtin else {}
-    source = dataset.model_copy(update={**named, "split": None, "where": {}})
+    keys = {**columns.named, "choices": columns.choices or None} if columns and not dataset.builtin else {}
+    source = dataset.model_copy(update={**keys, "split": None, "where": {}})
     wanted = _USES[task].wanted
     if columns:
         wanted = replace(
@@ -255,11 +254,3 @@ def _in_words(example: Example, builtin: Builtin) -> Example:
 def _metrics(task: Task, train: Sequence[Example]) -> tuple[str, ...]:
     classes = {class_of(example) or "" for example in train} if task == "classification" else set()
     return (*_METRICS[task], "f1") if len(classes) == 2 and max(classes) in _POSITIVE else _METRICS[task]
-
-
-@contextmanager
-def _named(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None

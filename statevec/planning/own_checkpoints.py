@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from statevec.errors import InputError
-from statevec.planning.sources import named
+from statevec.errors import InputError, named
 from statevec.study.models import Model
 from statevec.study.sets import DatasetSet, parse_set
 from statevec.study.study import STEP, Study

@@ -7,11 +7,11 @@ from itertools import product
 from pathlib import Path
 from platform import python_version
 
-from statevec.errors import InputError
+from statevec.errors import InputError, named
 from statevec.planning import keys
 from statevec.planning.own_checkpoints import read_checkpoints
 from statevec.planning.runs import Part, PinnedModel, Run, Step, Teacher
-from statevec.planning.sources import DatasetInput, ProbeInput, Sources, named
+from statevec.planning.sources import DatasetInput, ProbeInput, Sources
 from statevec.store.folder import PlannedRun, PlannedScore
 from statevec.store.results import About
 from statevec.study.designs import MAX_RUNS, states, too_many_runs

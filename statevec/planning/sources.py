@@ -1,7 +1,6 @@
 """A study's models, datasets and probes, each opened once however many variants use it."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 from statevec.corpus import Corpus, Kind, Task
 from statevec.data.checks import dataset_notes, overlap_notes, probe_notes
 from statevec.data.load import LoadedDataset, LoadedProbe, load_dataset, load_probe
-from statevec.errors import InputError
+from statevec.errors import InputError, named
 from statevec.planning import keys
 from statevec.planning.models import pin
 from statevec.planning.runs import Part, PinnedModel
@@ -125,12 +124,3 @@ class Sources:
         if key not in self._opened:
             self._opened[key] = make()
         return self._opened[key]
-
-
-@contextmanager
-def named(place: str) -> Iterator[None]:
-    """Begin a message about bad input with the place that it concerns."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None

@@ -12,7 +12,7 @@ from importlib import import_module
 from types import ModuleType
 
 from statevec.corpus import Corpus, Example, Kind
-from statevec.errors import InputError
+from statevec.errors import named
 from statevec.metrics import Score
 from statevec.model.encode import Encoder
 from statevec.model.loading import load_network
@@ -42,10 +42,8 @@ def prepare_probe(
     name: str, kind: Kind, corpus: Corpus[Example], probe: Probe, model: Model
 ) -> PreparedProbe:
     """Check a probe against a model and tokenise it, without reading any weights."""
-    try:
+    with named(f"probe {name}"):
         probe.check_keys(kind)
-    except InputError as error:
-        raise InputError(f"probe {name}: {error}") from error
     return PreparedProbe(name, kind, probe, _module(kind).prepare(name, corpus, probe, model))
 
 

@@ -11,15 +11,14 @@ CLEAN = {split: rows(split, "ab" * 50) for split in ("train", "dev", "test")}
 
 def test_clean_data_has_no_notes():
     corpus = Corpus(CLEAN)
-    assert dataset_notes("d", "classification", corpus, 100) == probe_notes("P", "sentence", corpus) == []
+    assert dataset_notes("d", "classification", corpus) == probe_notes("P", "sentence", corpus) == []
     assert overlap_notes({"d": corpus, "e": Corpus({"train": rows("e", "ab")})}, {"P": corpus}) == []
 
 
 def test_each_fault_of_a_dataset_has_its_note():
-    def notes(task="classification", examples=None, **splits):
-        return dataset_notes("d", task, Corpus(CLEAN | splits), examples)
+    def notes(task="classification", **splits):
+        return dataset_notes("d", task, Corpus(CLEAN | splits))
 
-    assert notes(examples=2490) == ["dataset d: 2,490 examples are asked for, and it has only 100"]
     assert "2 test example(s) have a label that training never sees" in notes(test=rows("t", "acc"))[0]
     assert "every training example has the label 'a'" in notes(train=rows("t", "aaa"))[0]
     assert "may be slips: 'q'" in notes(train=rows("t", "ab" * 30 + "q"))[0]
