@@ -28,6 +28,8 @@ CONTRASTS = {
     "average": Contrast("a", "average", tuple(term_of((A,), at) for at in STATES if not at & A)),
     "interaction": Contrast("a:b", "none", (term_of((A, B), NONE),)),
 }
+SMALL_P = 0.002
+"""What a lone effect needs for a star in a table of 25."""
 _AT_ONCE = 1_000
 
 
@@ -40,6 +42,8 @@ class Scenario:
     correlation: float = 0.0
     """The share of the variance that comes from the seed's draw of each dataset."""
     items: int = 0
+    spread: float = 1.0
+    """A factor on every run's noise."""
     seeds_apart: bool = False
     seeds_missing: bool = False
 
@@ -50,6 +54,7 @@ SCENARIOS = {
     "Fixed initial state": Scenario(fixed_start=True),
     "Correlated by seed": Scenario(correlation=0.3),
     "Shared item noise": Scenario(fixed_start=True, items=200),
+    "A little item noise": Scenario(fixed_start=True, items=200, spread=8),
     "All four": Scenario(fixed_start=True, unequal=True, correlation=0.3, items=200),
     "A run missing": Scenario(fixed_start=True, correlation=0.3, seeds_missing=True),
     "No seed shared": Scenario(fixed_start=True, unequal=True, seeds_apart=True),
@@ -76,7 +81,7 @@ def run_noise(random: np.random.Generator, layout: Layout, scenario: Scenario, d
             drawn = [shared[name, seed] for name in sorted(state)] or [random.normal(size=draws)]
             noise[index] = np.sqrt(scenario.correlation / len(drawn)) * np.sum(drawn, axis=0)
             noise[index] += np.sqrt(1 - scenario.correlation) * random.normal(size=draws)
-            noise[index] *= 3 if scenario.unequal and state >= A else 1
+            noise[index] *= scenario.spread * (3 if scenario.unequal and state >= A else 1)
     return noise
 
 
@@ -100,7 +105,7 @@ def rejections(scenario: Scenario, seeds: int, draws: int, effect: float = 0.0) 
     layout, contrasts = layout_of(STATES, seeds, scenario), list(CONTRASTS.values())
     truth = np.array([70.0 + effect * (state >= A) for state, _, _ in layout.entries])
     true_effects = np.array([[effect], [effect], [effect], [0.0]])
-    counts = {name: np.zeros(len(contrasts)) for name in ("default", "paper", "covered")}
+    counts = {name: np.zeros(len(contrasts)) for name in ("default", "small", "paper", "covered")}
     for start in range(0, draws, _AT_ONCE):
         scores = truth[:, None] + run_noise(random, layout, scenario, min(_AT_ONCE, draws - start))
         pulls: list[Floats | None] = []
@@ -110,6 +115,7 @@ def rejections(scenario: Scenario, seeds: int, draws: int, effect: float = 0.0) 
             pulls.append(influence(METRICS["accuracy"], outcomes, np.ones(scenario.items)))
         default, _ = within_seed_test(layout, contrasts, scores, pulls)
         counts["default"] += (default.p < 0.05).sum(axis=1)
+        counts["small"] += (default.p < SMALL_P).sum(axis=1)
         counts["covered"] += (np.abs(default.estimate - true_effects) <= default.half_width).sum(axis=1)
         counts["paper"] += (paper_test(layout, contrasts, scores).p < 0.05).sum(axis=1)
     return {name: count / draws for name, count in counts.items()}
@@ -124,16 +130,19 @@ def _print_row(*cells: object) -> None:
 
 
 def print_tests(draws: int) -> None:
-    _print_row("Noise", "Seeds", "False alarms", "Coverage", "Power", "Paper: false alarms", "Paper: power")
-    _print_row("---", *["---:"] * 6)
+    ours = ["False alarms", f"At p < {SMALL_P}", "Coverage", "Power"]
+    _print_row("Noise", "Seeds", *ours, "Paper: false alarms", "Paper: power")
+    _print_row("---", *["---:"] * 7)
     average = list(CONTRASTS).index("average")
     for name, scenario in SCENARIOS.items():
         for seeds in (3, 5, 10):
             null = rejections(scenario, seeds, draws)
-            found = rejections(scenario, seeds, draws // 10, effect=3.0 if scenario.items else 1.0)
-            ours, theirs = (round(100 * found[method][average]) for method in ("default", "paper"))
+            effect = max(scenario.spread, 3.0 if scenario.items else 1.0)
+            found = rejections(scenario, seeds, draws // 10, effect)
+            power, theirs = (round(100 * found[method][average]) for method in ("default", "paper"))
             spans = {key: _span(shares) for key, shares in null.items()}
-            _print_row(name, seeds, spans["default"], spans["covered"], ours, spans["paper"], theirs)
+            small = f"{100 * null['small'].max():.2f}"
+            _print_row(name, seeds, spans["default"], small, spans["covered"], power, spans["paper"], theirs)
 
 
 Truth = Callable[[Floats, Floats], Floats]

@@ -1,6 +1,7 @@
 """What a test gives, and what follows from it: intervals, p, and q."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -10,6 +11,8 @@ from scipy.special import stdtr, stdtrit
 from statevec.metrics import Floats
 
 ALPHA = 0.05
+_LEAST_P = 1e-100
+_HALVINGS = 30
 Correction = Literal["bh", "holm"]
 
 
@@ -24,18 +27,48 @@ class Estimates:
     """For each contrast, the fewest seeds behind any of its trained states; 0 if none is trained."""
     items: NDArray[np.int64]
     """For each panel, the test items whose noise is counted."""
+    item_share: Floats
+    """The share of the variance that comes from the items. `df` is that of the rest."""
 
-    @property
+    @cached_property
     def p(self) -> Floats:
-        return 2 * stdtr(self.df, -np.abs(self.estimate / self.se))
+        """The level at which the interval just reaches zero."""
+        ratio = np.abs(self.estimate / self.se)
+        p, mixed = 2 * stdtr(self.df, -ratio), (self.item_share > 0) & (ratio > 0)
+        sources = [each[mixed] for each in np.broadcast_arrays(self.df, self._item_df, self.item_share)]
+        # It lies between the levels under each source alone, and is found by halving in its logarithm.
+        alone = np.log(np.maximum([p[mixed], 2 * stdtr(sources[1], -ratio[mixed])], _LEAST_P))
+        low, high = alone.min(axis=0), alone.max(axis=0)
+        for _ in range(_HALVINGS):
+            middle = (low + high) / 2
+            inside = joint_critical_value(*sources, np.exp(middle)) > ratio[mixed]
+            low, high = np.where(inside, middle, low), np.where(inside, high, middle)
+        p[mixed] = np.exp(high)
+        return p
 
     @property
     def half_width(self) -> Floats:
-        return critical_value(self.df) * self.se
+        return joint_critical_value(self.df, self._item_df, self.item_share, ALPHA) * self.se
+
+    @property
+    def _item_df(self) -> Floats:
+        return np.maximum(self.items - 1.0, 1)
 
 
-def critical_value(df: Floats | float) -> Floats:
-    return stdtrit(df, 1 - ALPHA / 2)
+def critical_value(df: Floats | float, alpha: Floats | float = ALPHA) -> Floats:
+    return -stdtrit(df, alpha / 2)
+
+
+def joint_critical_value(
+    df: Floats | float, item_df: Floats | float, item_share: Floats, alpha: Floats | float
+) -> Floats:
+    """Banerjee's rule: each source of noise is scaled by its own critical value, and they add as squares.
+
+    One blended number of degrees of freedom, as Satterthwaite's, would trust a few seeds that agree by
+    chance. That barely shows at 0.05, but gives several times too many of the small p that stars need.
+    """
+    of_seeds, of_items = critical_value(df, alpha), critical_value(item_df, alpha)
+    return np.hypot(np.sqrt(1 - item_share) * of_seeds, np.sqrt(item_share) * of_items)
 
 
 def standard_error(variance: Floats, scores: Floats) -> Floats:

@@ -49,4 +49,4 @@ def paper_test(layout: Layout, contrasts: Sequence[Contrast], scores: Floats) ->
     se = standard_error(variance, scores)
     se[seeds == 1] = np.nan
     df[np.isnan(se)] = np.nan
-    return Estimates(estimate, se, df, seeds, np.zeros(scores.shape[1], dtype=np.int64))
+    return Estimates(estimate, se, df, seeds, np.zeros(scores.shape[1], dtype=np.int64), np.zeros_like(se))

@@ -1,14 +1,17 @@
 """The smallest effect that a study can detect, and the seeds and test items that a smaller one would take."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import polars as pl
-from scipy.special import nctdtr, nctdtrinc, stdtrit
+from scipy.optimize import brentq
+from scipy.special import chdtri, ndtr, softmax
 
 from statevec.analysis.effects import effect_contrasts, interaction_contrasts, references_of
-from statevec.analysis.estimates import ALPHA
+from statevec.analysis.estimates import ALPHA, joint_critical_value
 from statevec.analysis.inference import estimate, with_units
 from statevec.analysis.notes import first_few, note
 from statevec.analysis.panels import Place
@@ -16,10 +19,14 @@ from statevec.analysis.results import ResultsLike, load_results
 from statevec.analysis.selection import Where, select, states_in
 from statevec.analysis.verdicts import Margin, amounts
 from statevec.errors import InputError
+from statevec.metrics import Floats
 
 POWER = 0.8
 MOST_SEEDS = 10_000
 MOST_ITEMS = 100_000_000
+# Quantiles at even steps of a normal deviate, so that the far tails are resolved too.
+_DEVIATES = np.linspace(-7.5, 7.5, 301)
+_QUANTILES, _WEIGHTS = ndtr(_DEVIATES), softmax(-(_DEVIATES**2) / 2)
 
 _NEEDED = {
     "power": pl.Float64,
@@ -39,37 +46,48 @@ class _Study:
     seed_df: float
     alpha: float
 
-    def noise(self, seeds: int, items: int) -> tuple[float, float]:
-        """The standard error and the degrees of freedom. More items also lower the scatter across seeds."""
+    def variances(self, seeds: int, items: int) -> tuple[float, float]:
+        """Of the seeds and of the items. More items also lower the scatter across seeds."""
         fewer = self.items / items if self.items else 1.0
         product = min(self.product_variance, self.seed_variance)
         of_seeds = (self.seed_variance - product + product * fewer) * self.seeds / seeds
-        of_items = self.item_variance * fewer
-        seed_df = self.seed_df * (seeds - 1) / (self.seeds - 1)
-        variance = of_seeds + of_items
-        return variance**0.5, variance / (of_seeds / seed_df + of_items / max(items - 1, 1))
+        return of_seeds, self.item_variance * fewer
 
-    def detectable(self, seeds: int, items: int) -> float:
-        se, df = self.noise(seeds, items)
-        return float(se * nctdtrinc(df, 1 - POWER, stdtrit(df, 1 - self.alpha / 2)))
+    @property
+    def se(self) -> float:
+        return math.sqrt(self.seed_variance + self.item_variance)
 
-    def power(self, effect: float) -> float:
+    def half_widths(self, seeds: int, items: int) -> Floats:
+        """The interval that a study would find, at each quantile of its scatter across seeds."""
+        of_seeds, of_items = self.variances(seeds, items)
+        df = self.seed_df * (seeds - 1) / (self.seeds - 1)
+        variance = of_seeds * chdtri(df, _QUANTILES) / df + of_items
+        return joint_critical_value(df, max(items - 1, 1), of_items / variance, self.alpha) * np.sqrt(
+            variance
+        )
+
+    def power(self, effect: float, seeds: int, items: int) -> float:
         """The chance of a significant estimate with the right sign."""
-        se, df = self.noise(self.seeds, self.items)
-        missed = nctdtr(df, effect / se, stdtrit(df, 1 - self.alpha / 2))
-        # Far in its tail the distribution function gives NaN for what is zero.
-        return float(1 - missed) if missed >= 0 else 1.0
+        se = math.sqrt(sum(self.variances(seeds, items)))
+        return min(1.0, float(_WEIGHTS @ ndtr((effect - self.half_widths(seeds, items)) / se)))
+
+    def detectable(self) -> float:
+        most = self.half_widths(self.seeds, self.items).max() + self.se
+        return float(brentq(lambda effect: self.power(effect, self.seeds, self.items) - POWER, 0, most))
 
     def needed(self, effect: float | None) -> tuple[float | None, ...]:
         if effect is None:
             return (None,) * len(_NEEDED)
-        seeds = _least(lambda seeds: self.detectable(seeds, self.items) <= effect, MOST_SEEDS)
-        items = both = None
+
+        def enough(seeds: int, items: int) -> bool:
+            return self.power(effect, seeds, items) >= POWER
+
+        seeds, items, both = _least(lambda seeds: enough(seeds, self.items), MOST_SEEDS), None, None
         if self.items:
-            items = _least(lambda items: self.detectable(self.seeds, items) <= effect, MOST_ITEMS)
-        if self.items and self.detectable(self.seeds, self.items) > effect:
-            both = _least(lambda seeds: self.detectable(seeds, self._in_step(seeds)) <= effect, MOST_SEEDS)
-        return self.power(effect), seeds, items, both, both and self._in_step(both)
+            items = _least(lambda items: enough(self.seeds, items), MOST_ITEMS)
+        if self.items and not enough(self.seeds, self.items):
+            both = _least(lambda seeds: enough(seeds, self._in_step(seeds)), MOST_SEEDS)
+        return self.power(effect, self.seeds, self.items), seeds, items, both, both and self._in_step(both)
 
     def _in_step(self, seeds: int) -> int:
         return -(-self.items * seeds // self.seeds)
@@ -107,8 +125,8 @@ def power(
     fields = ("seeds", "items", "seed_variance", "item_variance", "product_variance", "seed_df")
     studies = [_Study(*row, alpha=alpha) for row in noise.select(fields).iter_rows()]  # type: ignore[misc]
     rows = with_units(results, noise.select(*Place._fields, "seeds", "items")).with_columns(
-        se=pl.Series([study.noise(study.seeds, study.items)[0] for study in studies]),
-        detectable=pl.Series([study.detectable(study.seeds, study.items) for study in studies]),
+        se=pl.Series([study.se for study in studies]),
+        detectable=pl.Series([study.detectable() for study in studies]),
     )
     if without := rows.filter(pl.col("items") == 0)["probe"].unique(maintain_order=True).to_list():
         which = (
@@ -134,12 +152,10 @@ def _mean_noise(rows: pl.DataFrame) -> pl.DataFrame:
         raise InputError("power comes from the scatter across seeds, and these results have none; add seeds")
     if left := rows.filter(~usable.any().over(Place._fields))["probe"].unique(maintain_order=True).to_list():
         note(f"left out, with one seed or no variance: {first_few(left)}")
-    of_items = pl.col("item_variance") / (pl.col("items") - 1).clip(1)
-    seed_df = pl.col("seed_variance") / (pl.col("se") ** 2 / pl.col("df") - of_items)
     usual = pl.col("seeds").quantile(0.5, "lower").over(Place._fields)
     return (
         rows.filter(usable)
-        .with_columns(seed_df=pl.when(pl.col("seed_variance") > 1e-9 * pl.col("se") ** 2).then(seed_df))
+        .with_columns(seed_df=pl.when(pl.col("seed_variance") > 1e-9 * pl.col("se") ** 2).then("df"))
         .filter(pl.col("seeds") == usual)
         .group_by(Place._fields, maintain_order=True)
         .agg(

@@ -74,12 +74,11 @@ def within_seed_test(
     se = standard_error(variance, scores)
     se[maps.seeds == 1] = np.nan
     with np.errstate(divide="ignore", invalid="ignore"):
-        welch = np.nan_to_num(maps.total @ (by_cluster**2 / maps.cluster_df[:, None]) / seed_variance)
-        # Satterthwaite's rule for seeds against items rejects up to 7.6% of true nulls at three seeds.
-        # Weighting 1/df by each source's share, as Cochran and Cox weight critical values, stays near 5%.
-        df = variance / (welch + item_variance / np.maximum(items - 1, 1))
+        welch = seed_variance**2 / (maps.total @ (by_cluster**2 / maps.cluster_df[:, None]))
+        item_share = np.nan_to_num(item_variance / variance)
+    df = np.where(item_share < 1, welch, items - 1)
     df[np.isnan(se)] = np.nan
-    estimates = Estimates(maps.mean @ within, se, df, maps.seeds, items)
+    estimates = Estimates(maps.mean @ within, se, df, maps.seeds, items, item_share)
     return estimates, Noise(seed_variance, item_variance, product)
 
 
@@ -109,7 +108,7 @@ def _seeds_used(term: Term, layout: Layout) -> list[Seeds]:
     own = [layout.seeds(state) for state, _ in term.corners]
     trained = [seeds for seeds in own if seeds]
     shared = tuple(sorted(set.intersection(*map(set, trained)))) if trained else ()
-    if len(shared) >= 2 and 2 * len(shared) > min(map(len, trained)):
+    if len(shared) >= 2 and 2 * len(shared) * len(trained) > sum(map(len, trained)):
         return [shared if seeds else () for seeds in own]
     return own
 

@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.calibration import SCENARIOS, TRUTHS, forecasts, rejections
+from benchmarks.calibration import SCENARIOS, SMALL_P, TRUTHS, forecasts, rejections
 
 CASES = [
     pytest.param(name, marks=[pytest.mark.slow] if scenario.items else [])
@@ -15,6 +15,7 @@ def test_the_default_test_keeps_its_level(name, seeds):
     found = rejections(SCENARIOS[name], seeds, 20_000)
     assert found["default"].max() <= (0.075 if seeds == 3 else 0.06)
     assert 0.925 <= found["covered"].min() <= found["covered"].max() <= 0.98
+    assert found["small"].max() <= 1.6 * SMALL_P
 
 
 def test_item_noise_misleads_the_papers_test_and_not_the_default():

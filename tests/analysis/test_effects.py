@@ -17,6 +17,7 @@ from statevec import (
     persistent,
     states,
 )
+from statevec.analysis.estimates import Estimates
 from tests.analysis.studies import folder, members, only, outcomes, quiet, runs, sets, table
 
 pytestmark = quiet
@@ -309,3 +310,21 @@ def test_a_base_is_the_reference(tmp_path):
     folder(tmp_path, ["none", "z", "a+z", "b+z", "a+b+z"], items, base=("z",))
     assert interactions(tmp_path).select("datasets", "reference").rows() == [("a:b", "z")]
     assert effects(tmp_path).select("datasets", "references").rows() == [("a", 2), ("b", 2)]
+
+
+def test_with_item_noise_p_is_the_level_at_which_banerjees_interval_reaches_zero():
+    shares, ratios = np.array([[0.0, 0.1, 0.5, 0.9]]), np.array([[3.0, 40.0, -2.5, 0.0]])
+    ones = np.ones_like(shares)
+    found = Estimates(ratios, ones, 2 * ones, np.array([3]), np.full(4, 200), shares)
+
+    def reach(p):
+        return np.sqrt((1 - shares) * stats.t.isf(p / 2, 2) ** 2 + shares * stats.t.isf(p / 2, 199) ** 2)
+
+    np.testing.assert_allclose(reach(found.p), np.abs(ratios), rtol=1e-6, atol=1e-9)
+    np.testing.assert_allclose(found.half_width, reach(0.05))
+
+
+def test_pairing_by_seed_never_throws_away_half_of_the_runs():
+    frame = table(["a", "a+b"], seeds=range(10)).filter((pl.col("datasets") == "a") | (pl.col("seed") < 3))
+    difference = runs(frame, "a+b").mean() - runs(frame, "a").mean()
+    assert only(effects(frame), datasets="b")["estimate"] == pytest.approx(difference)
