@@ -14,6 +14,8 @@ from statevec.model.tokens import Tokens, token_limit
 
 # Stands in for an answer to show where a template puts it. A noncharacter, so no answer has it.
 _MARKER = "\uffff"
+# Some templates write today's date into the prompt, which would make a score depend on its day.
+_FIXED_DATE = "{%- macro strftime_now(format) %}26 Jul 2024{% endmacro -%}"
 
 Span = tuple[int, int]
 Turns = tuple[tuple[str, str], ...]
@@ -26,9 +28,6 @@ class Answers:
 
     tokens: Tokens
     scored: NDArray[np.bool_]
-
-    def take(self, indices: NDArray[np.int64]) -> "Answers":
-        return Answers(self.tokens.take(indices), self.scored[self.tokens.positions(indices)])
 
 
 def tokenise_answers(
@@ -145,7 +144,8 @@ def _encode(tokenizer: Any, text: str) -> tuple[list[int], NDArray[np.int64], ND
 
 def _render(tokenizer: Any, turns: Turns) -> str:
     messages = [{"role": role, "content": content} for role, content in turns]
-    return tokenizer.apply_chat_template(messages, tokenize=False)
+    template = _FIXED_DATE + tokenizer.get_chat_template()
+    return tokenizer.apply_chat_template(messages, chat_template=template, tokenize=False)
 
 
 def _answer_spans(tokenizer: Any, turns: Turns, text: str, special: set[str]) -> Iterator[Span]:

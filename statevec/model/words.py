@@ -5,40 +5,27 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from statevec.errors import InputError
-from statevec.model.tokens import CHUNK, Indices, Tokens, offsets_of, ranges, stand_in, token_limit
+from statevec.model.tokens import CHUNK, Indices, Tokens, offsets_of, stand_in, token_limit
 
 
 @dataclass(frozen=True, eq=False)
 class WordTokens:
     """Word `w` is `tokens.ids[starts[w]:ends[w]]`.
 
-    Sentence `i` has the words from `offsets[i]` to `offsets[i + 1]`, and the rows of `tokens` from
-    `rows[i]` to `rows[i + 1]`. `too_long` counts the sentences that did not fit in one row.
+    Sentence `i` has the words from `offsets[i]` to `offsets[i + 1]`.
+    `too_long` counts the sentences that did not fit in one row of `tokens`.
     """
 
     tokens: Tokens
     starts: Indices
     ends: Indices
     offsets: Indices
-    rows: Indices
     too_long: int = 0
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
-
-    def take(self, indices: ArrayLike) -> "WordTokens":
-        chosen = np.asarray(indices, dtype=np.int64)
-        word_counts = self.offsets[chosen + 1] - self.offsets[chosen]
-        row_counts = self.rows[chosen + 1] - self.rows[chosen]
-        words, rows = ranges(self.offsets[chosen], word_counts), offsets_of(row_counts)
-        tokens = self.tokens.take(ranges(self.rows[chosen], row_counts))
-        shift = np.repeat(tokens.offsets[rows[:-1]] - self.tokens.offsets[self.rows[chosen]], word_counts)
-        return WordTokens(
-            tokens, self.starts[words] + shift, self.ends[words] + shift, offsets_of(word_counts), rows
-        )
 
 
 @dataclass(frozen=True)
@@ -70,7 +57,7 @@ def tokenise_words(
     rows: list[list[int]] = []
     starts: list[int] = []
     sizes: list[int] = []
-    row_counts, position, too_long = [], 0, 0
+    position, too_long = 0, 0
     for sentence in _align(tokenizer, sentences):
         too_long += sum(map(len, sentence.words)) > room
         kept = _windows(sentence.words, room)[: None if windows else 1]
@@ -85,14 +72,12 @@ def tokenise_words(
         lost = len(sentence.words) - sum(map(len, kept))
         starts += [position - 1] * lost
         sizes += [0] * lost
-        row_counts.append(len(kept))
     first = np.array(starts, dtype=np.int64)
     return WordTokens(
         Tokens.of(rows, truncated=0 if windows else too_long),
         first,
         first + np.array(sizes, dtype=np.int64),
         offsets_of([len(words) for words in sentences]),
-        offsets_of(row_counts),
         too_long,
     )
 

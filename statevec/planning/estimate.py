@@ -12,6 +12,7 @@ from itertools import islice
 import numpy as np
 
 from statevec.corpus import Corpus
+from statevec.data.splits import at_most
 from statevec.planning.plan import Plan
 from statevec.planning.prepare import Prepared
 from statevec.planning.runs import Run
@@ -96,7 +97,11 @@ def _encoding(run: Run, prepared: Prepared, device: str) -> float:
     from statevec.model.encode import encode_sentences
     from statevec.model.loading import load_network
 
-    network, source = load_network(run.model.settings, device=device), prepared.inputs[min(run.inputs)]
+    # A user's own probe has no tokens.
+    source = max((prepared.inputs[name] for name in sorted(run.inputs)), key=lambda each: each.tokens)
+    if not source.tokens:
+        return 0.0
+    network = load_network(run.model.settings, device=device)
     tokens, count = source.inputs.tokens if hasattr(source, "inputs") else source.train.tokens, 8
     while True:
         sample, began = tokens.take(np.arange(min(count, len(tokens)))), time.perf_counter()
@@ -136,12 +141,8 @@ def _fitting(source: ProbeInput, device: str) -> float:
     from statevec.model.loading import load_network
     from statevec.probes.measure import measure, prepare_probe
 
-    corpus = Corpus(
-        {
-            split: rows[:: math.ceil(len(rows) / _FITTED[source.kind]) or 1]
-            for split, rows in source.corpus.splits.items()
-        }
-    )
+    most = _FITTED[source.kind]
+    corpus = Corpus({split: at_most(rows, most) for split, rows in source.corpus.splits.items()})
     probe = source.probe.model_copy(update={"layers": (0,), "pooling": "mean"})
     sample = prepare_probe(**vars(replace(source, corpus=corpus, probe=probe)))
     began = time.perf_counter()

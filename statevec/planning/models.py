@@ -33,6 +33,12 @@ _SHAPE = (
 def pin(model: Model) -> PinnedModel:
     folder = Path(model.path)
     if not folder.is_absolute():
+        if folder.is_dir():
+            # transformers would read that folder, and its scores would be stored as the hub model's.
+            raise InputError(
+                f"{model.path} is taken for a hub id, but the current folder has a folder of that name; "
+                "give its path from the study file, or for the hub's model run from another folder"
+            )
         described = _fetch_description(model)
         pinned = model.model_copy(update={"revision": described.parent.name})
         key = digest("hub", pinned.revision, model.for_key(), _base_key(described.parent, model))

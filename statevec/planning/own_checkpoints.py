@@ -1,12 +1,14 @@
 """A user's table of checkpoints that another trainer made."""
 
+import re
 from dataclasses import dataclass
+from os.path import expanduser
 from pathlib import Path
 
 from statevec.errors import InputError, named
 from statevec.study.models import Model
 from statevec.study.sets import DatasetSet, parse_set
-from statevec.study.study import STEP, Study
+from statevec.study.study import STEP, Checkpoints, Study
 from statevec.study.variants import DEFAULT
 from statevec.tables.read import read_table
 from statevec.tables.table import fold, quote
@@ -23,9 +25,10 @@ class OwnCheckpoint:
     step: str
 
 
-def read_checkpoints(path: Path, study: Study) -> tuple[list[OwnCheckpoint], list[str]]:
+def read_checkpoints(source: Checkpoints, study: Study) -> tuple[list[OwnCheckpoint], list[str]]:
     """The table's rows, and warnings about it."""
-    table = read_table(path)
+    path = Path(source.path)
+    table = read_table(path, source)
     table.require("path", "give each checkpoint's folder or hub id under it")
     table.require("datasets", "give what each checkpoint was trained on under it, as `a+b`")
     columns = {
@@ -44,11 +47,17 @@ def read_checkpoints(path: Path, study: Study) -> tuple[list[OwnCheckpoint], lis
                 f"{row.place} has the same datasets, seed and step as {first.place}; "
                 "tell them apart by a `seed`, `step`, `variant` or `model` column"
             )
-    spellings: dict[str, str] = {}
+    spellings: dict[tuple[str, str], str] = {}
+    seeded = any(row.seed is not None for row in rows.values() if row.datasets)
     for row in rows.values():
-        for name in row.datasets:
-            if spellings.setdefault(name.casefold(), name) != name:
-                other = spellings[name.casefold()]
+        if seeded and row.datasets and row.seed is None:
+            raise InputError(f"{row.place} has no seed, though other runs have one; fill it in")
+        for what, name in [
+            ("variant", row.variant),
+            ("model", row.model),
+            *(("dataset", n) for n in row.datasets),
+        ]:
+            if (other := spellings.setdefault((what, name.casefold()), name)) != name:
                 raise InputError(
                     f"{row.place}: {quote(name)} is spelt {quote(other)} above; use one spelling"
                 )
@@ -60,7 +69,8 @@ def _row(place: str, cells: dict[str, str], seed: float | None, folder: Path, st
         raise InputError("`path` is empty; give the checkpoint's folder or hub id")
     if seed is not None and not (seed.is_integer() and 0 <= seed < 2**32):
         raise InputError(f"the seed {seed:g} is no whole number from 0")
-    step = f"step:{cells['step']}" if cells["step"].isdecimal() else "".join(cells["step"].lower().split())
+    whole = re.fullmatch(r"(\d+)([.,]0)?", cells["step"])
+    step = f"step:{whole[1]}" if whole else "".join(cells["step"].lower().split())
     if step and not STEP.fullmatch(step):
         raise InputError(f"{quote(cells['step'])} is no step; write final, epoch:N or step:N")
     names = {fold(name): name for name in study.models}
@@ -70,7 +80,7 @@ def _row(place: str, cells: dict[str, str], seed: float | None, folder: Path, st
     if names and fold(model) not in names:
         raise InputError(f"the model {quote(model)} is not under `models` ({', '.join(study.models)})")
     model = names.get(fold(model), model)
-    local = (folder / Path(cells["path"]).expanduser()).absolute()
+    local = (folder / Path(expanduser(cells["path"]))).absolute()
     settings = Model(
         path=str(local) if local.exists() or cells["path"].startswith((".", "~")) else cells["path"],
         revision=cells["revision"] or None,

@@ -17,10 +17,11 @@ from statevec.store.results import About
 from statevec.study.designs import MAX_RUNS, states, too_many_runs
 from statevec.study.probing import declared_metrics
 from statevec.study.sets import NONE, format_set
-from statevec.study.study import Study
+from statevec.study.study import Checkpoints, Study
 from statevec.study.variants import DEFAULT, Variant, expand, teacher_of
-from statevec.training.schedule import FINAL, step_of
+from statevec.training.schedule import FINAL, step_of, steps_per_epoch, total_steps
 
+_FEW_BATCHES = 5
 LIBRARIES = (
     "statevec",
     "torch",
@@ -42,6 +43,8 @@ class Plan:
     runs: dict[str, Run]
     inputs: dict[str, DatasetInput | ProbeInput]
     keep_checkpoints: bool
+    compared: list[set[str]]
+    """Sets of inputs that are one probe under the several tokenizers of a user's own checkpoints."""
 
 
 def make_plan(study: Study, data_dir: Path | None = None) -> Plan:
@@ -52,13 +55,14 @@ def make_plan(study: Study, data_dir: Path | None = None) -> Plan:
         declared_metrics(variant.study.model_dump(include={"probes"})["probes"])
         builder.sources.check(variant.study)
         if study.checkpoints:
-            builder.add_own_checkpoints(variant, Path(study.checkpoints))
+            builder.add_own_checkpoints(variant, study.checkpoints)
         else:
             builder.add_variant(variant)
     if not any(row.scores for row in builder.rows):
         raise InputError("probes: the study measures nothing; name at least one probe")
     about = _about(study, builder)
-    return Plan(about, builder.rows, builder.runs, builder.sources.inputs, study.keep_checkpoints)
+    compared = [names for names in builder.probed.values() if len(names) > 1]
+    return Plan(about, builder.rows, builder.runs, builder.sources.inputs, study.keep_checkpoints, compared)
 
 
 def _check_size(variants: list[Variant]) -> None:
@@ -90,6 +94,8 @@ class _Builder:
     rows: list[PlannedRun] = field(default_factory=list)
     runs: dict[str, Run] = field(default_factory=dict)
     datasets: dict[str, None] = field(default_factory=dict)
+    probed: dict[tuple[str, str, str], set[str]] = field(default_factory=dict)
+    """The inputs of each model, variant and probe."""
 
     def add_variant(self, variant: Variant) -> None:
         study = variant.study
@@ -103,7 +109,7 @@ class _Builder:
             for state, seed in product(sets[1:], study.seeds):
                 self._add_trained(setting, teacher, [name for name in study.datasets if name in state], seed)
 
-    def add_own_checkpoints(self, variant: Variant, table: Path) -> None:
+    def add_own_checkpoints(self, variant: Variant, table: Checkpoints) -> None:
         study = variant.study
         checkpoints, notes = read_checkpoints(table, study)
         self.sources.notes |= dict.fromkeys(notes)
@@ -124,7 +130,9 @@ class _Builder:
             if each.datasets and trained.setdefault(model.key, each.place) != each.place:
                 self.sources.notes[f"{each.place} has the same weights as {trained[model.key]}"] = None
             run = self._untrained(model, None, study)
-            scores = _probe_scores(run, FINAL, each.step, self.sources.probes(study, model))
+            probes = self.sources.probes(study, model)
+            self._compare(each.model, label(each.variant), probes)
+            scores = _probe_scores(run, FINAL, each.step, probes)
             datasets = format_set(each.datasets, self.datasets)
             self.rows.append(_row(each.model, label(each.variant), datasets, each.seed, run, {}, scores))
 
@@ -152,14 +160,24 @@ class _Builder:
             dataset for dataset in student.study.datasets if dataset not in teacher.study.datasets
         ]:
             raise InputError(f"{where} lacks the dataset {lacking[0]}; give both the same datasets")
+        for dataset in student.study.datasets:
+            if self.sources.content(dataset, student.study) != self.sources.content(dataset, teacher.study):
+                raise InputError(
+                    f"{where} has other examples or labels in {dataset}; give both the same datasets"
+                )
         return self._setting(teacher, name if name in models else models[0])
 
     def _add_initial(self, setting: _Setting, variant: str) -> None:
         study = setting.variant.study
+        self._compare(setting.name, variant, setting.probes)
         for seed in study.seeds if setting.model.settings.init == "random" else [None]:
             run = self._untrained(setting.model, seed, study)
             scores = _probe_scores(run, FINAL, FINAL, setting.probes)
             self.rows.append(_row(setting.name, variant, NONE, seed, run, {}, scores))
+
+    def _compare(self, model: str, variant: str, probes: dict[str, tuple[str, str]]) -> None:
+        for name, (_, prepared) in probes.items():
+            self.probed.setdefault((model, variant, name), set()).add(prepared)
 
     def _untrained(self, model: PinnedModel, seed: int | None, study: Study) -> Run:
         key = keys.untrained_key(model.key, seed)
@@ -172,6 +190,7 @@ class _Builder:
             label = _step(taught, FINAL)
             teacher = Teacher(taught.key, label, keys.checkpoint_key(taught.key, label), taught.model)
         run = self._trained(setting, names, seed, teacher)
+        self._note_starved(run, names)
         checkpoints, scores = {}, []
         for shown in setting.variant.study.probing.steps:
             label = _step(run, shown)
@@ -185,6 +204,17 @@ class _Builder:
         self.rows.append(
             _row(setting.name, setting.variant.name, "+".join(names), seed, run, checkpoints, scores)
         )
+
+    def _note_starved(self, run: Run, names: list[str]) -> None:
+        """A dataset that gets no batch would seem to have no effect."""
+        sizes = [part.examples for part in run.parts]
+        epochs = total_steps(sizes, run.train) / steps_per_epoch(sizes, run.train)
+        for name, size in zip(names, sizes, strict=True):
+            if len(names) > 1 and epochs < 1 and epochs * steps_per_epoch([size], run.train) < _FEW_BATCHES:
+                self.sources.notes[
+                    f"dataset {name}: train.steps leaves it under {_FEW_BATCHES} batches in some mixtures, "
+                    "and perhaps none; raise the steps, or even out the datasets with `examples`"
+                ] = None
 
     def _trained(self, setting: _Setting, names: list[str], seed: int, teacher: Teacher | None) -> Run:
         study, parts = setting.variant.study, tuple(setting.parts[name] for name in names)

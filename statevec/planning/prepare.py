@@ -6,6 +6,7 @@ from typing import Any
 
 import psutil
 
+from statevec.data.load import FITS_NOTHING
 from statevec.planning.plan import Plan
 from statevec.planning.runs import Run
 from statevec.planning.sources import DatasetInput, ProbeInput
@@ -38,14 +39,13 @@ class Prepared:
 
 def prepare(plan: Plan, work: Work, known_notes: Mapping[str, list[str]]) -> Prepared:
     """`known_notes` come from an earlier plan, and spare tokenising what nothing will read."""
-    prepared, opened = Prepared(), set()
-    for run in work.runs:
-        # Of a user's own checkpoints, which may be hundreds, one of each shape is opened.
-        identity = run.model.shape if run.model.files and not run.parts else run.model.key
-        if identity not in opened:
-            opened.add(identity)
-            prepared.parameters[run.model.shape], whole = _open(run.model.settings)
-            prepared.all_opened &= whole
+    prepared = Prepared()
+    # Of a user's own checkpoints, which may be hundreds, one of each shape is opened.
+    models = {r.model.shape if r.model.files and not r.parts else r.model.key: r.model for r in work.runs}
+    predicting = {run.model.shape for run in work.runs if any(_predicts(plan.inputs[i]) for i in run.inputs)}
+    for model in models.values():
+        prepared.parameters[model.shape], whole = _open(model.settings, model.shape in predicting)
+        prepared.all_opened &= whole
     pairs = {(run.model.shape, run.teacher.model.shape): run for run in work.trainings if run.teacher}
     for run in pairs.values():
         from statevec.training.prepare import check_teacher
@@ -53,23 +53,43 @@ def prepare(plan: Plan, work: Work, known_notes: Mapping[str, list[str]]) -> Pre
         assert run.teacher
         check_teacher(run.model.settings, run.teacher.model.settings)
     needed = set().union(*(run.inputs for run in work.runs))
+    read, digests = needed | (plan.inputs.keys() - known_notes.keys()), {}
+    compared = [names for names in plan.compared if names & read]
+    read = read.union(*compared)
     for name, source in plan.inputs.items():
-        if name in known_notes and name not in needed:
+        if name not in read:
             prepared.notes[name] = known_notes[name]
             continue
         tokenised = _tokenise(source)
         prepared.notes[name] = list(tokenised.notes)
         if name in needed:
             prepared.inputs[name] = tokenised
+        if isinstance(source, ProbeInput):
+            digests[name] = tokenised.inputs.tokens.digest
+    for names in (names for names in compared if len({digests[name] for name in names}) > 1):
+        for name in names:
+            prepared.notes[name].append(
+                f"probe {plan.inputs[name].name} is not the same tokens for all of a model's checkpoints, so "
+                "effects include that difference; give them all one tokenizer and chat template"
+            )
     return prepared
 
 
-def _open(model: Model) -> tuple[int, bool]:
+def _predicts(source: DatasetInput | ProbeInput) -> bool:
+    """Whether it needs a decoder's language-model head."""
+    return (
+        source.task in ("causal_lm", "sft")
+        if isinstance(source, DatasetInput)
+        else source.kind in FITS_NOTHING
+    )
+
+
+def _open(model: Model, predicts: bool) -> tuple[int, bool]:
     """The model's size, and whether its weights were read: a cluster's head may be too small for them."""
     import torch
     from transformers import AutoModel
 
-    from statevec.model.loading import load_config, load_network, load_tokenizer
+    from statevec.model.loading import is_decoder, load_config, load_network, load_tokenizer
 
     config = load_config(model)
     load_tokenizer(model)
@@ -77,7 +97,8 @@ def _open(model: Model) -> tuple[int, bool]:
         parameters = AutoModel.from_config(config, trust_remote_code=model.trust_remote_code).num_parameters()
     fits = 8 * parameters < psutil.virtual_memory().available
     if fits:
-        load_network(model)
+        # An encoder is refused where the data is prepared, with the name of the probe or dataset.
+        load_network(model, lm_head="causal" if predicts and is_decoder(config) else None)
     return parameters, fits
 
 

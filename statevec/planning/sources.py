@@ -59,6 +59,11 @@ class Sources:
         key = ("dataset", name, dataset.model_dump_json(exclude={"weight", "examples"}))
         return self._once(key, partial(load_dataset, name, dataset, self.data_dir))
 
+    def content(self, name: str, study: Study) -> tuple[Task, str, bool]:
+        """Equal for two datasets that train on the same examples with the same labels."""
+        loaded = self.dataset(name, study)
+        return loaded.task, loaded.corpus.digests["train"], study.datasets[name].shuffle_labels
+
     def probe(self, name: str, study: Study) -> LoadedProbe:
         probe = study.probes[name].under(study.probing)
         key = ("probe", name, probe.model_dump_json(exclude={"layers", "pooling"}))
@@ -100,8 +105,8 @@ class Sources:
         datasets = {name: self.dataset(name, study) for name in study.datasets}
         probes = {name: self.probe(name, study) for name in study.probes}
         seen: dict[object, str] = {}
-        for name, loaded in datasets.items():
-            content = (loaded.task, loaded.corpus.digests["train"], study.datasets[name].shuffle_labels)
+        for name in datasets:
+            content = self.content(name, study)
             if seen.setdefault(content, name) != name:
                 raise InputError(
                     f"datasets.{name} has the same examples and labels as {seen[content]}; remove one, "

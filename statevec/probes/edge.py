@@ -13,14 +13,12 @@ from statevec.model.encode import Encoder
 from statevec.model.tokens import Indices
 from statevec.probes.classify import classifier_scores
 from statevec.probes.inputs import Inputs
-from statevec.probes.labels import Labels, number_types
+from statevec.probes.labels import MOST_CLASSES, Labels, number_types
 from statevec.probes.treebank import SPLITS, Treebank, prepare_treebank, word_features
 from statevec.study.models import Model
 from statevec.study.probing import Probe
 
 UNLABELLED = "_"
-# Above the richest tag sets, such as Czech's. A fit holds several numbers for each class and word.
-MOST_CLASSES = 2000
 
 
 @dataclass(frozen=True)

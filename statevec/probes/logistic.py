@@ -8,11 +8,9 @@ precondition L-BFGS, which is whitening without the change of penalty.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 from torch import Tensor
-from torch.nn.functional import nll_loss
 
 from statevec.errors import StatevecError
 from statevec.model.kernels import product
@@ -50,22 +48,12 @@ class Logistic:
 
 
 def fit_best(
-    x: Tensor,
-    y: Tensor,
-    dev_x: Tensor,
-    dev_y: Tensor,
-    classes: int,
-    l2s: Sequence[float],
-    by: Literal["accuracy", "loss"] = "accuracy",
+    x: Tensor, y: Tensor, dev_x: Tensor, dev_y: Tensor, classes: int, l2s: Sequence[float]
 ) -> Logistic:
     """The fit that does best on the dev split; of equals, the one with the strongest penalty."""
-
-    def merit(fit: Logistic) -> tuple[float, float]:
-        if by == "accuracy":
-            return float((fit.predict(dev_x) == dev_y).sum()), fit.l2
-        return -float(nll_loss(fit.log_probabilities(dev_x), dev_y)), fit.l2
-
-    return max(fit_path(x, y, classes, l2s), key=merit)
+    return max(
+        fit_path(x, y, classes, l2s), key=lambda fit: (int((fit.predict(dev_x) == dev_y).sum()), fit.l2)
+    )
 
 
 @torch.no_grad()

@@ -17,14 +17,11 @@ from statevec.model.tokens import Indices, Tokens, token_limit, tokenise
 from statevec.probes.classify import classifier_scores
 from statevec.probes.conditional import BASELINE_LAYER
 from statevec.probes.inputs import Inputs
-from statevec.probes.labels import Labels, number_types
+from statevec.probes.labels import MOST_CLASSES, Labels, number_types
 from statevec.study.models import Model
 from statevec.study.probing import Pooling, Probe
 
 SPLITS = ("train", "dev", "test")
-
-# Twice SentEval's WordContent. A fit holds several numbers for each class and example.
-MOST_CLASSES = 2000
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,8 @@ def load_study(study: str | Path, overrides: Sequence[str] | Mapping[str, Any] =
     if isinstance(raw, dict):
         raw = override({"name": path.stem, **raw}, changes)
     loaded = validate(raw, path.absolute().parent, locate)
+    for key in changes.keys() & loaded.vary.keys():
+        raise InputError(f"{study}: `vary` would undo --set {key}; write --set 'vary.{key}=[VALUE]'")
     try:
         expand(loaded)
     except InputError as error:

@@ -13,6 +13,7 @@ from statevec.study.probing import Probe, Probing
 from statevec.study.resources import Resources
 from statevec.study.sets import check_dataset_name, parse_set
 from statevec.study.settings import Count, Settings, Whole
+from statevec.study.sources import Layout
 from statevec.study.training import Dataset, Train
 
 STEP = re.compile(r"final|(epoch|step):[1-9][0-9]*")
@@ -21,6 +22,15 @@ STEP = re.compile(r"final|(epoch|step):[1-9][0-9]*")
 class Budget(Settings):
     budget: Count
     """The most states to train, the initial one included."""
+
+
+class Checkpoints(Layout):
+    path: str
+    """The table, relative to the study file."""
+
+
+def _as_path(value: object) -> object:
+    return {"path": value} if isinstance(value, str) else value
 
 
 def named_models(value: object) -> object:
@@ -67,7 +77,9 @@ class Study(Settings):
     """Values for dotted keys; each combination is a variant."""
     variants: dict[str, dict[str, Any]] = {}
     """Variants by name, each with the keys that it overrides."""
-    checkpoints: str | None = None
+    checkpoints: Annotated[
+        Checkpoints | None, BeforeValidator(_as_path, json_schema_input_type=str | Checkpoints | None)
+    ] = None
     """A table of your own checkpoints to probe, in place of training."""
     keep_checkpoints: bool = True
     """If false, drop each checkpoint once it is probed; a probe added later then retrains."""

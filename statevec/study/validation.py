@@ -3,6 +3,7 @@
 import typing
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
+from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ def validate(raw: Any, folder: Path, locate: Callable[[Place], str]) -> Study:
 
 def _anchor(study: Study, folder: Path) -> Study:
     def absolute(path: str) -> str:
-        return str(folder / Path(path).expanduser())
+        return str(folder / Path(expanduser(path)))
 
     raw = study.model_dump(exclude_unset=True)
     for model in raw.get("models", {}).values():
@@ -48,7 +49,7 @@ def _anchor(study: Study, folder: Path) -> Study:
                     for name, file in source[key].items()
                 }
     if raw.get("checkpoints"):
-        raw["checkpoints"] = absolute(raw["checkpoints"])
+        raw["checkpoints"]["path"] = absolute(raw["checkpoints"]["path"])
     return Study.model_validate(raw)
 
 

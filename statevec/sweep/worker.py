@@ -4,7 +4,7 @@ import json
 import os
 import platform
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,7 +13,8 @@ from typing import Any
 import ray
 import torch
 
-from statevec.planning.models import ADAPTER
+from statevec.errors import InputError, StatevecError
+from statevec.planning.models import ADAPTER, pin
 from statevec.planning.runs import PinnedModel
 from statevec.store.entries import Entry
 from statevec.store.location import Location
@@ -55,9 +56,15 @@ def made_on(device: str, request: Request, workers: int = 1) -> dict[str, Any]:
 
 
 def local_model(model: PinnedModel, location: Location) -> Model:
-    """The model as this worker can open it: a folder that it lacks comes from the results."""
-    if not model.files or location.is_local or Path(model.settings.path).is_dir():
-        return model.settings
+    """The model as this worker can open it: a folder that it lacks, or has in another version, is fetched."""
+    with suppress(InputError):
+        if not model.files or pin(model.settings).key == model.key:
+            return model.settings
+    if location.is_local:
+        raise StatevecError(
+            f"a worker finds {model.settings.path} missing, or changed since the sweep began; "
+            "keep it unchanged on a disk that all nodes share, and run the same command again"
+        )
     folder, _ = _fetched(location.uri, model.key)
     return model.settings.model_copy(update={"path": str(folder)})
 

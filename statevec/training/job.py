@@ -7,6 +7,7 @@ from pathlib import Path
 from statevec.corpus import Example, Task
 from statevec.errors import StatevecError
 from statevec.study.models import Model
+from statevec.study.resources import Resources
 from statevec.study.training import Dataset, Train
 from statevec.training.examples import Classes, Examples
 
@@ -76,7 +77,7 @@ class Job:
     teacher: Path | None = None
     device: str = "cpu"
     workers: int = 1
-    resume_seconds: float = 300.0
+    resume_seconds: float = Resources().resume_seconds
 
     def __post_init__(self) -> None:
         # The order in which a study lists its datasets must not reach the result.

@@ -1,6 +1,5 @@
 import copy
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -89,7 +88,7 @@ def test_an_answer_cut_in_part_is_kept_and_counted(plain):
     answers = tokenise_answers(plain, examples, 5, "mine")
     assert answers.tokens.truncated == 1
     assert scored(plain, examples[0], 5) == " one two"
-    assert answers.take(np.array([1])).scored.tolist() == [False, False, False, True, True]
+    assert answers.scored[5:].tolist() == [False, False, False, True, True]
 
 
 def test_conversations_need_a_chat_template(plain):
@@ -113,3 +112,10 @@ def test_a_templates_refusal_is_passed_on(with_template):
     tokenizer = with_template("{{ raise_exception('roles must alternate') }}")
     with pytest.raises(InputError, match=r"refuses the conversation that begins 'Hi' \(roles must alternate"):
         tokenise_answers(tokenizer, [chat("Hi", "Hello")], None, "mine")
+
+
+def test_a_template_that_asks_for_the_date_gets_the_same_one_every_day(plain):
+    dated = copy.deepcopy(plain)
+    dated.chat_template = "{{ strftime_now('%d %b %Y') }}{% for m in messages %}|{{ m.content }}{% endfor %}"
+    answers = tokenise_answers(dated, [Completion("Hello", "Bye")], None, "mine")
+    assert dated.decode(answers.tokens.ids) == "26 Jul 2024|Hello|Bye"

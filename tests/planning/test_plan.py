@@ -6,7 +6,10 @@ from click.testing import CliRunner
 from statevec.cli.main import main
 from statevec.errors import InputError
 from statevec.planning.plan import make_plan
+from statevec.running import look_ahead
 from statevec.study.file import load_study
+from tests.forms import FORMS
+from tests.models import DISTILGPT2, TINY_BERT
 from tests.studies import make_project, save_model, source
 
 ROOT = Path(__file__).parents[2]
@@ -146,6 +149,10 @@ def test_plan_gives_states_warnings_and_a_time_and_writes_nothing(project):
         ({"probing": {"layers": [7]}}, "has 1 layers"),
         ({"probing": {"steps": ["epoch:9"]}}, "never reached"),
         ({"probes": {}, "design": []}, "measures nothing"),
+        (
+            {"variants": {"t": {}, "s": {"train.distil": {"teacher": "t"}, "datasets.a.path": "c.csv"}}},
+            "has other examples or labels in a",
+        ),
         ({"trian": {}}, "did you mean 'train'"),
     ],
     ids=str,
@@ -174,6 +181,8 @@ def test_a_studys_name_never_becomes_a_path(project, monkeypatch):
         ("path,datasets,seed\nmodel,a,1\nmodel,a,1", "same datasets, seed and step"),
         ("path,datasets,seed\nmodel,a,1\nmodel,A,2", "use one spelling"),
         ("path,datasets,seed\nmodel,a,1.5", "no whole number"),
+        ("path,datasets,seed\nmodel,a,1\nmodel,b,", "has no seed"),
+        ("path,datasets,variant\nmodel,a,small\nmodel,b,SMALL", "use one spelling"),
         ("path,datasets\n./gone,a", "no folder"),
         ("folder,datasets\nmodel,a", "path"),
     ],
@@ -182,3 +191,77 @@ def test_a_table_of_own_checkpoints_is_checked(project, table, message):
     (project.folder / "mine.csv").write_text(table)
     with pytest.raises(InputError, match=message):
         make_plan(load_study(project.change(checkpoints="mine.csv", datasets={}).study))
+
+
+def planned(project, *options):
+    return CliRunner().invoke(main, ["plan", str(project.study), "--out", str(project.out), *options])
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_table_of_own_checkpoints_may_be_saved_in_any_form(project, form):
+    rows = [["path", "datasets", "seed", "step"], ["model", "a", 1, 500.0], ["model", "a+b", 2, 20.0]]
+    project.change(checkpoints=FORMS[form](project.folder, rows).name, datasets={})
+    found = [
+        (row.datasets, row.seed, row.scores[0].step) for row in make_plan(load_study(project.study)).rows
+    ]
+    assert found == [("none", None, "final"), ("a", 1, "step:500"), ("a+b", 2, "step:20")]
+
+
+def test_a_table_of_own_checkpoints_takes_the_keys_that_its_messages_name(project):
+    (project.folder / "mine.csv").write_text("path,datasets\nmodel,café", "cp1252")
+    project.change(checkpoints={"path": "mine.csv", "encoding": "cp1252"}, datasets={})
+    assert make_plan(load_study(project.study)).rows[-1].datasets == "café"
+
+
+@pytest.mark.parametrize(("word", "warned"), [("good", False), ("fine", True)])
+def test_own_checkpoints_that_read_a_probe_as_other_tokens_are_warned_of(project, word, warned):
+    save_model(project.folder / "tuned", seed=1)
+    vocabulary = project.folder / "tuned/vocab.txt"
+    vocabulary.write_text(vocabulary.read_text().replace("good", word) + "\n")
+    (project.folder / "mine.csv").write_text("path,datasets\ntuned,a")
+    outlook = look_ahead(project.change(checkpoints="mine.csv", datasets={}).study, project.out, None, ())
+    assert any("not the same tokens" in line for line in outlook.warnings) == warned
+
+
+def test_a_folder_in_the_current_one_never_passes_for_the_hub_model_of_its_name(project, monkeypatch):
+    save_model(project.folder / "elsewhere" / TINY_BERT)
+    monkeypatch.chdir(project.folder / "elsewhere")
+    assert "has a folder of that name" in planned(project.change(models=[TINY_BERT])).stderr
+
+
+@pytest.mark.parametrize(("steps", "warned"), [(20, True), (500, False)])
+def test_a_budget_of_steps_that_starves_a_dataset_is_warned_of(project, steps, warned):
+    project.change(datasets={"a": source("a"), "b": source("b", examples=2)})
+    notes = make_plan(load_study(project.change(train={"steps": steps, "batch_size": 2}).study)).about.notes
+    assert any("dataset b: train.steps leaves it" in line for line in notes) == warned
+
+
+def test_a_decoder_without_its_head_is_refused_before_training(project):
+    from transformers import AutoConfig, AutoModel, AutoTokenizer
+
+    small = {"n_embd": 8, "n_layer": 1, "n_head": 1, "tie_word_embeddings": False}
+    AutoModel.from_config(AutoConfig.from_pretrained(DISTILGPT2, **small)).save_pretrained(
+        project.folder / "bare"
+    )
+    AutoTokenizer.from_pretrained(DISTILGPT2).save_pretrained(project.folder / "bare")
+    result = planned(project.change(models=["./bare"], probes={"L": {"path": "P.csv", "kind": "loss"}}))
+    assert result.exit_code == 2 and "no trained causal language-model head" in result.stderr
+
+
+def test_a_study_with_only_a_users_own_probe_gets_a_time(project):
+    (project.folder / "mine.py").write_text("def score(subject):\n    return {'accuracy': 1}\n")
+    result = planned(project.change(design=[], probes={"Mine": source("P", function="mine.py:score")}))
+    assert result.exit_code == 0 and "Time" in result.stdout
+
+
+def test_the_timed_sample_keeps_every_class_of_a_probe_whose_labels_alternate(project, monkeypatch):
+    monkeypatch.setattr("statevec.planning.estimate._FITTED", {"sentence": 50})
+    splits = ["train"] * 100 + ["dev"] * 10 + ["test"] * 10
+    rows = [f"{split},word {n},{'xy'[n % 2]}\n" for n, split in enumerate(splits)]
+    (project.folder / "P.csv").write_text("split,text,label\n" + "".join(rows))
+    assert planned(project.change(design=[])).exit_code == 0
+
+
+def test_setting_a_key_that_is_varied_is_refused(project):
+    result = planned(project.change(vary={"train.epochs": [5, 10]}), "--set", "train.epochs=1")
+    assert result.exit_code == 2 and "vary.train.epochs" in result.stderr

@@ -9,6 +9,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -72,8 +73,25 @@ def test_two_nodes_with_results_on_s3_give_a_local_runs_scores(tmp_path, demo):
 
 
 @pytest.mark.slow
+def test_a_sweep_says_that_it_waits_for_the_autoscaler_and_goes_on_when_a_node_joins(tmp_path):
+    project = make_project(tmp_path, design=["a"], seeds=[1])
+    # `ray up` leaves this file in the head's home folder.
+    shutil.copy(ROOT / "cluster.yaml", tmp_path / "ray_bootstrap_config.yaml")
+    home = {"HOME": str(tmp_path), "RAY_AUTH_TOKEN_PATH": str(Path.home() / ".ray/auth_token")}
+    with ray_cluster(0) as cluster:
+        arguments = command("run", project.study, "--out", project.out, "--address", cluster.address)
+        with subprocess.Popen(arguments, env=os.environ | home, stderr=subprocess.PIPE, text=True) as driver:
+            try:
+                assert any("waiting for the autoscaler" in line for line in islice(driver.stderr, 6))
+                cluster.add_node(num_cpus=1, num_gpus=1)
+                assert driver.wait(600) == 0, driver.stderr.read()
+            finally:
+                driver.kill()
+
+
+@pytest.mark.slow
 def test_killing_the_driver_a_trial_a_task_or_a_node_changes_no_score(tmp_path):
-    assert soak(tmp_path, kills=3, seed=0) == []
+    assert soak(tmp_path, kills=5, seed=0) == []
 
 
 @pytest.mark.slow

@@ -1,0 +1,24 @@
+import pytest
+from pyarrow import fs
+
+from statevec.errors import StatevecError
+from statevec.planning.models import pin
+from statevec.store.entries import Entry
+from statevec.store.location import Location
+from statevec.study.models import Model
+from statevec.sweep.worker import local_model
+from tests.studies import save_model
+
+
+def test_a_worker_never_uses_another_version_of_a_models_folder(tmp_path):
+    save_model(tmp_path / "model")
+    model, local = pin(Model(path=str(tmp_path / "model"))), Location.at(tmp_path / "out")
+    Entry(local, "models", model.key).write_folder(tmp_path / "model", {})
+    assert local_model(model, local) == model.settings
+
+    save_model(tmp_path / "model", seed=1)
+
+    with pytest.raises(StatevecError, match="changed since the sweep began"):
+        local_model(model, local)
+    remote = Location(local.uri, fs.SubTreeFileSystem("/", fs.LocalFileSystem()), local.root)
+    assert pin(local_model(model, remote)).key == model.key
