@@ -134,6 +134,9 @@ def persistent(
     selection = select(results, where)
     asked = {key: value for key, value in (where or {}).items() if key.strip().lower() not in selection.rest}
     rows = effects(results, where=asked, by_reference=True, method=method, correction=correction)
+    alone = rows.filter(pl.len().over("datasets", *Place._fields) == 1)
+    if lone := [row["datasets"] for row in alone.iter_rows(named=True) if not results.head_of(row["probe"])]:
+        note(f"one reference cannot show persistence, which leaves out {first_few(dict.fromkeys(lone))}")
     return selection.shown(persistent_among(rows, share))
 
 
@@ -156,7 +159,7 @@ def persistent_among(by_reference: pl.DataFrame, share: float = 0.7) -> pl.DataF
             variable_name="sign",
         )
         .with_columns(share=pl.col("value") / pl.col("references"))
-        .filter(pl.col("share") >= share - 1e-12)
+        .filter(pl.col("share") >= share - 1e-12, pl.col("references") > 1)
         .sort("index", "sign")
         .select(*labels, "sign", "share", "references", "estimate", "unit", "better", "spill_over")
     )

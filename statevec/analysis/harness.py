@@ -5,7 +5,8 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,12 @@ def import_scores(
     runs = [run for source in listed for run in _runs(str(source), read or {})]
     if not runs:
         raise InputError("give the results to import, as 'evals/{datasets}/seed{seed}'")
+    # `none=PATH` names no model, and is then of the one model that the other sources name.
+    if (
+        len(models := {run.model for run in runs if run.datasets != NONE or run.model != DEFAULTS["model"]})
+        == 1
+    ):
+        runs = [replace(run, model=next(iter(models))) for run in runs]
     rows: list[dict[str, Any]] = []
     owners: dict[Path, _Run] = {}
     conditions: dict[tuple[str, ...], tuple[object, Path]] = {}
@@ -70,12 +77,12 @@ def import_scores(
 
 
 def _runs(source: str, read: Mapping[str, object]) -> list[_Run]:
-    path = Path(source).expanduser()
+    path = Path(expanduser(source))
     if not path.exists() and _FIELD.search(source):
         return _by_pattern(path)
     datasets, equals, rest = source.partition("=")
     if not path.exists() and equals:
-        return [_run(Path(rest).expanduser(), {"datasets": datasets}, source)]
+        return [_run(Path(expanduser(rest)), {"datasets": datasets}, source)]
     if path.is_dir() or path.suffix.lower() == ".json":
         raise InputError(
             f"{source} does not say what its model was trained on; write SET={source}, or a pattern "
@@ -113,9 +120,7 @@ def _by_table(table: Table, folder: Path) -> list[_Run]:
     if "" in paths:
         raise InputError(f"{table.place(paths.index(''))} has no path; fill it in")
     return [
-        _run(
-            folder / Path(path).expanduser(), {name: c[row] for name, c in columns.items()}, table.place(row)
-        )
+        _run(folder / Path(expanduser(path)), {name: c[row] for name, c in columns.items()}, table.place(row))
         for row, path in enumerate(paths)
     ]
 

@@ -1,5 +1,6 @@
 """Scores that may be contrasted with each other: one model, variant, step, probe, layer and metric."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from statevec.analysis.results import Results
 from statevec.metrics import Floats
 from statevec.study.sets import DatasetSet
 
+_NUMBER = re.compile(r"((?:^-)?\d+(?:\.\d+)?)(k?)\D*$")
 _UNKNOWN_SEED = -1
 """Stands for the one run of a trained state in a table without seeds."""
 
@@ -136,16 +138,19 @@ def labels_of(results: Results, column: str) -> list[str]:
     """A column's labels as the results order them; steps and layers by their number, the last one last."""
     labels = results.scores[column].unique(maintain_order=True).to_list()
     if column in ("step", "layer"):
-        labels.sort(
-            key=lambda label: (number_in(label) is None, label.rpartition(":")[0], number_in(label) or 0)
-        )
+        labels.sort(key=_by_number)
     return labels
 
 
-def number_in(label: str) -> int | None:
-    """10 for `epoch:10`, 7 for `7`."""
-    digits = label.rpartition(":")[2]
-    return int(digits) if digits.isdecimal() else None
+def _by_number(label: str) -> tuple[bool, str, float]:
+    found = _NUMBER.search(label)
+    return (False, label[: found.start()], number_in(label) or 0) if found else (True, "", 0)
+
+
+def number_in(label: str) -> float | None:
+    """10 for `epoch:10`, 500 for `checkpoint-500`, 5,000 for `5k`, -1 for `-1`."""
+    found = _NUMBER.search(label)
+    return float(found[1]) * (1000 if found[2] else 1) if found else None
 
 
 def by_layout(panels: Iterable[Panel]) -> dict[Layout, list[Panel]]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from os.path import expanduser
 from pathlib import Path
 
 import polars as pl
@@ -108,7 +109,7 @@ def load_results(
         return location
     if isinstance(location, pl.DataFrame):
         return _from_table(location, {}, "table")
-    path = Path(location).expanduser()
+    path = Path(expanduser(location))
     if location == PAPER:
         from statevec.data.published import published_states
 

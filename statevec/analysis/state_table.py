@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
+from unicodedata import normalize
 
 import polars as pl
 from pydantic import ValidationError
 
 from statevec.analysis.notes import first_few, note
 from statevec.analysis.units import UNNAMED, metric_in_header, table_metric
-from statevec.errors import InputError
+from statevec.errors import InputError, named
 from statevec.metrics import METRICS, Metric
 from statevec.store.results import SCORES
 from statevec.study.sets import NONE, format_set, parse_set
@@ -110,7 +111,7 @@ def _one_spelling(table: Table, what: str, names: Iterable[str]) -> dict[str, st
     """Names that differ only in case or in runs of spaces are one name, spelt the commonest way."""
     spellings = defaultdict(list)
     for name, _ in sorted(Counter(names).items(), key=lambda item: (-item[1], item[0])):
-        spellings[" ".join(name.casefold().split())].append(name)
+        spellings[" ".join(normalize("NFC", name).casefold().split())].append(name)
     if merged := [" = ".join(map(quote, same)) for same in spellings.values() if len(same) > 1]:
         note(f"{table.source}: these spellings were read as one {what}: {first_few(merged)}")
     return {name: same[0] for same in spellings.values() for name in same}
@@ -187,7 +188,10 @@ def _labels(table: Table, column: str, name: str, states: list[str]) -> list[str
         elif not cell:
             raise InputError(f"{table.place(row)} has nothing under {quote(column)}; fill it in")
     if name in ("step", "layer"):
-        return [re.sub(r"(?<=\d)[.,]0+$", "", cell.casefold()) for cell in cells]
+        numeric = [row for row, cell in enumerate(cells) if is_numeric(cell)]
+        for row, value in zip(numeric, table.take(numeric).numbers(column), strict=True):
+            cells[row] = f"{value:.15g}"
+        return [cell.casefold() for cell in cells]
     if name == "metric":
         cells = [cell.casefold() if cell.casefold() in METRICS else cell for cell in cells]
     spelling = _one_spelling(table, name, cells)
@@ -253,7 +257,7 @@ def _without_repeats(table: Table, scores: pl.DataFrame, has_seeds: bool) -> pl.
 def _metrics(table: Table, columns: dict[str, str], scores: pl.DataFrame) -> dict[str, Metric]:
     stated = {name: table.texts(columns[name]) if name in columns else None for name in ("unit", "better")}
     metrics = {}
-    for name, rows, largest in scores.group_by("metric").agg("row", pl.col("score").abs().max()).iter_rows():
+    for name, rows in scores.group_by("metric").agg("row").iter_rows():
         unit, better = (
             {_as_text(cells[row]) for row in rows} - {""} if cells else set() for cells in stated.values()
         )
@@ -264,5 +268,10 @@ def _metrics(table: Table, columns: dict[str, str], scores: pl.DataFrame) -> dic
                 f"{table.source}: the metric {quote(name)} needs one `unit`, and `better` as higher or "
                 f"lower; it has {first_few(map(quote, sorted(unit | better)))}. Correct them, or {fix}"
             )
-        metrics[name] = table_metric(name, largest, "".join(unit), "".join(better))
+        own = scores.filter(pl.col("metric") == name)
+        by_probe = dict(own.group_by("probe", maintain_order=True).agg(pl.col("score").abs().max()).rows())
+        with named(table.source):
+            metrics[name] = table_metric(name, by_probe, "".join(unit), "".join(better))
+    if hidden := sorted(name for name, metric in metrics.items() if metric.diagnostic):
+        note(f"{first_few(hidden)}: a diagnostic metric is contrasted only under --where metric=NAME")
     return metrics

@@ -1,31 +1,19 @@
 """The unit and direction of a metric that a state table only names."""
 
 import re
+from collections.abc import Mapping
 
+from statevec.errors import InputError
 from statevec.metrics import METRICS, Metric
+from statevec.tables.table import quote
 
 UNNAMED = "score"
 """The metric of a table that names none. Its unit is unknown, and higher is taken to be better."""
 
-_LOWER_IS_BETTER = frozenset(
-    {
-        "loss",
-        "nll",
-        "perplexity",
-        "ppl",
-        "bpb",
-        "wer",
-        "cer",
-        "ter",
-        "mse",
-        "rmse",
-        "mae",
-        "bits_per_byte",
-        "brier_score",
-        "error",
-        "error_rate",
-    }
-)
+_ALWAYS_LOWER = ("perplexity", "ppl", "nll", "bpb", "bits_per_byte", "brier_score", "rmse", "mse")
+# These are a metric at the end of a name, and elsewhere may be a word of it, as in `error_detection`.
+_LOWER_AT_END = ("error_rate", "error", "loss", "wer", "cer", "ter", "mae")
+_HIGHER_AT_END = (UNNAMED, "accuracy", "acc", "f1")
 
 
 def lower_is_better(name: str) -> bool:
@@ -33,18 +21,49 @@ def lower_is_better(name: str) -> bool:
 
 
 def metric_in_header(header: str) -> str:
-    """A wide table has no metric column, but a header such as `val_loss` or `Wiki (ppl)` ends in one."""
-    words = re.findall(r"[^\W_]+", header.casefold())
-    endings = ("_".join(words[-count:]) for count in (3, 2, 1))
-    return next((ending for ending in endings if ending in _LOWER_IS_BETTER), UNNAMED)
+    """A wide table has no metric column, but a header such as `val_loss` or `ppl_wiki` names one."""
+    words = _words(header)
+    found = [name for name in _ALWAYS_LOWER if f"_{name}_" in words]
+    return next(iter(found + [name for name in _LOWER_AT_END if words.endswith(f"_{name}_")]), UNNAMED)
 
 
-def table_metric(name: str, largest: float, unit: str, better: str) -> Metric:
-    """What the table states in its `unit` and `better` columns, or else what the name implies."""
+def table_metric(name: str, largest: Mapping[str, float], unit: str, better: str) -> Metric:
+    """What the table states in its `unit` and `better` columns, or else what the name implies.
+
+    `largest` has each probe's largest score.
+    """
     known = METRICS.get(name)
-    if known and not unit:
-        # Our own `loss` is in nats per token and our `accuracy` in points; a user's need not be.
-        unit = "" if known.unit != "points" else "points" if largest > 1 else "share"
+    # Our own `loss` is in nats per token and our `accuracy` in points; a user's need not be.
+    if known and not unit and known.unit == "points":
+        unit = _points_or_share(name, largest)
+    if not better and not known and not lower_is_better(name):
+        for label in largest if name == UNNAMED else [name]:
+            _refuse_doubtful_direction(label)
     implied = known.higher_is_better if known else not lower_is_better(name)
     higher = better == "higher" if better else implied
     return Metric(unit, higher, "none", bool(known and known.diagnostic))
+
+
+def _points_or_share(name: str, largest: Mapping[str, float]) -> str:
+    points = [probe for probe, score in largest.items() if score > 1]
+    shares = [probe for probe, score in largest.items() if 0 < score <= 1]
+    if points and shares:
+        raise InputError(
+            f"{name} looks like a percentage for {quote(points[0])} and like a share of 1 for "
+            f"{quote(shares[0])}; put them on one scale, or if both are points say so in a `unit` column"
+        )
+    return "points" if points else "share"
+
+
+def _refuse_doubtful_direction(label: str) -> None:
+    words = _words(label)
+    found = [name for name in _LOWER_AT_END if f"_{name}_" in words]
+    if found and not words.endswith(tuple(f"_{name}_" for name in _HIGHER_AT_END)):
+        raise InputError(
+            f"{quote(label)} does not show whether lower is better; end that name with `{found[0]}` if it "
+            f"is, or with `{UNNAMED}` if not"
+        )
+
+
+def _words(label: str) -> str:
+    return "_{}_".format("_".join(re.findall(r"[^\W_]+", label.casefold())))

@@ -3,6 +3,7 @@
 import os
 import tarfile
 from dataclasses import dataclass
+from os.path import expanduser
 from pathlib import Path
 
 from statevec.errors import InputError
@@ -20,7 +21,7 @@ def in_data_folder(data_dir: Path | None, name: str) -> Path | None:
     chosen = data_dir or os.environ.get("STATEVEC_DATA")
     if not chosen:
         return None
-    folder = Path(chosen).expanduser()
+    folder = Path(expanduser(chosen))
     if not folder.is_dir():
         raise InputError(f"the data folder {folder} does not exist; correct --data-dir or STATEVEC_DATA")
     return folder / name if (folder / name).exists() else None

@@ -31,6 +31,14 @@ def locate(path: str | Mapping[str, str]) -> dict[str, Path]:
     return files
 
 
+def unread_notes(path: str | Mapping[str, str]) -> list[str]:
+    """A note on the tables in a folder that are no split."""
+    if not isinstance(path, str) or not Path(path).is_dir() or _holds_sequences(Path(path)):
+        return []
+    unread = [entry.name for entry in _readable(Path(path)) if not split_in_name(entry)]
+    return [f"{path}: these are named as no split, and were not read: {listing(unread, 5)}"] * bool(unread)
+
+
 def split_in_name(path: Path) -> str | None:
     """The split that a name such as `reviews_train.csv` or `en_ewt-ud-dev.conllu` gives."""
     words = [word for word in re.split(r"[\W_]+", path.stem.casefold()) if len(word) > 2]
@@ -74,14 +82,17 @@ def _holds_sequences(path: Path) -> bool:
     return (path / _SEQUENCES["text"]).is_file()
 
 
-def _in_folder(folder: Path) -> dict[str, Path]:
+def _readable(folder: Path) -> list[Path]:
     entries = [entry for entry in sorted(folder.iterdir()) if not entry.name.startswith((".", "~$"))]
     # A treebank comes with each split's raw text beside it.
-    readable = [entry for entry in entries if entry.suffix.lower() == TREEBANK] or [
+    return [entry for entry in entries if entry.suffix.lower() == TREEBANK] or [
         entry for entry in entries if entry.suffix.lower() in FORMATS or _holds_sequences(entry)
     ]
+
+
+def _in_folder(folder: Path) -> dict[str, Path]:
     files: dict[str, Path] = {}
-    for entry in readable:
+    for entry in _readable(folder):
         if (split := split_in_name(entry)) and files.setdefault(split, entry) != entry:
             raise InputError(
                 f"{folder}: both {quote(files[split].name)} and {quote(entry.name)} could be the {split} "

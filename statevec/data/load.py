@@ -23,7 +23,7 @@ from statevec.data.catalogue import Builtin, look_up
 from statevec.data.columns import Columns, Shape
 from statevec.data.content import as_answer, as_labelled, as_text, class_of, texts
 from statevec.data.examples import Found, Parts, Wanted, read_examples
-from statevec.data.files import locate
+from statevec.data.files import locate, unread_notes
 from statevec.data.hub import open_hub
 from statevec.data.labels import refuse_quantities
 from statevec.data.splits import Splits, at_most, for_fitting, for_testing, for_training
@@ -175,7 +175,7 @@ def read_source(
         if wanted.numbers is None and (source.label or "label") in classes:
             wanted = replace(wanted, numbers=False)
     else:
-        parts = locate(source.path or {})
+        parts, notes = locate(source.path or {}), unread_notes(source.path or {})
     found = read_examples(parts, source, wanted)
     if source.builtin and found.columns:
         return replace(found, notes=[note for note in found.notes if note not in found.columns.notes])

@@ -65,7 +65,9 @@ def gather(paths: Iterable[Path], taken: Iterable[str] = ()) -> dict[str, Files]
     for path in dict.fromkeys(paths):
         split = split_in_name(path)
         stem = _without_split(path.stem) if split else path.absolute().stem
-        groups[path.absolute().parent, stem if split else path.name, path.suffix][split or ""] = path
+        group = groups[path.absolute().parent, stem if split else path.name, path.suffix]
+        if (other := group.setdefault(split or "", path)).absolute() != path.absolute():
+            raise InputError(f"{other} and {path} could both be the {split} split of one dataset; rename one")
 
     named: dict[str, Files] = {}
     used = {NONE, AVERAGE, *(name.casefold() for name in taken)}

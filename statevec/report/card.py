@@ -17,7 +17,7 @@ from statevec.report.content import (
     setting_of,
     significant,
 )
-from statevec.report.findings import summary
+from statevec.report.findings import summary, uncorrected
 from statevec.report.formats.markdown import escape
 from statevec.report.words import count, listed, probability, with_interval
 from statevec.study.sets import NONE
@@ -104,6 +104,9 @@ def _spill_overs(content: Content, name: str, rows: Sequence[Row]) -> list[str]:
         body = [
             escape(
                 f"None found: no effect on a probe outside the dataset's family, {family}, is significant."
+                + uncorrected(
+                    [row for row in rows if content.results.probe_family(row["probe"]) not in (None, family)]
+                )
             )
         ]
     return ["### Spill-overs", *body]

@@ -149,11 +149,9 @@ class Content:
 
     @cached_property
     def persistent(self) -> list[Row]:
-        """One reference is no evidence of persistence."""
         if not self.by_reference:
             return []
-        rows = self.leading_rows(persistent_among(self._by_reference, PERSISTENT_SHARE))
-        return [row for row in rows if row["references"] > 1]
+        return self.leading_rows(persistent_among(self._by_reference, PERSISTENT_SHARE))
 
     @cached_property
     def decodability(self) -> list[Row]:

@@ -118,7 +118,9 @@ def summary(content: Content, noun: str, rows: Sequence[Row]) -> str:
     untested = f" Another {len(rows) - len(tested):,} could not be tested, because {why}." if why else ""
     if found:
         verb = "is" if found == 1 else "are"
-        return f"{found:,} of {count(len(tested), noun)} {verb} significant ({rule}).{untested}"
+        text = f"{found:,} of {count(len(tested), noun)} {verb} significant ({rule})."
+        text += " That does not show that the rest are zero." * (found < len(tested))
+        return text + uncorrected(tested) + untested
     first = content.scale_of(measure_of(tested[0]))
     half = median(r["ci_high"] - r["estimate"] for r in tested if content.scale_of(measure_of(r)) == first)
     reach = with_unit("±" + number(half, decimals([half])), tested[0]["unit"])
@@ -126,10 +128,14 @@ def summary(content: Content, noun: str, rows: Sequence[Row]) -> str:
         f"No {noun} is significant ({rule}; {len(tested):,} tested). That does not show that there is none: "
         f"the median interval is {reach}."
     )
-    # Their intervals leave out zero, which a reader of the figures would take for a contradiction.
-    if unadjusted := sum(row["p"] < ALPHA for row in tested):
-        text += f" Before correcting for the number of tests, {unadjusted:,} had p < 0.05."
-    return text + untested
+    return text + uncorrected(tested) + untested
+
+
+def uncorrected(rows: Sequence[Row]) -> str:
+    """These intervals leave out zero, which a reader of the figures would take for a contradiction."""
+    near = sum(row["p"] is not None and row["p"] < ALPHA and not significant(row) for row in rows)
+    more = " more" * any(map(significant, rows))
+    return f" Before correcting for the number of tests, {near:,}{more} had p < 0.05." if near else ""
 
 
 def _effect_finder(content: Content) -> Callable[[Content, Row], Finding]:

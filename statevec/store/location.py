@@ -2,6 +2,7 @@
 
 import uuid
 from dataclasses import dataclass
+from os.path import expanduser
 from pathlib import Path
 
 from pyarrow import fs
@@ -20,7 +21,7 @@ class Location:
     @staticmethod
     def at(location: str | Path) -> "Location":
         if "://" not in str(location):
-            root = Path(location).expanduser().absolute()
+            root = Path(expanduser(location)).absolute()
             return Location(str(root), fs.LocalFileSystem(), root.as_posix())
         try:
             filesystem, path = fs.FileSystem.from_uri(str(location))

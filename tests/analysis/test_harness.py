@@ -120,3 +120,8 @@ def test_what_may_mislead_is_named(evals, tmp_path, changes, message):
 def test_a_wrong_source_names_its_fix(evals, sources, message):
     with pytest.raises(InputError, match=message):
         import_scores(sources)
+
+
+def test_an_initial_state_without_a_model_is_that_of_the_only_model(evals):
+    found = import_scores([evals[0], "{model} [v2]/{datasets}/seed{seed}"])
+    assert found["model"].unique().to_list() == ["evals"]

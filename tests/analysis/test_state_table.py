@@ -1,7 +1,8 @@
 import polars as pl
 import pytest
 
-from statevec import AnalysisNote, InputError, effects, load_results, states
+from statevec import AnalysisNote, InputError, effects, load_results, persistent, states
+from statevec.analysis.panels import labels_of
 from tests.analysis.studies import quiet
 from tests.forms import FORMS, as_text, save
 
@@ -75,6 +76,13 @@ def test_what_is_not_read_is_named(tmp_path):
         ("datasets;P / none;1,234 / a;2,345", "ambiguous.*--read"),
         ("datasets,P / a,x", "holds no scores"),
         ("datasets,P,better / a,1,bigger", "higher or lower"),
+        ("datasets,loss/val / a,1", "'loss/val' does not show whether lower is better"),
+        ("datasets,probe,metric,score / a,P,Loss (nats),1", "does not show whether lower is better"),
+        (
+            "datasets,probe,metric,score / a,P,accuracy,80 / a,Q,accuracy,0.8",
+            "percentage for 'P'.*share.*'Q'",
+        ),
+        ('datasets,step,P / a,500,1 / a,"1,000",2', "'1,000' in 'step' is ambiguous"),
     ],
 )
 def test_a_doubtful_table_is_refused_with_its_line(tmp_path, text, message):
@@ -90,7 +98,47 @@ def test_read_settles_what_the_file_leaves_open(tmp_path):
     assert estimates(load_results(path, read={"encoding": "cp1252", "decimal": ","})) == {("café", "p"): 1.25}
 
 
-def test_a_headers_last_words_tell_that_lower_is_better(tmp_path):
-    header = ["datasets", "Wiki (ppl)", "val_loss", "bits per byte", "Loss aversion"]
-    found = states(save(tmp_path / "t.csv", as_text([header, ["a", 1, 2, 3, 4]])))
-    assert found["better"].to_list() == ["lower", "lower", "lower", "higher"]
+def test_a_header_tells_that_lower_is_better(tmp_path):
+    header = ["datasets", "Wiki (ppl)", "val_loss", "bits per byte", "ppl_wiki", "Error detection score"]
+    found = states(save(tmp_path / "t.csv", as_text([header, ["a", 1, 2, 3, 4, 5]])))
+    assert found["better"].to_list() == ["lower", "lower", "lower", "lower", "higher"]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ["checkpoint-500", "checkpoint-1000", "final"],
+        ["0.5", "1", "1.5", "2"],
+        ["step500", "step5k", "step10k"],
+        ["epoch:2", "epoch:10", "final"],
+    ],
+)
+def test_steps_are_in_the_order_of_their_numbers(tmp_path, steps):
+    text = "datasets,step,P" + "".join(f" / a,{step},1" for step in reversed(steps))
+    assert labels_of(load_results(written(tmp_path, text)), "step") == steps
+
+
+def test_an_unbalanced_quote_in_a_tsv_merges_no_rows(tmp_path):
+    path = save(tmp_path / "t.tsv", 'datasets\tP\tremark\nnone\t1\t"first\na\t3\tsecond\nb\t4\tthird\n')
+    assert estimates(path) == {("a", "p"): 2.0, ("b", "p"): 3.0}
+
+
+def test_two_encodings_of_an_accent_are_one_name(tmp_path):
+    assert len(estimates(written(tmp_path, "model,datasets,P / caf\u00e9,none,1 / cafe\u0301,a,2"))) == 1
+
+
+def test_a_metric_that_is_left_out_as_diagnostic_is_named(tmp_path):
+    with pytest.warns(AnalysisNote, match="compression: a diagnostic"):
+        load_results(written(tmp_path, "datasets,probe,metric,score / a,P,compression,1"))
+
+
+def test_one_reference_is_no_persistence(tmp_path):
+    path = written(tmp_path, "datasets,seed,P / none,,1 / a,1,9 / a,2,9.1 / a,3,9.2")
+    assert effects(path)["stars"].item()
+    with pytest.warns(AnalysisNote, match="leaves out a"):
+        assert persistent(path).is_empty()
+
+
+def test_a_name_that_begins_with_a_tilde_is_a_plain_name():
+    with pytest.raises(InputError, match="does not exist"):
+        load_results("~$no-such-user/table.csv")

@@ -134,3 +134,10 @@ def test_the_study_passes_planning_as_it_is():
     result = CliRunner().invoke(main, ["plan", "study.yaml", "--no-time"])
     assert result.exit_code == 0, result.output
     assert "none, d, notes, d+notes" in result.stdout
+
+
+def test_no_file_is_passed_over_in_silence(tmp_path):
+    files = [save(tmp_path / f"x_{name}.csv", as_text(reviews(name))) for name in ("train", "dev", "val")]
+    assert "could both be the dev split" in init(*files).stderr
+    files[2].rename(tmp_path / "extra.csv")
+    assert "were not read: 'extra.csv'" in init(tmp_path).stderr

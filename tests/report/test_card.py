@@ -1,3 +1,4 @@
+import polars as pl
 import pytest
 from markdown_it import MarkdownIt
 from scipy import stats
@@ -59,3 +60,15 @@ def test_an_odd_name_stays_text(tmp_path, name):
     assert parts["All effects"][0][1][:3] == [name, name, "2"]
     assert f"Models: {name}; m" in parts["Conditions"][1]
     assert f"paired with {name}." in parts_of(dataset_card(path, "other"))["Interactions"][0]
+
+
+def test_a_star_elsewhere_does_not_hide_an_effect_that_only_the_correction_has_unstarred():
+    scores = {"Depth": [9, 9.01, 9.02], "Tense": [4, 5, 7], "TopConst": [1, -1, 0], "Length": [1, -1, 0]}
+    assert 0.025 < stats.ttest_1samp(scores["Tense"], 0).pvalue < 0.05
+    table = pl.DataFrame(
+        {"datasets": ["none"] + ["cola"] * 3, "seed": [None, 1, 2, 3]}
+        | {probe: [0.0, *map(float, values)] for probe, values in scores.items()}
+    )
+    parts = parts_of(dataset_card(table, "cola"))
+    assert "1 more had p < 0.05" in parts["Effects of fine-tuning on this dataset"][0]
+    assert "None found" in parts["Spill-overs"][0] and "1 had p < 0.05" in parts["Spill-overs"][0]

@@ -92,7 +92,9 @@ def _by_step(content: Content) -> Iterator[_Curves]:
     leading = {place._replace(step="") for place in content.leading}
     for unit in dict.fromkeys(step.rpartition(":")[0] for step in steps if number_in(step) is not None):
         labels = {
-            s: str(number_in(s)) for s in steps if number_in(s) is not None and s.rpartition(":")[0] == unit
+            s: f"{number_in(s):.15g}"
+            for s in steps
+            if number_in(s) is not None and s.rpartition(":")[0] == unit
         }
         panels = [p for p in content.panels if p.place._replace(step="") in leading]
         numbered = {p.sources for p in panels if p.place.step in labels}
