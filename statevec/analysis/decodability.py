@@ -67,7 +67,7 @@ def decodability(
         )
     ordinary = _weighted(results, _CHANGES["ordinary"])
     selection = select(ordinary, where)
-    asked = {key: value for key, value in (where or {}).items() if key.strip().lower() not in selection.rest}
+    asked = selection.before_rows(where)
     if first is None and second is None and by is None:
         at, asked = _against_one_state(selection, asked, reference)
         changes = _changes(results, lambda one: effects(one, where=asked), correction)

@@ -132,7 +132,7 @@ def persistent(
         raise InputError(f"--share is {share}; give a share above 0 and at most 1, such as 0.7")
     results = load_results(results)
     selection = select(results, where)
-    asked = {key: value for key, value in (where or {}).items() if key.strip().lower() not in selection.rest}
+    asked = selection.before_rows(where)
     rows = effects(results, where=asked, by_reference=True, method=method, correction=correction)
     alone = rows.filter(pl.len().over("datasets", *Place._fields) == 1)
     if lone := [row["datasets"] for row in alone.iter_rows(named=True) if not results.head_of(row["probe"])]:

@@ -35,13 +35,13 @@ class Estimates:
         """The level at which the interval just reaches zero."""
         ratio = np.abs(self.estimate / self.se)
         p, mixed = 2 * stdtr(self.df, -ratio), (self.item_share > 0) & (ratio > 0)
-        sources = [each[mixed] for each in np.broadcast_arrays(self.df, self._item_df, self.item_share)]
+        df, item_df, share = (a[mixed] for a in np.broadcast_arrays(self.df, self._item_df, self.item_share))
         # It lies between the levels under each source alone, and is found by halving in its logarithm.
-        alone = np.log(np.maximum([p[mixed], 2 * stdtr(sources[1], -ratio[mixed])], _LEAST_P))
+        alone = np.log(np.maximum([p[mixed], 2 * stdtr(item_df, -ratio[mixed])], _LEAST_P))
         low, high = alone.min(axis=0), alone.max(axis=0)
         for _ in range(_HALVINGS):
             middle = (low + high) / 2
-            inside = joint_critical_value(*sources, np.exp(middle)) > ratio[mixed]
+            inside = joint_critical_value(df, item_df, share, np.exp(middle)) > ratio[mixed]
             low, high = np.where(inside, middle, low), np.where(inside, high, middle)
         p[mixed] = np.exp(high)
         return p

@@ -34,6 +34,10 @@ class Selection:
             raise InputError(f"there are no scores to analyse: {fix}")
         return panels
 
+    def before_rows(self, where: Where | None) -> Where:
+        """The part of `where` that is not about finished rows, for a table that another is made from."""
+        return {key: value for key, value in (where or {}).items() if key.strip().lower() not in self.rest}
+
     def shown(self, frame: pl.DataFrame) -> pl.DataFrame:
         for name, values in self.rest.items():
             column = spelt(name, frame.columns, "column")

@@ -155,7 +155,7 @@ class _Replay(torch.autograd.Function):
         return recording.hidden.detach()
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         context.recording.hidden_gradient.copy_(gradient)
         context.recording.backward.replay()
         # Autograd copies a gradient that anything else refers to.

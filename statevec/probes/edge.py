@@ -42,7 +42,8 @@ class Edges:
 def prepare(name: str, corpus: Corpus[Tree], probe: Probe, model: Model) -> Inputs:
     inputs = prepare_treebank(name, corpus, probe, model)
     target = probe.target or "upos"
-    spans, sentences, tags, forms, sizes, unlabelled = [], [], [], [], [], 0
+    tags: list[str] = []
+    spans, sentences, forms, sizes, unlabelled = [], [], [], [], 0
     for split in SPLITS:
         first, before = 0, len(tags)
         for sentence, tree in enumerate(corpus.splits[split]):

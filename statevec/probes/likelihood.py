@@ -96,4 +96,4 @@ def log_likelihoods(network: Network, queries: Queries, precision: str) -> Float
 
     for _ in in_batches(network, queries.contexts, answer, precision):
         pass
-    return np.bincount(queries.sequences, answers)
+    return np.bincount(queries.sequences, answers).astype(np.float64)

@@ -37,7 +37,7 @@ def tree_presence(predicted: Sequence[NDArray], gold: Sequence[NDArray]) -> floa
     generator, lengths = np.random.default_rng(0), np.array([len(one) for one in gold])
     totals = np.zeros(1 + PERMUTATIONS)
     for length in np.unique(lengths):
-        alike = np.flatnonzero(lengths == length)
+        alike = np.flatnonzero(lengths == length).tolist()
         agreement = _unit_rows([predicted[i] for i in alike]) @ _unit_rows([gold[i] for i in alike]).T
         totals += _totals(agreement, np.arange(len(alike)), generator)
     return _p_value(totals)

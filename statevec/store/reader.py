@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
+from typing import IO
 
 import polars as pl
 
@@ -86,5 +87,5 @@ def open_results(location: str | Path) -> StoredResults:
 
 
 def _combine(files: Iterable[bytes], schema: pl.Schema) -> pl.DataFrame:
-    sources = [io.BytesIO(content) for content in files]
+    sources: list[IO[bytes]] = [io.BytesIO(content) for content in files]
     return pl.scan_parquet(sources, schema=schema).collect() if sources else schema.to_frame()

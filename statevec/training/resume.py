@@ -20,7 +20,7 @@ OPTIMISER = "optimiser.safetensors"
 
 def write_point(folder: Path, learner: Learner, optimiser: torch.optim.AdamW, progress: Progress) -> None:
     moments = optimiser.state_dict()["state"]
-    save_file(learner.trainable(), folder / WEIGHTS)
+    save_file(dict(learner.trainable()), folder / WEIGHTS)
     save_file(progress.best_weights, folder / BEST)
     save_file(
         {f"{number}.{name}": value for number, state in moments.items() for name, value in state.items()},
