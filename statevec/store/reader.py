@@ -74,10 +74,6 @@ class StoredResults:
         return read_each(self.location, "scores", self._keys, lambda entry: entry.read(SCORES_FILE))
 
 
-def is_results_folder(location: str | Path) -> bool:
-    return holds_results(Location.at(location))
-
-
 def open_results(location: str | Path) -> StoredResults:
     place = Location.at(location)
     plan = latest_plan(place) if holds_results(place) else None
