@@ -29,16 +29,16 @@ def main() -> None:
     treebank = structural.prepare("Tree", load_probe("Tree", probe, None).corpus, probe, model).data
     encoder = Encoder(load_network(model))
 
-    start = time.process_time()
+    start = time.perf_counter()
     word_features(treebank, probe, encoder)
-    encoded = time.process_time()
+    encoded = time.perf_counter()
     # The encoder has kept the features.
     scores = structural.measure(treebank, probe, encoder)
-    fitted = time.process_time()
+    fitted = time.perf_counter()
 
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     print(f"{torch.get_num_threads()} thread(s), peak memory {peak / 1e9:.1f} GB")
-    print(f"CPU seconds: {encoded - start:.0f} to encode, {fitted - encoded:.0f} to fit and score")
+    print(f"Seconds: {encoded - start:.0f} to encode, {fitted - encoded:.0f} to fit and score")
     print(*(f"{score.metric} {score.value:.1f}" for score in scores), sep=", ")
 
 
