@@ -97,11 +97,17 @@ def _paired(panels: list[Panel], by: str, first: str, second: str) -> list[tuple
     if not pairs:
         raise InputError(f"{first!r} and {second!r} have no probe in common, so there is nothing to compare")
     paired = {panel for pair in pairs for panel in pair}
-    if alone := dict.fromkeys(
-        f"{p.place.probe} ({getattr(p.place, by)} only)" for p in panels if p not in paired
-    ):
+    shown = {(name, getattr(panel.place, name)) for panel in paired for name in COMPARABLE}
+    if alone := dict.fromkeys(_unpaired(panel, by, shown) for panel in panels if panel not in paired):
         note(f"left out: {first_few(alone)}")
     return pairs
+
+
+def _unpaired(panel: Panel, by: str, shown: set[tuple[str, str]]) -> str:
+    """A step, say, that the table lacks altogether, or else the probe."""
+    labels = [(name, getattr(panel.place, name)) for name in COMPARABLE if name != "layer"]
+    apart = [f"{name} {label}" for name, label in labels if (name, label) not in shown]
+    return f"{' '.join(apart) or panel.place.probe} ({getattr(panel.place, by)} only)"
 
 
 def _joined(left: Panel, right: Panel, mark: DatasetSet) -> Panel:

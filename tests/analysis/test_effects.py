@@ -217,6 +217,14 @@ def test_compare_says_where_two_models_agree():
     assert agrees_with(row, stats.ttest_rel(runs(frames["y"], "a"), runs(frames["x"], "a")))
 
 
+def test_compare_does_not_call_a_probe_left_out_that_it_shows():
+    scores = table(sets("a", 1), noise=0.1, P=lambda held: len(held))
+    places = [("frozen", "final"), ("tuned", "final"), ("tuned", "epoch:1")]
+    both = pl.concat(scores.with_columns(variant=pl.lit(v), step=pl.lit(step)) for v, step in places)
+    with pytest.warns(AnalysisNote, match=r"left out: step epoch:1 \(tuned only\)$"):
+        assert set(compare(both, "frozen", "tuned")["probe"]) == {"P"}
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
