@@ -14,8 +14,8 @@ design: singles
 seeds: [42, 1, 1234]
 train: {examples: 1000, epochs: 30, learning_rate: 1e-3}
 probes:
-  UuasLeyzer: {path: ../results/leyzer-trees, kind: structural, rank: 64, conditional: true}
-  TagsLeyzer: {path: ../results/leyzer-trees, target: upos, l2: [1e-3], conditional: true}
+  UuasLeyzer: {path: ../results/leyzer-trees, family: syntactic, kind: structural, rank: 64, conditional: true}
+  TagsLeyzer: {path: ../results/leyzer-trees, family: syntactic, target: upos, l2: [1e-3], conditional: true}
 probing:
   sizes: {train: 600, dev: 100, test: 500}
 variants:

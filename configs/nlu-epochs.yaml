@@ -13,8 +13,8 @@ datasets:
 design: singles
 train: {epochs: 100}
 probes:
-  UuasLeyzer: {path: ../results/leyzer-trees, kind: structural, conditional: true}
-  TagsLeyzer: {path: ../results/leyzer-trees, target: upos, conditional: true}
+  UuasLeyzer: {path: ../results/leyzer-trees, family: syntactic, kind: structural, conditional: true}
+  TagsLeyzer: {path: ../results/leyzer-trees, family: syntactic, target: upos, conditional: true}
   UuasUD: {builtin: ud/en_ewt, kind: structural, conditional: true}
   TagsUD: {builtin: ud/en_ewt, target: upos, conditional: true}
 variants:

@@ -72,6 +72,21 @@ def test_a_heat_map_is_blue_for_better_and_gives_each_unit_its_own_scale(planted
     assert blue > red
 
 
+def test_slanted_headings_keep_what_tells_two_columns_apart(tmp_path):
+    metrics = ["uuas", "distance_spearman", "conditional_uuas", "conditional_distance_spearman"]
+    rows = [
+        f"{state},{seed},{probe},{metric},{50 + seed * len(state)}\n"
+        for state in ("none", "a")
+        for seed in (1, 2)
+        for probe in ("UuasLeyzer", "UuasUD")
+        for metric in metrics
+    ]
+    (tmp_path / "t.csv").write_text("datasets,seed,probe,metric,score\n" + "".join(rows))
+    page = svg(figures_of(tmp_path / "t.csv")["effects"].draw(), "Effects")
+    assert "rotate" in page
+    assert "…" not in page
+
+
 def test_the_ends_of_the_colour_scale_differ_without_red_or_green_vision():
     # The blue channel alone survives both, and must order the two sides at every strength.
     for share in (0.25, 0.5, 0.75, 1):

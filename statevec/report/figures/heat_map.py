@@ -30,6 +30,7 @@ _ROW, _HEADING = 25, 18
 _COLUMNS_IN_BAND = 12
 _ROWS_IN_FIGURE = 36
 _SLANT, _SLANT_SINE = 40, 0.65
+_TWO_LINES = 44
 
 
 @dataclass(frozen=True)
@@ -120,13 +121,17 @@ def _draw(content: Content, grids: Sequence[_Grid]) -> Drawing:
 
 def _header(marks: list[Mark], grid: _Grid, left: float, top: float, width: float, slanted: bool) -> float:
     if slanted:
-        labels = [joined(*column) for column in grid.columns]
-        room = room_for(labels, 160)
+        # Details have a line of their own where there is space, since two columns may differ only in them.
+        columns = grid.columns if width >= _TWO_LINES else [(joined(*column), "") for column in grid.columns]
+        room = room_for((line for column in columns for line in column), 180)
         # A triangle's labels go down its diagonal, each just above its column.
-        drops = [_ROW * index * grid.triangular for index in range(len(labels))]
-        top += max(room_for([n], room) * _SLANT_SINE - d for n, d in zip(labels, drops, strict=True)) + 14
-        for index, (label, drop) in enumerate(zip(labels, drops, strict=True)):
-            marks.append(Text((left + width * (index + 0.4), top + drop), label, angle=_SLANT, room=room))
+        drops = [_ROW * index * grid.triangular for index in range(len(columns))]
+        top += max(room_for(c, room) * _SLANT_SINE - d for c, d in zip(columns, drops, strict=True)) + 14
+        for index, ((name, details), drop) in enumerate(zip(columns, drops, strict=True)):
+            x, y = left + width * (index + 0.4) - 10 * bool(details), top + drop
+            marks.append(Text((x, y), name, angle=_SLANT, room=room))
+            if details:
+                marks.append(Text((x + 20, y), details, 11, colour=FAINT, angle=_SLANT, room=room))
         return top + 6
     size = 12 if room_for((name for name, _ in grid.columns), WIDTH) <= width else 11
     for index, (name, details) in enumerate(grid.columns):
