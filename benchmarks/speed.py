@@ -51,7 +51,7 @@ class Bench:
     ) -> tuple[float, Any, float]:
         """What the function returns, and the peak memory of its process in GB."""
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["benchmarks.speed"])
+        context.set_forkserver_preload(["benchmarks.baselines", "statevec.training.loop"])
         with ProcessPoolExecutor(1, context) as pool:
             return pool.submit(_with_peak, self.threads, function, *arguments).result()
 

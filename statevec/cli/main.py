@@ -1,5 +1,7 @@
 """The `statevec` command. A subcommand's module is imported when it is asked for."""
 
+import atexit
+import gc
 import signal
 from importlib import import_module
 from typing import Any
@@ -59,3 +61,6 @@ def main() -> None:
 
     Try `statevec run demo`, or `statevec init` on your own files.
     """
+    # The collector would spend a fifth of a short command on libraries, as they load and at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

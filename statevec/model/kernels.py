@@ -1,8 +1,8 @@
 """Faster matrix products and dropout for fp32 on a CPU. Any other input takes torch's own path.
 
-torch multiplies with MKL, which leaves AVX-512 unused on AMD processors; oneDNN, which torch ships too,
-uses it. torch's dropout makes a call of its generator for each number, where 16 random bits are enough.
-The choice never rests on a timing, so a machine always rounds the same way.
+torch multiplies with MKL, which is the quickest on Intel's processors but leaves AVX-512 unused on AMD's;
+oneDNN, which torch ships too, uses it. torch's dropout makes a call of its generator for each number, where
+16 random bits are enough. The choice never rests on a timing, so a machine always rounds the same way.
 """
 
 from typing import Any
@@ -13,7 +13,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers.pytorch_utils import Conv1D
 
+PROCESSOR: str = torch.cpu.get_capabilities().get("cpu_name", "")
 HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+USE_ONEDNN = HAS_ONEDNN and "Intel" not in PROCESSOR
 
 # oneDNN compiles a kernel for each new shape, which a product of fewer multiplications does not repay.
 LEAST_WORK = 2**24
@@ -72,7 +74,7 @@ def _is_fp32_on_cpu(x: Tensor) -> bool:
 
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
-    return HAS_ONEDNN and _is_fp32_on_cpu(x) and x.ndim > 1 and x.numel() * len(weight) >= LEAST_WORK
+    return USE_ONEDNN and _is_fp32_on_cpu(x) and x.ndim > 1 and x.numel() * len(weight) >= LEAST_WORK
 
 
 def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -14,6 +14,7 @@ import ray
 import torch
 
 from statevec.errors import InputError, StatevecError
+from statevec.model.kernels import PROCESSOR
 from statevec.planning.models import ADAPTER, pin
 from statevec.planning.runs import PinnedModel
 from statevec.store.entries import Entry
@@ -44,7 +45,7 @@ def granted_device(request: Request) -> Iterator[str]:
 
 def made_on(device: str, request: Request, workers: int = 1) -> dict[str, Any]:
     """What a manifest records: scores repeat exactly where all of this is the same."""
-    processor = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+    processor = f"{PROCESSOR or platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
     return {
         "hardware": processor if device == "cpu" else torch.cuda.get_device_name(device),
         "workers": workers,

@@ -6,6 +6,11 @@ from torch.testing import assert_close
 from statevec.model import kernels
 
 
+@pytest.fixture(autouse=True)
+def onednn_wherever_it_runs(monkeypatch):
+    monkeypatch.setattr(kernels, "USE_ONEDNN", kernels.HAS_ONEDNN)
+
+
 @pytest.mark.parametrize("biased", [True, False])
 @pytest.mark.parametrize("layout", ["rows", "transposed", "with gaps"])
 def test_a_large_linear_layer_and_its_gradients_equal_those_of_float64(layout, biased):
