@@ -118,6 +118,7 @@ def test_bf16_stays_near_fp32(bert):
 
 
 def test_the_fast_kernels_of_a_cpu_give_the_same_states_and_gradients(twins, monkeypatch):
+    monkeypatch.setattr(kernels, "USE_ONEDNN", kernels.HAS_ONEDNN)
     network, _ = twins
 
     def outcome():
