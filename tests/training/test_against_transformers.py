@@ -73,7 +73,7 @@ def joint_loss(encoder, tokenizer, head, examples, task, intent_head):
     return functional.cross_entropy(head["example"](sentence), gold) + slot_loss
 
 
-def plain_loop(job):
+def plain_loop(job, eps=1e-8):
     encoder = AutoModel.from_pretrained(job.model.path, attn_implementation="eager").eval()
     tokenizer, heads = (
         AutoTokenizer.from_pretrained(job.model.path),
@@ -85,7 +85,7 @@ def plain_loop(job):
         {"params": [weight for name, weight in named if name not in spared], "weight_decay": 0.01},
         {"params": [weight for name, weight in named if name in spared], "weight_decay": 0.0},
     ]
-    optimiser = torch.optim.AdamW(groups, lr=job.train.learning_rate, betas=(0.9, 0.99), eps=1e-8)
+    optimiser = torch.optim.AdamW(groups, lr=job.train.learning_rate, betas=(0.9, 0.99), eps=eps)
     size = job.train.batch_size
     steps = job.train.epochs * sum(math.ceil(each.examples / size) for each in job.ingredients)
     schedule = get_constant_schedule_with_warmup(optimiser, math.ceil(0.1 * steps))
@@ -115,9 +115,10 @@ def assert_same_training(outputs, encoder, heads, losses):
 
 
 def test_a_pretrained_bert_learns_and_scores_as_in_a_plain_loop(tmp_path):
-    mixture = job(["classification", "regression"], BERT, epochs=3, learning_rate=2e-4, dropout=0)
+    # At the default eps, rounding in gradients near zero puts the plain loop itself 1e-5 from float64.
+    mixture = job(["classification", "regression"], BERT, epochs=3, learning_rate=2e-4, dropout=0, eps=1e-6)
     outputs = run(mixture, tmp_path)
-    encoder, tokenizer, heads, losses = plain_loop(mixture)
+    encoder, tokenizer, heads, losses = plain_loop(mixture, eps=1e-6)
     assert_same_training(outputs, encoder, heads, losses)
 
     for each in mixture.ingredients:

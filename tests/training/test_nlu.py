@@ -63,8 +63,8 @@ def test_a_word_is_tagged_at_its_first_token_or_in_a_decoder_at_its_last(model, 
 
 def test_a_pretrained_encoder_learns_whole_frames_and_every_named_split_is_scored(tmp_path):
     strange = [utterance("fly to paris", "O O B-via")]
-    data = ingredient("nlu", BERT, data=Corpus({**corpus("nlu", 48).splits, "hard": strange}))
-    scores = run(job([data], BERT, epochs=20), tmp_path).scores["final"][data.key]
+    data = ingredient("nlu", BERT, data=Corpus({**corpus("nlu", 192).splits, "hard": strange}))
+    scores = run(job([data], BERT, epochs=6), tmp_path).scores["final"][data.key]
     values = {split: {score.metric: score.value for score in each} for split, each in scores.items()}
     assert values == {
         "dev": {"frame_accuracy": 100, "intent_accuracy": 100, "span_f1": 100},
