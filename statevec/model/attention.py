@@ -105,12 +105,12 @@ def attend(
         return AttentionInterface()["sdpa"](module, query, key, value, attention_mask, **options)
     # Rotary positions leave queries and keys in fp32 under autocast.
     query, key, value = (part.squeeze(0).transpose(0, 1).to(value.dtype) for part in (query, key, value))
-    kernel = _flash if has_flash(value.device, value.dtype, value.shape[-1]) else _grouped
+    kernel = _flash if _has_flash(value.device, value.dtype, value.shape[-1]) else _grouped
     settings = (options.get("dropout", 0.0), options.get("scaling"), options.get("sliding_window"))
     return kernel(query, key, value, packing, module.is_causal, *settings)[None], None
 
 
-def has_flash(device: torch.device, dtype: torch.dtype, head_width: int) -> bool:
+def _has_flash(device: torch.device, dtype: torch.dtype, head_width: int) -> bool:
     return (
         device.type == "cuda"
         and dtype == torch.bfloat16

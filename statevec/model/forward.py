@@ -46,8 +46,8 @@ def layer_states(
         return {layer: pool(state, tokens, pooling) if pooling else state for layer, state in states.items()}
     row = pack(network, tokens)
     if pooling in ("cls", "last"):
-        return packed_states(network, row, layers, on_device(_pooled_token(tokens, pooling), network.device))
-    states = packed_states(network, row, layers)
+        return _packed_states(network, row, layers, on_device(_pooled_token(tokens, pooling), network.device))
+    states = _packed_states(network, row, layers)
     return {layer: pool(state, tokens, pooling) if pooling else state for layer, state in states.items()}
 
 
@@ -89,11 +89,11 @@ class _Computed:
 
 
 def pack(network: Network, tokens: Tokens) -> Row:
-    ids, types, positions = on_device(packed_columns(network, tokens), network.device)
+    ids, types, positions = on_device(_packed_columns(network, tokens), network.device)
     return Row(ids, types, positions, Packing(tokens.lengths, network.device))
 
 
-def packed_columns(network: Network, tokens: Tokens) -> Indices:
+def _packed_columns(network: Network, tokens: Tokens) -> Indices:
     """The ids, type ids and positions, as [3, 1, tokens]."""
     config = network.base.config
     starts = np.repeat(tokens.offsets[:-1], tokens.lengths)
@@ -105,7 +105,7 @@ def packed_columns(network: Network, tokens: Tokens) -> Indices:
     return np.stack([tokens.ids, tokens.types * _has_types(config), positions])[:, None]
 
 
-def packed_states(
+def _packed_states(
     network: Network, row: Row, layers: Sequence[int], at: Tensor | None = None
 ) -> dict[int, Tensor]:
     """These layers, at all tokens or at some. Nothing is computed past the deepest."""

@@ -13,7 +13,6 @@ from torch.nn import functional
 from statevec.model import forward
 from statevec.model.attention import on_device
 from statevec.model.network import Network
-from statevec.model.replay import Replayer
 from statevec.study.training import Train
 from statevec.training.draws import stream
 from statevec.training.examples import Examples, Level
@@ -35,7 +34,6 @@ class Learner(nn.Module):
         self.heads = heads.to(network.device)
         self.dropout = nn.Dropout(HEAD_DROPOUT if train.dropout is None else train.dropout)
         self.words: UsedWords | None = None
-        self.replayer: Replayer | None = None
         self.save_network: Callable[[Path], None] = network.module.save_pretrained
 
     def train(self, mode: bool = True) -> Self:
@@ -50,12 +48,9 @@ class Learner(nn.Module):
     def features(self, examples: Examples) -> dict[Level, Tensor]:
         """A row for each thing to predict, and for nothing else."""
         tokens, pooling = examples.tokens, forward.default_pooling(self.module.config)
-        replayer = self.replayer if self.training else None
         if "token" not in examples.targets:
-            if replayer:
-                return {"example": forward.pool(replayer.hidden_states(tokens), tokens, pooling)}
             return {"example": forward.sentence_vectors(self.network, tokens, pooling)}
-        hidden = replayer.hidden_states(tokens) if replayer else forward.hidden_states(self.network, tokens)
+        hidden = forward.hidden_states(self.network, tokens)
         rows: dict[Level, Tensor] = {"token": hidden.index_select(0, self.tensor(examples.asked("token")))}
         if "example" in examples.targets:
             intent_head = self.settings.intent_head

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from statevec.model.loading import load_network
-from statevec.model.replay import Replayer, can_replay
 from statevec.training.examples import Examples
 from statevec.training.job import Job
 from statevec.training.learner import Learner, new_heads
@@ -37,8 +36,4 @@ def new_learner(job: Job, drawn: Sequence[Examples], device: torch.device) -> Le
         learner.save_network = attach_lora(network.module, job.model, train.lora, job.seed)
     elif not needed and network.packed and type(embedding) is torch.nn.Embedding:
         learner.words = UsedWords(embedding, np.concatenate([each.tokens.ids for each in drawn]))
-    # A graph takes one whole pass for each update, and keeps the memory that these settings are to save.
-    one_pass = job.workers == train.accumulation == 1 and not train.gradient_checkpointing
-    if train.precision == "bf16" and one_pass and not train.freeze_encoder and can_replay(network):
-        learner.replayer = Replayer(network, learner.trainable().values())
     return learner.train()

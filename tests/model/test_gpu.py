@@ -9,14 +9,13 @@ import torch
 from torch.testing import assert_close
 
 from statevec.corpus import Choice, Corpus, MinimalPair
-from statevec.model import attention, encode, replay
+from statevec.model import attention, encode
 from statevec.model.forward import autocast, hidden_states
 from statevec.model.loading import load_network
 from statevec.model.tokens import Tokens
 from statevec.probes.measure import measure, prepare_probe
 from statevec.study.probing import Probe
 from statevec.study.training import Lora
-from statevec.training import start
 from tests.probes.grammar import treebank
 from tests.training import runs
 
@@ -69,31 +68,6 @@ def test_bf16_takes_variable_length_attention(build, monkeypatch):
     assert eager(network, "bf16")(sentences(5, 9)).shape == (14, 32)
 
 
-@pytest.mark.parametrize("kind", KINDS[:-1])
-def test_replayed_graphs_follow_new_batches_and_new_weights(build, kind):
-    network = load_network(build(kind)[0], device="cuda", dropout=0.0)
-    network.module.train()
-    replayer = replay.Replayer(network, network.module.parameters())
-    for lengths in [(7, 23, 1), (100,) * 9, (3, 90), (128,) * 4, (200, 5), (2,) * 40, (99,) * 10]:
-        tokens = sentences(*lengths)
-        replayed = outcome(network, replayer.hidden_states, tokens)
-        assert error(replayed, outcome(network, eager(network, "bf16"), tokens)) < 1e-2
-        with torch.no_grad():
-            for weight in network.module.parameters():
-                weight *= 0.9
-    assert len(replayer._recordings) == 4
-
-
-def test_replayed_dropout_follows_the_seed_whether_or_not_the_step_records(build):
-    network = load_network(build("bert")[0], device="cuda")
-    network.module.train()
-    replayer, outcomes = replay.Replayer(network, network.module.parameters()), []
-    for seed in (0, 0, 1):
-        torch.cuda.manual_seed(seed)
-        outcomes.append(outcome(network, replayer.hidden_states, sentences(7, 23, 60)))
-    assert error(outcomes[1], outcomes[0]) < 1e-6 < 0.1 < error(outcomes[2], outcomes[0])
-
-
 @pytest.mark.parametrize(
     ("tasks", "kind", "lora"),
     [
@@ -102,9 +76,7 @@ def test_replayed_dropout_follows_the_seed_whether_or_not_the_step_records(build
         (["causal_lm", "classification"], "llama", Lora()),
     ],
 )
-def test_a_run_has_the_cpus_losses_in_fp32_in_bf16_and_replayed(
-    build, tasks, kind, lora, tmp_path, monkeypatch
-):
+def test_a_run_has_the_cpus_losses_in_fp32_and_in_bf16(build, tasks, kind, lora, tmp_path):
     job = runs.job(tasks, build(kind)[0], dropout=0.0, lora=lora, epochs=4)
 
     def losses(name, device, precision):
@@ -113,8 +85,6 @@ def test_a_run_has_the_cpus_losses_in_fp32_in_bf16_and_replayed(
 
     exact = losses("cpu", "cpu", "fp32")
     assert losses("fp32", "cuda", "fp32") == pytest.approx(exact, rel=1e-3)
-    assert losses("replayed", "cuda", "bf16") == pytest.approx(exact, rel=0.03)
-    monkeypatch.setattr(start, "can_replay", lambda _: False)
     assert losses("bf16", "cuda", "bf16") == pytest.approx(exact, rel=0.03)
 
 

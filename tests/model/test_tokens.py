@@ -7,8 +7,7 @@ from transformers import AutoTokenizer
 from statevec.errors import InputError
 from statevec.model import tokens as module
 from statevec.model.loading import load_tokenizer
-from statevec.model.replay import Shape
-from statevec.model.tokens import Tokens, tokenise
+from statevec.model.tokens import tokenise
 from statevec.study.models import Model
 from tests.models import DISTILGPT2, ROBERTA, TINY_BERT
 
@@ -49,14 +48,3 @@ def test_a_decoder_gets_a_token_for_an_empty_text_and_a_line_break_within_a_pair
 def test_a_limit_that_leaves_no_room_for_the_text_is_refused(bert):
     with pytest.raises(InputError, match="give at least 5"):
         tokenise(bert.tokenizer, ["a"], ["b"], max_tokens=4)
-
-
-@given(st.lists(st.integers(1, 700), min_size=1, max_size=70))
-def test_a_graphs_shape_puts_every_token_into_a_sentence_that_attention_can_take(lengths):
-    tokens = Tokens.of([[1] * length for length in lengths])
-    shape = Shape.of(tokens)
-    assert shape.fill(tokens.lengths)[: len(lengths)].tolist() == lengths
-    for filled in (shape.fill(tokens.lengths), shape.fill(np.zeros(0, np.int64))):
-        assert (filled.sum(), len(filled)) == (shape.tokens, shape.sentences)
-        assert 0 <= filled.min() <= filled.max() <= shape.longest
-    assert filled.max() == shape.longest
