@@ -1,4 +1,4 @@
-"""A sweep of very many trivial runs: the driver's peak memory, and how soon `plan` and `status` answer.
+"""A sweep of very many trivial runs: its peak memory, and how soon `plan` and `status` answer.
 
 python -m benchmarks.many_runs [RUNS]
 """
@@ -25,15 +25,17 @@ def main(folder: Path, runs: int) -> None:
     )
     study = [project.study, "--out", project.out]
     for arguments in (["run", *study], ["plan", *study], ["status", project.out]):
-        began, peak = time.monotonic(), 0
+        began, peak, other = time.monotonic(), 0, 0
         process = psutil.Popen(command(*arguments), stdout=subprocess.DEVNULL)
         while process.poll() is None:
             with suppress(psutil.Error):
                 peak = max(peak, process.memory_info().rss)
-            time.sleep(0.1)
+                other = max([other, *(child.memory_info().rss for child in process.children(recursive=True))])
+            time.sleep(0.25)
         seconds = time.monotonic() - began
         print(
-            f"{arguments[0]}: status {process.returncode}, {seconds:.1f} s, peak {peak / 1e9:.2f} GB",
+            f"{arguments[0]}: status {process.returncode}, {seconds:.1f} s, peak {peak / 1e9:.2f} GB, "
+            f"and {other / 1e9:.2f} GB in any other process",
             flush=True,
         )
 

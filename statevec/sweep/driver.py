@@ -81,8 +81,12 @@ def sweep_work(
                     if failure := first_failure(tasks):
                         record(location, desk, key, failure)
             return dict(ray.get(desk.failures.remote()))
-        except ray.exceptions.RayError as error:
-            cause = failure_of(error)["cause"]
+        except (ray.exceptions.RayError, RuntimeError) as error:
+            # Tune wraps what it does not expect, such as a trial that was killed for lack of memory.
+            origin = error if isinstance(error, ray.exceptions.RayError) else error.__cause__
+            if not isinstance(origin, ray.exceptions.RayError):
+                raise
+            cause = failure_of(origin)["cause"]
             raise StatevecError(f"Ray itself has failed ({cause}); run the same command to go on") from error
         finally:
             ray.kill(desk)

@@ -83,7 +83,8 @@ class Tally:
     finished: int = 0
 
 
-@dataclass
+# Ray stores an actor's repr with every call to it, and this one's would hold all the orders.
+@dataclass(repr=False)
 class Desk:
     """A Ray actor. No result depends on what it is told: only manifests say what is done."""
 

@@ -1,9 +1,11 @@
 """Whole studies through one real Ray, which the tests share as a notebook would."""
 
 import shutil
+from pathlib import Path
 
 import polars as pl
 import pytest
+import ray.tune
 import torch
 from click.testing import CliRunner
 from safetensors.torch import load_file
@@ -218,3 +220,20 @@ def test_two_workers_in_a_trial_end_with_the_weights_of_one(project):
         assert [each["made"]["workers"] for each in manifests(out, "checkpoints").values()] == [workers]
         weights.append(load_file(f"{folder}/model.safetensors"))
     torch.testing.assert_close(*weights, atol=1e-5, rtol=0)
+
+
+def test_no_actor_gives_ray_a_name_that_grows_with_the_study(finished):
+    logs = Path(ray._private.worker.global_worker.node.get_logs_dir_path())
+    lines = (line for log in logs.glob("worker-*.out") for line in log.read_text().splitlines())
+    names = {line.removeprefix(":actor_name:") for line in lines if line.startswith(":actor_name:")}
+    assert "Desk" in names
+    assert max(map(len, names)) < 100
+
+
+def test_a_fault_of_rays_that_tune_does_not_expect_ends_in_a_message(project, monkeypatch):
+    def fit(_):
+        raise RuntimeError("Caught unexpected exception") from ray.exceptions.OutOfMemoryError("none is left")
+
+    monkeypatch.setattr(ray.tune.Tuner, "fit", fit)
+    with pytest.raises(statevec.StatevecError, match=r"OutOfMemoryError: none is left.*the same command"):
+        statevec.run(project.study, project.out, overrides={"seeds": [99]})
