@@ -51,10 +51,8 @@ def import_scores(
     if not runs:
         raise InputError("give the results to import, as 'evals/{datasets}/seed{seed}'")
     # `none=PATH` names no model, and is then of the one model that the other sources name.
-    if (
-        len(models := {run.model for run in runs if run.datasets != NONE or run.model != DEFAULTS["model"]})
-        == 1
-    ):
+    models = {run.model for run in runs if run.datasets != NONE or run.model != DEFAULTS["model"]}
+    if len(models) == 1:
         runs = [replace(run, model=next(iter(models))) for run in runs]
     rows: list[dict[str, Any]] = []
     owners: dict[Path, _Run] = {}

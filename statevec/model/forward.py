@@ -44,7 +44,7 @@ def layer_states(
     if not network.packed:
         states = _padded_states(network, tokens, layers)
         return {layer: pool(state, tokens, pooling) if pooling else state for layer, state in states.items()}
-    row = pack(network, tokens)
+    row = _pack(network, tokens)
     if pooling in ("cls", "last"):
         return _packed_states(network, row, layers, on_device(_pooled_token(tokens, pooling), network.device))
     states = _packed_states(network, row, layers)
@@ -88,13 +88,7 @@ class _Computed:
         return None
 
 
-def pack(network: Network, tokens: Tokens) -> Row:
-    ids, types, positions = on_device(_packed_columns(network, tokens), network.device)
-    return Row(ids, types, positions, Packing(tokens.lengths, network.device))
-
-
-def _packed_columns(network: Network, tokens: Tokens) -> Indices:
-    """The ids, type ids and positions, as [3, 1, tokens]."""
+def _pack(network: Network, tokens: Tokens) -> Row:
     config = network.base.config
     starts = np.repeat(tokens.offsets[:-1], tokens.lengths)
     positions = np.arange(len(starts)) - starts
@@ -102,7 +96,9 @@ def _packed_columns(network: Network, tokens: Tokens) -> Indices:
         counted = tokens.ids != config.pad_token_id
         total = np.cumsum(counted)
         positions = (total - (total - counted)[starts]) * counted + config.pad_token_id
-    return np.stack([tokens.ids, tokens.types * _has_types(config), positions])[:, None]
+    columns = np.stack([tokens.ids, tokens.types * _has_types(config), positions])[:, None]
+    ids, types, places = on_device(columns, network.device)
+    return Row(ids, types, places, Packing(tokens.lengths, network.device))
 
 
 def _packed_states(
