@@ -37,7 +37,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 def dropout(x: Tensor, share: float) -> Tensor:
     """Its bits follow from torch's generator, so seeds and gradient checkpointing work as usual."""
     kept = round((1 - share) * LEVELS)
-    if not _is_fp32_on_cpu(x) or not 0 < kept < LEVELS:
+    if not is_fp32_on_cpu(x) or not 0 < kept < LEVELS:
         return functional.dropout(x, share)
     words = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(x.numel() // 4 + 1)
     factors = (words.view(np.uint16)[: x.numel()] < kept).astype(np.float32)
@@ -69,12 +69,12 @@ def use_fast_layers(module: nn.Module) -> None:
         layer.__class__ = faster.get(type(layer), type(layer))
 
 
-def _is_fp32_on_cpu(x: Tensor) -> bool:
+def is_fp32_on_cpu(x: Tensor) -> bool:
     return x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
 
 
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
-    return USE_ONEDNN and _is_fp32_on_cpu(x) and x.ndim > 1 and x.numel() * len(weight) >= LEAST_WORK
+    return USE_ONEDNN and is_fp32_on_cpu(x) and x.ndim > 1 and x.numel() * len(weight) >= LEAST_WORK
 
 
 def _onednn(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
