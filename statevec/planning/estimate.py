@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 
 import numpy as np
@@ -34,6 +34,16 @@ class TimeNeeded:
     probing: float
     wall: float
     machine: str
+
+
+@dataclass(frozen=True)
+class _ProbeCost:
+    shared: Hashable
+    """The same for probes that one pass serves."""
+    encoded: float
+    """Its pass, in tokens through the whole model."""
+    fitting: float
+    """In seconds."""
 
 
 class _Enough(Exception):
@@ -64,6 +74,19 @@ def time_needed(plan: Plan, work: Work, prepared: Prepared) -> TimeNeeded:
                 rates[key] = sample()
         return rates[key]
 
+    @cache
+    def probe_cost(name: str, shape: str, threads: int) -> _ProbeCost:
+        source, tokenised = plan.inputs[name], prepared.inputs[name]
+        assert isinstance(source, ProbeInput)
+        probe, fitting = source.probe, 0.0
+        if source.kind in _FITTED:
+            # The time of a fit varies tenfold with the number of classes.
+            classes = getattr(tokenised.inputs.data, "classes", None)
+            fit = (shape, source.kind, classes, probe.conditional, probe.decodability)
+            fitting = rate(fit, threads, partial(_fitting, source, device)) * len(probe.layers)
+        shared = (prepared.pass_of(name), probe.layers, probe.pooling)
+        return _ProbeCost(shared, tokenised.tokens * _share_of_layers(source), tokenised.tokens * fitting)
+
     training = probing = 0.0
     # The largest mixture comes first, since it is the fairest sample.
     for run in sorted(work.runs, key=lambda run: -len(run.parts)):
@@ -77,12 +100,10 @@ def time_needed(plan: Plan, work: Work, prepared: Prepared) -> TimeNeeded:
             ]
             scored = len(run.to_train) * sum(len(split.examples.tokens.ids) for split in held_out)
             training += each * prepared.training_tokens(run) + encoding * scored
-        for name in (name for step in run.steps.values() for name in step.probes.values()):
-            source = plan.inputs[name]
-            assert isinstance(source, ProbeInput)
-            fit = (shape, source.kind, source.probe.conditional, source.probe.decodability)
-            fitting = rate(fit, cpus, partial(_fitting, source, device)) if source.kind in _FITTED else 0.0
-            probing += prepared.inputs[name].tokens * (encoding + fitting * len(source.probe.layers))
+        for step in run.steps.values():
+            costs = [probe_cost(name, shape, cpus) for name in step.probes.values()]
+            passes = {each.shared: each.encoded for each in costs}
+            probing += encoding * sum(passes.values()) + sum(each.fitting for each in costs)
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     trials, tasks = (gpus or max(1, cores // each.cpus) for each in (resources.trial, resources.probe))
@@ -90,6 +111,16 @@ def time_needed(plan: Plan, work: Work, prepared: Prepared) -> TimeNeeded:
     wall = training / at_once + probing / min(tasks, max(1, work.probings))
     machine = f"{gpus} x {torch.cuda.get_device_name()}" if gpus else f"this machine's {cores} cores"
     return TimeNeeded(training, probing, wall, machine)
+
+
+def _share_of_layers(source: ProbeInput) -> float:
+    """How much of the model a probe's pass goes through."""
+    from statevec.model.configuration import load_config
+
+    layers = source.probe.layers
+    if "last" in layers or source.kind not in _FITTED:
+        return 1.0
+    return max(map(int, layers)) / int(load_config(source.model).num_hidden_layers)
 
 
 def _encoding(run: Run, prepared: Prepared, device: str) -> float:

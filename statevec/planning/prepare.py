@@ -26,6 +26,11 @@ class Prepared:
     all_opened: bool = True
     """False if a model was too large to open here, so that a worker may still have to download it."""
 
+    def pass_of(self, probe: str) -> str:
+        """The same for tokenised probes that encode the same text. A user's own probe shares nothing."""
+        tokens = self.inputs[probe].inputs.tokens
+        return str(tokens.digest) if len(tokens) else probe
+
     def training_tokens(self, run: Run) -> float:
         """How many tokens the run learns from before its last missing step."""
         if not run.to_train:
