@@ -68,6 +68,9 @@ def _local() -> Iterator[None]:
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         # The API server asks cloud metadata addresses and sends a report, whatever the settings.
         patch.object(Node, "start_api_server", lambda *_, **__: None),
+        # No log is sent to the driver and no node can be added, so these two would only take time.
+        patch.object(Node, "start_log_monitor", lambda *_, **__: None),
+        patch.object(Node, "start_monitor", lambda *_, **__: None),
     ):
         try:
             ray.init(

@@ -1,10 +1,10 @@
 """A sweep, from the driver's side: what each run reserves, Tune's trials, and the probing that needs none."""
 
 import io
-import math
 import os
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import ray
 from ray import tune
+from ray.tune.execution.class_cache import DEFAULT_ENV_VARS, ENV_VARS_TO_PROPAGATE
 from rich.console import Console
 
 from statevec.errors import StatevecError
@@ -22,6 +23,7 @@ from statevec.store.entries import Entry
 from statevec.store.location import Location
 from statevec.sweep.capacity import GB, Capacity, find_capacity, running_nodes
 from statevec.sweep.connection import connected
+from statevec.sweep.dealing import pieces_of, starting_order
 from statevec.sweep.orders import NO_GPU_MASK, Desk, Order, Stage, Sweep, Tally, failure_of
 from statevec.sweep.progress import showing
 from statevec.sweep.tasks import RETRIES, first_failure, launch_probes, record
@@ -46,16 +48,12 @@ def sweep_work(
     """
     with connected(address) as local:
         capacity = find_capacity(local)
-        references = {name: ray.put(tokenised) for name, tokenised in prepared.inputs.items()}
-        orders = {run.key: _order(run, prepared, references, capacity) for run in work.runs}
+        costs, totals = _costs(work, prepared)
+        orders = _orders(work, prepared, costs, capacity)
         plan_file = begin()
         if not local and not location.is_local:
             _upload_models(work, location)
-        slots = max(capacity.at_most(request) for request in {order.probe for order in orders.values()})
-        checkpoints = sum(bool(step.probes) for run in work.runs for step in run.steps.values())
-        pieces = math.ceil(2 * slots / max(1, checkpoints)) if slots > 1 else 1
-        sweep = Sweep(location.uri, plan_file, keep_checkpoints, pieces, _environment(local, prepared))
-        costs, totals = _costs(work, prepared)
+        sweep = Sweep(location.uri, plan_file, keep_checkpoints, _environment(local, prepared))
         desk = ray.remote(Desk).options(num_cpus=0, label_selector=_this_node()).remote(orders, costs)
         needs = {(order.probe, 1) for order in orders.values()} | {
             (orders[run.key].trial, run.resources.trial.processes) for run in work.trainings
@@ -74,8 +72,9 @@ def sweep_work(
                     if not run.to_train
                 }
                 teachers = {run.teacher.run for run in work.trainings if run.teacher}
+                trainings = [order for order in orders.values() if order.run.to_train]
                 for teaches in (True, False):
-                    if staged := [orders[r.key] for r in work.trainings if (r.key in teachers) == teaches]:
+                    if staged := [order for order in trainings if (order.run.key in teachers) == teaches]:
                         _run_trials(staged, sweep, desk, capacity, location)
                 for key, tasks in probings.items():
                     if failure := first_failure(tasks):
@@ -92,6 +91,17 @@ def sweep_work(
             ray.kill(desk)
 
 
+def _orders(work: Work, prepared: Prepared, costs: dict[str, float], capacity: Capacity) -> dict[str, Order]:
+    """By their runs' keys, in the order in which they start."""
+    references = {name: ray.put(tokenised) for name, tokenised in prepared.inputs.items()}
+    orders = {run.key: _order(run, prepared, references, capacity) for run in work.runs}
+    requests = {order.probe for order in orders.values()}
+    slots = max(map(capacity.at_most, requests))
+    runs = starting_order(work.runs, costs, slots)
+    pieces = pieces_of(runs, slots, on_gpus=any(request.gpus for request in requests))
+    return {run.key: replace(orders[run.key], pieces=pieces[run.key]) for run in runs}
+
+
 def _order(run: Run, prepared: Prepared, references: dict[str, Any], capacity: Capacity) -> Order:
     parameters, resources = prepared.parameters[run.model.shape], run.resources
     # Weights take 4 bytes each and are briefly held twice; with gradients and AdamW's moments they take 16.
@@ -99,7 +109,8 @@ def _order(run: Run, prepared: Prepared, references: dict[str, Any], capacity: C
     if run.to_train:
         memory = GB + (8 if run.train.lora or run.train.freeze_encoder or probe.gpus else 24) * parameters
         trial = capacity.request(resources.trial, resources.trial.processes, memory, "resources.trial")
-    return Order(run, {name: references[name] for name in run.inputs}, trial, probe)
+    passes = {name: prepared.pass_of(name) for step in run.steps.values() for name in step.probes.values()}
+    return Order(run, {name: references[name] for name in run.inputs}, trial, probe, passes)
 
 
 def _run_trials(
@@ -155,7 +166,9 @@ def _costs(work: Work, prepared: Prepared) -> tuple[dict[str, float], dict[Stage
 def _environment(local: bool, prepared: Prepared) -> dict[str, str]:
     # The driver has fetched every model, so the workers of this machine need no network.
     offline = {"HF_HUB_OFFLINE": "1"} if local and prepared.all_opened else {}
-    return {NO_GPU_MASK: "1", "TOKENIZERS_PARALLELISM": "false", "POLARS_MAX_THREADS": "1", **offline}
+    # A trial's tasks inherit these from Tune, and share warm workers only with tasks that have the same.
+    tunes = DEFAULT_ENV_VARS | {name: os.environ[name] for name in ENV_VARS_TO_PROPAGATE & os.environ.keys()}
+    return tunes | offline | {NO_GPU_MASK: "1", "TOKENIZERS_PARALLELISM": "false", "POLARS_MAX_THREADS": "1"}
 
 
 def _upload_models(work: Work, location: Location) -> None:

@@ -29,8 +29,6 @@ class Sweep:
     out: str
     plan_file: str
     keep_checkpoints: bool
-    pieces: int
-    """A checkpoint's probes are dealt to this many tasks, so that a few checkpoints fill many slots."""
     environment: dict[str, str]
 
     def location(self) -> Location:
@@ -64,6 +62,10 @@ class Order:
     """A reference into Ray's object store for each tokenised input."""
     trial: Request
     probe: Request
+    passes: dict[str, str]
+    """For each tokenised probe, a name that it shares with those that encode the same text."""
+    pieces: int = 1
+    """The most tasks that a checkpoint's probes are dealt to."""
 
     def still_to_do(self, location: Location) -> "Order":
         """Without what has been stored since, by an earlier attempt or another driver."""
@@ -119,7 +121,7 @@ class Desk:
 def failure_of(error: BaseException, where: str = "") -> dict[str, str]:
     """A failure as it is stored: one line for the user, and the traceback if it is none of ours."""
     if isinstance(error, StatevecError):
-        return {"cause": f"{where}{error}"}
+        return {"cause": where + str(error).removeprefix(where)}
     message = " ".join(str(error).strip().partition("\n\n")[0].split())[:500]
     return {
         "cause": f"{where}{type(error).__name__}: {message}",

@@ -1,6 +1,8 @@
 """The Ray tasks, and how they are launched. Only a task's own process imports torch."""
 
-from contextlib import suppress
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import ray
@@ -8,6 +10,7 @@ import ray
 from statevec.store.entries import Damaged
 from statevec.store.folder import save_failure
 from statevec.store.location import Location
+from statevec.sweep.dealing import deal
 from statevec.sweep.orders import Order, Sweep, failure_of
 
 RETRIES = 5
@@ -16,10 +19,21 @@ RETRIES = 5
 Failure = dict[str, str]
 
 
+@contextmanager
+def _importing() -> Iterator[None]:
+    """The garbage collector would take a fifth of the time that torch and transformers need to load."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 @ray.remote(max_retries=0)
 def train_task(sweep: Sweep, order: Order, desk: Any, resume_attempt: str | None) -> Failure | None:
-    from statevec.sweep.train import train
-    from statevec.sweep.worker import granted_device
+    with _importing():
+        from statevec.sweep.train import train
+        from statevec.sweep.worker import granted_device
 
     try:
         with granted_device(order.trial) as device:
@@ -33,8 +47,9 @@ def train_task(sweep: Sweep, order: Order, desk: Any, resume_attempt: str | None
 
 @ray.remote(max_retries=RETRIES)
 def probe_task(sweep: Sweep, order: Order, desk: Any, label: str, keys: list[str]) -> Failure | None:
-    from statevec.sweep.probe import probe
-    from statevec.sweep.worker import granted_device
+    with _importing():
+        from statevec.sweep.probe import probe
+        from statevec.sweep.worker import granted_device
 
     try:
         with granted_device(order.probe) as device:
@@ -45,12 +60,13 @@ def probe_task(sweep: Sweep, order: Order, desk: Any, label: str, keys: list[str
 
 def launch_probes(sweep: Sweep, order: Order, desk: Any) -> list[Any]:
     """A task for each piece of each checkpoint that is stored already."""
-    task, launched = probe_task.options(**sweep.task_options(order.probe)), []
-    for label, step in order.run.steps.items():
-        keys = [] if step.to_train else list(step.probes)
-        for piece in range(min(sweep.pieces, len(keys))):
-            launched.append(task.remote(sweep, order, desk, label, keys[piece :: sweep.pieces]))
-    return launched
+    task = probe_task.options(**sweep.task_options(order.probe))
+    return [
+        task.remote(sweep, order, desk, label, keys)
+        for label, step in order.run.steps.items()
+        if not step.to_train
+        for keys in deal(step.probes, order.passes, order.pieces)
+    ]
 
 
 def first_failure(probings: list[Any]) -> Failure | None:

@@ -199,6 +199,21 @@ def test_a_probe_that_raises_leaves_the_others_their_scores(project):
     assert open_results(project.out).scores().filter(probe="Q").height == 3
 
 
+def test_the_drivers_tasks_and_a_trials_have_one_environment_and_so_can_share_workers(project):
+    (project.folder / "mine.py").write_text(
+        "import ray, zlib\n"
+        "def score(subject):\n"
+        "    return {'crc': zlib.crc32(ray.get_runtime_context().get_runtime_env_string().encode())}\n"
+    )
+    probe = source("Q", function="mine.py:score", metrics={"crc": {"unit": "crc", "higher_is_better": True}})
+    project.change(probes={"Mine": probe}, design=["a"], seeds=[1, 3])
+
+    statevec.run(project.study, project.out)
+
+    scores = open_results(project.out).scores().filter(probe="Mine")["score"]
+    assert len(scores) >= 3 and scores.n_unique() == 1
+
+
 @pytest.mark.parametrize("asked", [{"gpus": 64}, {"cpus": 4096}, {"workers": 4096}, {"memory_gb": 1e6}])
 def test_a_request_that_can_never_be_met_is_refused_before_anything_is_written(project, asked):
     project.change(resources={"trial": asked})

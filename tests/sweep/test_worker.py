@@ -6,6 +6,7 @@ from statevec.planning.models import pin
 from statevec.store.entries import Entry
 from statevec.store.location import Location
 from statevec.study.models import Model
+from statevec.sweep.orders import failure_of
 from statevec.sweep.worker import local_model
 from tests.studies import save_model
 
@@ -22,3 +23,8 @@ def test_a_worker_never_uses_another_version_of_a_models_folder(tmp_path):
         local_model(model, local)
     remote = Location(local.uri, fs.SubTreeFileSystem("/", fs.LocalFileSystem()), local.root)
     assert pin(local_model(model, remote)).key == model.key
+
+
+@pytest.mark.parametrize("message", ["no score", "probe P: no score"])
+def test_a_failure_names_its_probe_once(message):
+    assert failure_of(StatevecError(message), "probe P: ") == {"cause": "probe P: no score"}

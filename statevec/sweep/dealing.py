@@ -1,0 +1,42 @@
+"""The order of the runs, and how their probes are dealt to tasks, so that no core idles at a sweep's end."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from statevec.planning.runs import Run
+
+
+def starting_order(runs: Sequence[Run], costs: Mapping[str, float], slots: int) -> list[Run]:
+    """What needs no training comes first, and the very last fine-tunes go longest first.
+
+    The others keep the plan's order, so that a sweep that is stopped early has whole comparisons.
+    """
+    trainings, ending = [run for run in runs if run.to_train], -2 * slots
+    trainings[ending:] = sorted(trainings[ending:], key=lambda run: -costs[run.key])
+    return [run for run in runs if not run.to_train] + trainings
+
+
+def pieces_of(runs: Sequence[Run], slots: int, on_gpus: bool) -> dict[str, int]:
+    """For each of the runs, which start in this order, the most tasks that probe one of its checkpoints.
+
+    Each task loads the model, so there are several only where slots would idle: in a sweep of few
+    checkpoints, and at the end of any. A GPU probes about as fast as it loads, and gains nothing at the end.
+    """
+    if slots == 1:
+        return {run.key: 1 for run in runs}
+    counts = {run.key: sum(bool(step.probes) for step in run.steps.values()) for run in runs}
+    pieces = dict.fromkeys(counts, math.ceil(2 * slots / max(1, sum(counts.values()))))
+    if not on_gpus:
+        pieces |= {run.key: math.ceil(4 * slots / max(1, counts[run.key])) for run in runs[-slots:]}
+    return pieces
+
+
+def deal(probes: Mapping[str, str], passes: Mapping[str, str], pieces: int) -> list[list[str]]:
+    """The scores' keys for each task. Probes that share a pass over their text stay together."""
+    sharing: dict[str, list[str]] = {}
+    for key, name in probes.items():
+        sharing.setdefault(passes[name], []).append(key)
+    groups = list(sharing.values())
+    return [
+        [key for group in groups[piece::pieces] for key in group] for piece in range(min(pieces, len(groups)))
+    ]

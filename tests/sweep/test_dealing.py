@@ -1,0 +1,37 @@
+import random
+
+from statevec.planning.runs import Run, Step
+from statevec.sweep.dealing import deal, pieces_of, starting_order
+
+
+def run(key, trains=True, steps=1):
+    return Run(key, None, 0, None, {str(n): Step("c", {"score": "P"}, to_train=trains) for n in range(steps)})
+
+
+def test_only_the_last_fine_tunes_leave_the_plans_order_and_go_longest_first():
+    runs = [*map(run, "abcdef"), run("initial", trains=False)]
+    costs = dict(zip("abcdef", [1, 9, 2, 5, 3, 8], strict=True))
+    assert [each.key for each in starting_order(runs, costs, slots=2)] == ["initial", *"abfdec"]
+    assert [each.key for each in starting_order(runs, costs, slots=64)] == ["initial", *"bfdeca"]
+
+
+def test_probes_are_split_only_where_slots_would_idle():
+    runs = [*map(run, "abcde"), run("f", steps=4)]
+    assert list(pieces_of(runs, 2, on_gpus=False).values()) == [1, 1, 1, 1, 8, 2]
+    assert set(pieces_of(runs, 2, on_gpus=True).values()) == {1}
+    assert set(pieces_of(runs[:1], 1, on_gpus=False).values()) == {1}
+    assert pieces_of(runs[:2], 8, on_gpus=True) == {"a": 8, "b": 8}
+
+
+def test_every_score_is_dealt_once_and_no_text_to_two_tasks():
+    rng = random.Random(0)
+    for _ in range(200):
+        passes = {f"probe{n}": rng.choice("abcde") for n in range(rng.randrange(9))}
+        probes, pieces = {f"key of {name}": name for name in passes}, rng.randint(1, 7)
+
+        tasks = deal(probes, passes, pieces)
+
+        assert sorted(key for keys in tasks for key in keys) == sorted(probes)
+        texts = [text for keys in tasks for text in {passes[probes[key]] for key in keys}]
+        assert sorted(texts) == sorted(set(passes.values()))
+        assert all(tasks) and len(tasks) == min(pieces, len(texts))
