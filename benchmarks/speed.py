@@ -2,7 +2,8 @@
 
     python -m benchmarks.speed [encoding] [fitting] [training] [--full]
 
-Each contestant runs in turn, in a process of its own, with every core. It needs statevec[bench].
+Each contestant runs in turn, in a process of its own, with every core. Encoding is also timed as a sweep does
+it, with a process for each core. It needs statevec[bench].
 """
 
 import argparse
@@ -13,8 +14,9 @@ import sys
 import time
 import timeit
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +57,16 @@ class Bench:
         with ProcessPoolExecutor(1, context) as pool:
             return pool.submit(_with_peak, self.threads, function, *arguments).result()
 
+    def core_by_core(
+        self, encode: Callable[..., tuple[float, np.ndarray]], model: str, texts: list[str]
+    ) -> tuple[float, np.ndarray, float]:
+        """As `alone`, but each core has a process and a share of the texts. The slowest sets the time."""
+        shares = [part.tolist() for part in np.array_split(np.array(texts, dtype=object), self.threads)]
+        with ThreadPoolExecutor(self.threads) as pool:
+            results = pool.map(partial(replace(self, threads=1).alone, encode, model), shares)
+            seconds, features, peaks = zip(*results, strict=True)
+        return max(seconds), np.concatenate(features), max(peaks)
+
 
 def _with_peak(threads: int, function: Callable[..., tuple], *arguments: object) -> tuple:
     torch.set_num_threads(threads)
@@ -68,7 +80,7 @@ def show(title: str, rows: Sequence[tuple[float, float, str]]) -> None:
     """A time, a peak and a remark for each contestant."""
     print(f"\n{title}")
     for name, (cost, peak, remark) in zip(CONTESTANTS, rows, strict=True):
-        print(f"  {name:17}{cost:9.2f}{cost / rows[0][0]:8.1f}x{peak:7.2f} GB  {remark}", flush=True)
+        print(f"  {name:17}{cost:9.2f}{cost / rows[0][0]:8.2f}x{peak:7.2f} GB  {remark}", flush=True)
 
 
 def product_rates() -> tuple[float, dict[str, float]]:
@@ -111,12 +123,12 @@ def our_training(job: Job) -> tuple[float, int]:
 
 
 def encoding_gflop(model: Model, texts: list[str]) -> float:
-    """What statevec computes of an encoder: past the last attention, only each sentence's first token."""
+    """What statevec computes of an encoder: in the last layer, only each sentence's first token."""
     config, lengths = load_config(model), tokenise(load_tokenizer(model), texts).lengths
     width, depth = config.hidden_size, config.num_hidden_layers
-    before, after = 3 * width**2, width**2 + 2 * width * config.intermediate_size
-    linear = lengths.sum() * (depth * before + (depth - 1) * after) + len(lengths) * after
-    return 2 * float(linear + depth * 2 * width * (lengths**2).sum()) / 1e9
+    linear = (lengths.sum() * (depth - 1) + len(lengths)) * (4 * width + 2 * config.intermediate_size) * width
+    attention = 2 * width * ((depth - 1) * (lengths**2).sum() + config.num_attention_heads * lengths.sum())
+    return 2 * float(linear + attention) / 1e9
 
 
 def encoding(bench: Bench) -> None:
@@ -127,27 +139,29 @@ def encoding(bench: Bench) -> None:
     )
     texts = [
         every[index]
-        for index in np.random.default_rng(0).permutation(len(every))[: 4000 if bench.full else 800]
+        for index in np.random.default_rng(0).permutation(len(every))[: 4000 if bench.full else 1600]
     ]
-    results = [
-        bench.alone(our_encoding, bench.model, texts),
-        # Padded to one length, every sentence costs the same.
-        bench.alone(baselines.published_encoding, bench.model, texts[:64]),
-        bench.alone(baselines.usual_encoding, bench.model, texts),
-    ]
-    seconds, ours, _ = results[0]
-    share = encoding_gflop(Model(path=bench.model), texts) / seconds / best
-    remarks = [f"{share:.0%} of the best matrix-product rate"]
-    remarks += [
-        f"features differ by {np.abs(theirs - ours[: len(theirs)]).max():.0e}" for _, theirs, _ in results[1:]
-    ]
-    show(
-        f"Encoding {len(texts):,} probe sentences, ms a sentence",
-        [
-            (1e3 * took / len(rows), peak, remark)
-            for (took, rows, peak), remark in zip(results, remarks, strict=True)
-        ],
-    )
+    gflop = encoding_gflop(Model(path=bench.model), texts)
+    for title, run in [("in one process", bench.alone), ("with a process for each core", bench.core_by_core)]:
+        results = [
+            run(our_encoding, bench.model, texts),
+            # Padded to one length, every sentence costs the same.
+            run(baselines.published_encoding, bench.model, texts[: 64 * bench.threads]),
+            run(baselines.usual_encoding, bench.model, texts),
+        ]
+        seconds, ours, _ = results[0]
+        remarks = [f"{gflop / seconds / best:.0%} of the best matrix-product rate"]
+        remarks += [
+            f"features differ by {np.abs(theirs - ours[: len(theirs)]).max():.0e}"
+            for _, theirs, _ in results[1:]
+        ]
+        show(
+            f"Encoding {len(texts):,} probe sentences {title}, ms a sentence",
+            [
+                (1e3 * took / len(rows), peak, remark)
+                for (took, rows, peak), remark in zip(results, remarks, strict=True)
+            ],
+        )
 
 
 def fitting(bench: Bench) -> None:
@@ -157,7 +171,9 @@ def fitting(bench: Bench) -> None:
     for name in names:
         splits = [bench.workload.probes[name].splits[split][::step] for split in ("train", "dev", "test")]
         examples, cuts = [each for split in splits for each in split], np.cumsum([len(s) for s in splits])[:2]
-        _, features, encoding_peak = bench.alone(our_encoding, bench.model, [each.text for each in examples])
+        _, features, encoding_peak = bench.core_by_core(
+            our_encoding, bench.model, [each.text for each in examples]
+        )
         classes, labels = np.unique([each.label for each in examples], return_inverse=True)
         data = (
             *zip(np.split(features, cuts), np.split(labels, cuts), strict=True),
@@ -167,7 +183,7 @@ def fitting(bench: Bench) -> None:
         totals += [seconds for seconds, _, _ in results]
         show(
             f"Fitting {name}, {len(classes)} classes and {cuts[0]:,} sentences, s "
-            f"(encoding its {len(examples):,} peaked at {encoding_peak:.2f} GB)",
+            f"(encoding its {len(examples):,} peaked at {encoding_peak:.2f} GB a worker)",
             [(seconds, peak, f"accuracy {score:.1f}") for seconds, score, peak in results],
         )
     print("\nAll these fits:", ", ".join(f"{CONTESTANTS[i]} {totals[i] / totals[0]:.1f}x" for i in (1, 2)))
