@@ -33,6 +33,9 @@ _LOCAL = {
     # Despite its name, this binds every process to loopback on Linux too.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_enable_metrics_collection": "0",
+    # Workers started ahead lack our environment, so nothing could use them.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "POLARS_MAX_THREADS": "1",
     **({"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"} if psutil.LINUX else {}),
@@ -80,6 +83,9 @@ def _local() -> Iterator[None]:
                 log_to_driver=False,
                 logging_level=logging.CRITICAL,
                 _temp_dir=ray_folder,
+                # Ray matches tasks to workers by the text of their environment, and spaces that text in
+                # one way for the driver's tasks and a trial's only if the job has an environment too.
+                runtime_env={"env_vars": {"RAY_CHDIR_TO_TRIAL_DIR": "0"}},
             )
             yield
         finally:
