@@ -16,7 +16,6 @@ import timeit
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -57,14 +56,20 @@ class Bench:
         with ProcessPoolExecutor(1, context) as pool:
             return pool.submit(_with_peak, self.threads, function, *arguments).result()
 
+    def side_by_side(self, function: Callable[..., tuple[float, Any]], calls: list[tuple]) -> list[tuple]:
+        """Each call alone in a process with one thread, and all at once."""
+        single = replace(self, threads=1)
+        with ThreadPoolExecutor(len(calls)) as pool:
+            return list(pool.map(lambda arguments: single.alone(function, *arguments), calls))
+
     def core_by_core(
         self, encode: Callable[..., tuple[float, np.ndarray]], model: str, texts: list[str]
     ) -> tuple[float, np.ndarray, float]:
         """As `alone`, but each core has a process and a share of the texts. The slowest sets the time."""
         shares = [part.tolist() for part in np.array_split(np.array(texts, dtype=object), self.threads)]
-        with ThreadPoolExecutor(self.threads) as pool:
-            results = pool.map(partial(replace(self, threads=1).alone, encode, model), shares)
-            seconds, features, peaks = zip(*results, strict=True)
+        seconds, features, peaks = zip(
+            *self.side_by_side(encode, [(model, each) for each in shares]), strict=True
+        )
         return max(seconds), np.concatenate(features), max(peaks)
 
 
@@ -132,7 +137,10 @@ def encoding_gflop(model: Model, texts: list[str]) -> float:
 
 
 def encoding(bench: Bench) -> None:
-    best, rates, _ = bench.alone(product_rates)
+    _, rates, _ = bench.alone(product_rates)
+    each_core = bench.side_by_side(product_rates, [()] * bench.threads)
+    rates["the sum of each core's best"] = sum(rate for rate, _, _ in each_core)
+    best = max(rates.values())
     print("Matrix products, GFLOP/s:", ", ".join(f"{name} {rate:.0f}" for name, rate in rates.items()))
     every = sorted(
         {example.text for each in bench.workload.probes.values() for example in each.splits["train"]}
@@ -183,7 +191,7 @@ def fitting(bench: Bench) -> None:
         totals += [seconds for seconds, _, _ in results]
         show(
             f"Fitting {name}, {len(classes)} classes and {cuts[0]:,} sentences, s "
-            f"(encoding its {len(examples):,} peaked at {encoding_peak:.2f} GB a worker)",
+            f"(a worker that encoded {len(examples) // bench.threads:,} peaked at {encoding_peak:.2f} GB)",
             [(seconds, peak, f"accuracy {score:.1f}") for seconds, score, peak in results],
         )
     print("\nAll these fits:", ", ".join(f"{CONTESTANTS[i]} {totals[i] / totals[0]:.1f}x" for i in (1, 2)))

@@ -3,7 +3,8 @@
     python -m benchmarks.sweep [STUDY] [--cores 2 1] [--set KEY=VALUE]
 
 Work is the time that the workers' manifests give to training and probing, less the processor time that the
-driver and Ray took from them meanwhile. All the rest of the cores' time is overhead.
+driver and Ray took from them meanwhile. It includes reading a model and writing its weights.
+All the rest of the cores' time is overhead.
 """
 
 import argparse
@@ -64,6 +65,8 @@ def watch(command: list[str], out: Path) -> Timeline:
     spans = {}
     for file in sorted(out.glob("scores/*/manifest.json"), key=lambda file: file.stat().st_mtime):
         made, ended = json.loads(file.read_bytes())["made"], file.stat().st_mtime - began
+        if made["threads"] * made["workers"] > 1:
+            sys.exit("this benchmark takes one core for each trial and probe; remove `resources`")
         trained = "from_step" in made
         spans[made["run"] if trained else file] = (ended - made["seconds"], ended, trained)
     table = np.array(list(spans.values()))

@@ -14,8 +14,8 @@ from torch.nn import functional
 from transformers.pytorch_utils import Conv1D
 
 PROCESSOR: str = torch.cpu.get_capabilities().get("cpu_name", "")
-HAS_ONEDNN = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
-USE_ONEDNN = HAS_ONEDNN and "Intel" not in PROCESSOR
+HAS_ONEDNN = torch.backends.mkldnn.is_available()
+USE_ONEDNN = HAS_ONEDNN and torch.backends.cpu.get_cpu_capability() == "AVX512" and "Intel" not in PROCESSOR
 
 # oneDNN compiles a kernel for each new shape, which a product of fewer multiplications does not repay.
 LEAST_WORK = 2**24

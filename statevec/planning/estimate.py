@@ -18,6 +18,7 @@ from statevec.planning.prepare import Prepared
 from statevec.planning.runs import Run
 from statevec.planning.sources import ProbeInput
 from statevec.planning.work import Work
+from statevec.study.probing import Pooling
 
 _SAMPLE_SECONDS = 3.0
 # The most examples of a split on which a kind of probe is fitted, to time it. Other kinds fit nothing.
@@ -42,6 +43,8 @@ class _ProbeCost:
     """The same for probes that one pass serves."""
     encoded: float
     """Its pass, in tokens through the whole model."""
+    pooling: Pooling
+    """`last` where the deepest layer is computed at one token, and `mean` where at all."""
     fitting: float
     """In seconds."""
 
@@ -85,13 +88,18 @@ def time_needed(plan: Plan, work: Work, prepared: Prepared) -> TimeNeeded:
             fit = (shape, source.kind, classes, probe.conditional, probe.decodability)
             fitting = rate(fit, threads, partial(_fitting, source, device)) * len(probe.layers)
         shared = (prepared.pass_of(name), probe.layers, probe.pooling)
-        return _ProbeCost(shared, tokenised.tokens * _share_of_layers(source), tokenised.tokens * fitting)
+        encoded = tokenised.tokens * _share_of_layers(source)
+        at_one_token = source.kind == "sentence" and probe.pooling != "mean"
+        return _ProbeCost(shared, encoded, "last" if at_one_token else "mean", tokenised.tokens * fitting)
+
+    def encoding(run: Run, pooling: Pooling) -> float:
+        sample = partial(_encoding, run, prepared, pooling, device)
+        return rate((run.model.shape, pooling), run.resources.probe.cpus, sample)
 
     training = probing = 0.0
     # The largest mixture comes first, since it is the fairest sample.
     for run in sorted(work.runs, key=lambda run: -len(run.parts)):
         shape, cpus = run.model.shape, run.resources.probe.cpus
-        encoding = rate(shape, cpus, partial(_encoding, run, prepared, device))
         if run.to_train:
             recipe = run.train.model_dump_json(include={"batch_size", "lora", "freeze_encoder", "precision"})
             each = rate((shape, recipe), run.resources.trial.cpus, partial(_training, run, prepared, device))
@@ -99,11 +107,11 @@ def time_needed(plan: Plan, work: Work, prepared: Prepared) -> TimeNeeded:
                 split for part in run.parts for split in prepared.inputs[part.input].held_out.values()
             ]
             scored = len(run.to_train) * sum(len(split.examples.tokens.ids) for split in held_out)
-            training += each * prepared.training_tokens(run) + encoding * scored
+            training += each * prepared.training_tokens(run) + encoding(run, "last") * scored
         for step in run.steps.values():
             costs = [probe_cost(name, shape, cpus) for name in step.probes.values()]
-            passes = {each.shared: each.encoded for each in costs}
-            probing += encoding * sum(passes.values()) + sum(each.fitting for each in costs)
+            passes = {each.shared: each.encoded * encoding(run, each.pooling) for each in costs}
+            probing += sum(passes.values()) + sum(each.fitting for each in costs)
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     trials, tasks = (gpus or max(1, cores // each.cpus) for each in (resources.trial, resources.probe))
@@ -115,15 +123,16 @@ def time_needed(plan: Plan, work: Work, prepared: Prepared) -> TimeNeeded:
 
 def _share_of_layers(source: ProbeInput) -> float:
     """How much of the model a probe's pass goes through."""
+    from statevec.model.architectures import ARCHITECTURES
     from statevec.model.configuration import load_config
 
-    layers = source.probe.layers
-    if "last" in layers or source.kind not in _FITTED:
+    layers, config = source.probe.layers, load_config(source.model)
+    if "last" in layers or source.kind not in _FITTED or config.model_type not in ARCHITECTURES:
         return 1.0
-    return max(map(int, layers)) / int(load_config(source.model).num_hidden_layers)
+    return max(map(int, layers)) / int(config.num_hidden_layers)
 
 
-def _encoding(run: Run, prepared: Prepared, device: str) -> float:
+def _encoding(run: Run, prepared: Prepared, pooling: Pooling, device: str) -> float:
     """Seconds for each token of a forward pass, on ever larger samples until one is long enough to time."""
     from statevec.model.encode import encode_sentences
     from statevec.model.loading import load_network
@@ -136,7 +145,7 @@ def _encoding(run: Run, prepared: Prepared, device: str) -> float:
     tokens, count = source.inputs.tokens if hasattr(source, "inputs") else source.train.tokens, 8
     while True:
         sample, began = tokens.take(np.arange(min(count, len(tokens)))), time.perf_counter()
-        encode_sentences(network, sample, [network.depth], "last")[network.depth].cpu()
+        encode_sentences(network, sample, [network.depth], pooling)[network.depth].cpu()
         seconds = time.perf_counter() - began
         if count > 8 and (seconds > _SAMPLE_SECONDS / 4 or count >= len(tokens)):
             return seconds / len(sample.ids)

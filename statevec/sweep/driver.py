@@ -12,7 +12,6 @@ from unittest.mock import patch
 
 import ray
 from ray import tune
-from ray.tune.execution.class_cache import DEFAULT_ENV_VARS, ENV_VARS_TO_PROPAGATE
 from rich.console import Console
 
 from statevec.errors import StatevecError
@@ -97,7 +96,7 @@ def _orders(work: Work, prepared: Prepared, costs: dict[str, float], capacity: C
     orders = {run.key: _order(run, prepared, references, capacity) for run in work.runs}
     requests = {order.probe for order in orders.values()}
     slots = max(map(capacity.at_most, requests))
-    runs = starting_order(work.runs, costs, slots)
+    runs = starting_order(work.runs, costs, max(1, *map(capacity.now, requests)))
     pieces = pieces_of(runs, slots, on_gpus=any(request.gpus for request in requests))
     return {run.key: replace(orders[run.key], pieces=pieces[run.key]) for run in runs}
 
@@ -167,7 +166,8 @@ def _environment(local: bool, prepared: Prepared) -> dict[str, str]:
     # The driver has fetched every model, so the workers of this machine need no network.
     offline = {"HF_HUB_OFFLINE": "1"} if local and prepared.all_opened else {}
     # A trial's tasks inherit these from Tune, and share warm workers only with tasks that have the same.
-    tunes = DEFAULT_ENV_VARS | {name: os.environ[name] for name in ENV_VARS_TO_PROPAGATE & os.environ.keys()}
+    # Tune hands on the driver's AWS keys too, if it has any. Those must not be copied to more places.
+    tunes = {"PL_DISABLE_FORK": "1", "RAY_CHDIR_TO_TRIAL_DIR": "0"}
     return tunes | offline | {NO_GPU_MASK: "1", "TOKENIZERS_PARALLELISM": "false", "POLARS_MAX_THREADS": "1"}
 
 

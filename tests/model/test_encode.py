@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from statevec.model import encode
-from statevec.model.encode import encode_sentences, in_batches
+from statevec.model.encode import Encoder, encode_sentences, encode_words, in_batches
 from statevec.model.loading import load_network
 from statevec.model.tokens import Tokens
+from statevec.model.words import tokenise_words
 
 ROWS = st.lists(st.lists(st.integers(0, 3), min_size=1, max_size=12), min_size=1, max_size=12)
 
@@ -43,6 +44,21 @@ def test_a_batch_keeps_to_the_budget_with_its_padding_unless_it_is_one_sentence(
 def test_sentences_that_differ_only_in_their_type_ids_are_no_repeats(bert):
     first, second = encode_sentences(bert, Tokens.of([[5, 6]] * 2, [[0, 0], [0, 1]]), [2], "cls")[2]
     assert (first - second).abs().max() > 0.01
+
+
+def test_words_kept_from_an_earlier_probe_have_the_bits_of_a_pass_of_their_own(bert, monkeypatch):
+    first = tokenise_words(bert.tokenizer, [["It", "rains", "."], ["Unquestionably", "so"]])
+    same_tokens = tokenise_words(bert.tokenizer, [["It", "rains."], ["Unquestionably", "so"]])
+    assert first.tokens.digest == same_tokens.tokens.digest
+    encoder, computed = Encoder(bert), []
+    monkeypatch.setattr(
+        encode, "encode_words", lambda *given: computed.append(given[2]) or encode_words(*given)
+    )
+
+    for words, layers in [(first, [1]), (first, [1, 2]), (first, [2]), (same_tokens, [2])]:
+        assert_close(encoder.words(words, layers), encode_words(bert, words, layers), atol=0, rtol=0)
+
+    assert computed == [[1], [2], [2]]
 
 
 def test_running_out_of_memory_halves_the_budget_and_loses_no_sentence(bert):

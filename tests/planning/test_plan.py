@@ -5,6 +5,7 @@ from click.testing import CliRunner
 
 from statevec.cli.main import main
 from statevec.errors import InputError
+from statevec.planning import prepare
 from statevec.planning.plan import make_plan
 from statevec.running import look_ahead
 from statevec.study.file import load_study
@@ -246,6 +247,15 @@ def test_a_decoder_without_its_head_is_refused_before_training(project):
     AutoTokenizer.from_pretrained(DISTILGPT2).save_pretrained(project.folder / "bare")
     result = planned(project.change(models=["./bare"], probes={"L": {"path": "P.csv", "kind": "loss"}}))
     assert result.exit_code == 2 and "no trained causal language-model head" in result.stderr
+
+
+def test_a_file_is_tokenised_once_for_all_its_runs_and_variants(project, monkeypatch):
+    tokenised, tokenise = [], prepare._tokenise
+    monkeypatch.setattr(
+        prepare, "_tokenise", lambda source: tokenised.append(source.name) or tokenise(source)
+    )
+    outlook = look_ahead(project.change(vary={"train.epochs": [1, 2]}).study, project.out, None, ())
+    assert len(outlook.work.trainings) == 12 and sorted(tokenised) == ["P", "a", "b"]
 
 
 def test_a_study_with_only_a_users_own_probe_gets_a_time(project):

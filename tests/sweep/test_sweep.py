@@ -199,19 +199,26 @@ def test_a_probe_that_raises_leaves_the_others_their_scores(project):
     assert open_results(project.out).scores().filter(probe="Q").height == 3
 
 
-def test_the_drivers_tasks_and_a_trials_have_one_environment_and_so_can_share_workers(project):
+def seen_by_workers(project, expression, **changes):
+    """The value of an expression in the worker that probes each state."""
     (project.folder / "mine.py").write_text(
-        "import ray, zlib\n"
-        "def score(subject):\n"
-        "    return {'crc': zlib.crc32(ray.get_runtime_context().get_runtime_env_string().encode())}\n"
+        f"import ray, torch, zlib\ndef score(subject):\n    return {{'seen': {expression}}}\n"
     )
-    probe = source("Q", function="mine.py:score", metrics={"crc": {"unit": "crc", "higher_is_better": True}})
-    project.change(probes={"Mine": probe}, design=["a"], seeds=[1, 3])
+    probe = source("Q", function="mine.py:score", metrics={"seen": {"unit": "any", "higher_is_better": True}})
+    statevec.run(project.change(probes={"Mine": probe}, **changes).study, project.out)
+    return open_results(project.out).scores().filter(probe="Mine")["score"].to_list()
 
-    statevec.run(project.study, project.out)
 
-    scores = open_results(project.out).scores().filter(probe="Mine")["score"]
-    assert len(scores) >= 3 and scores.n_unique() == 1
+def test_the_drivers_tasks_and_a_trials_have_one_environment_and_so_can_share_workers(project):
+    environment = "zlib.crc32(ray.get_runtime_context().get_runtime_env_string().encode())"
+    seen = seen_by_workers(project, environment, design=["a"], seeds=[1, 3])
+    assert len(seen) == 3 and len(set(seen)) == 1
+
+
+def test_a_task_has_one_thread_and_none_of_the_drivers_keys(project, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "hidden")
+    leaked = "'hidden' in ray.get_runtime_context().get_runtime_env_string()"
+    assert seen_by_workers(project, f"torch.get_num_threads() + 100 * ({leaked})", design=[]) == [1]
 
 
 @pytest.mark.parametrize("asked", [{"gpus": 64}, {"cpus": 4096}, {"workers": 4096}, {"memory_gb": 1e6}])
