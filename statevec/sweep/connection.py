@@ -33,6 +33,8 @@ _LOCAL = {
     # Despite its name, this binds every process to loopback on Linux too.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "RAY_enable_metrics_collection": "0",
+    # The agent gathers every process's statistics this often, for a dashboard that is not there.
+    "REPORTER_UPDATE_INTERVAL_MS": "3600000",
     # Workers started ahead lack our environment, so nothing could use them.
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",

@@ -13,6 +13,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from statevec.sweep.orders import Stage, Tally
 
+_POLL_SECONDS = 2
 _LOG_SECONDS = 30
 
 
@@ -45,7 +46,7 @@ def showing(
 
     def watch() -> None:
         task, began, logged, reason = bar.add_task("starting", total=1), None, time.monotonic(), ""
-        while not ended.wait(1):
+        while not ended.wait(_POLL_SECONDS):
             with suppress(ray.exceptions.RayError):
                 (done, failed), now = ray.get(desk.progress.remote(), timeout=2), time.monotonic()
                 if began is None and any(each.cost for each in done.values()):

@@ -16,7 +16,7 @@ from statevec.training.evaluate import Scores
 from statevec.training.job import Ingredient, Job
 from statevec.training.loop import fine_tune
 
-_REPORT_SECONDS = 1.0
+_REPORT_SECONDS = 3.0
 
 
 def train(sweep: Sweep, order: Order, desk: Any, device: str, resume_attempt: str | None) -> None:
