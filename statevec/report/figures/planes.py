@@ -49,7 +49,8 @@ from statevec.report.words import joined, with_interval
 from statevec.study.sets import DatasetSet
 
 _WIDTH = 470
-_LEFT, _RIGHT, _TOP, _BOTTOM = 62, 460, 62, 362
+# On the right there is room for half of a tick's label.
+_LEFT, _RIGHT, _TOP, _BOTTOM = 62, 444, 62, 362
 _STYLES = ((FAINT, "circle"), (BLUE, "square"), (ORANGE, "triangle"), (GREEN, "diamond"))
 _ADDED_UP = "if the effects added up"
 
