@@ -4,7 +4,7 @@
 
 Work is the time that the workers' manifests give to training and probing, less the processor time that the
 driver and Ray took from them meanwhile. It includes reading a model and writing its weights.
-All the rest of the cores' time is overhead.
+All the rest of the cores' time is overhead, idle cores too.
 """
 
 import argparse

@@ -16,6 +16,14 @@ def starting_order(runs: Sequence[Run], costs: Mapping[str, float], slots: int) 
     return [run for run in runs if not run.to_train] + trainings
 
 
+def trials_at_once(slots: int) -> int:
+    """A few more than can train, so that no slot idles while a trial waits for its last probe.
+
+    With only one to spare, the last fine-tune can queue behind all the others' probes, and then runs alone.
+    """
+    return slots + max(min(slots, 2), slots // 4)
+
+
 def pieces_of(runs: Sequence[Run], slots: int, on_gpus: bool) -> dict[str, int]:
     """For each of the runs, which start in this order, the most tasks that probe one of its checkpoints.
 

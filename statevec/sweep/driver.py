@@ -22,7 +22,7 @@ from statevec.store.entries import Entry
 from statevec.store.location import Location
 from statevec.sweep.capacity import GB, Capacity, find_capacity, running_nodes
 from statevec.sweep.connection import connected
-from statevec.sweep.dealing import pieces_of, starting_order
+from statevec.sweep.dealing import pieces_of, starting_order, trials_at_once
 from statevec.sweep.orders import NO_GPU_MASK, Desk, Order, Stage, Sweep, Tally, failure_of
 from statevec.sweep.progress import showing
 from statevec.sweep.tasks import RETRIES, first_failure, launch_probes, record
@@ -117,8 +117,7 @@ def _run_trials(
 ) -> None:
     needs = {(order.trial, order.run.resources.trial.processes) for order in orders}
     slots = max(capacity.at_most(request) // processes for request, processes in needs)
-    # A few more than can train at once, so that no slot idles while a trial waits for its last probe.
-    at_once = min(len(orders), slots + max(1, slots // 4))
+    at_once = min(len(orders), trials_at_once(slots))
 
     def trial(config: dict[str, str]) -> None:
         run_trial(config, sweep, desk)

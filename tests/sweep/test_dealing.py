@@ -1,7 +1,7 @@
 import random
 
 from statevec.planning.runs import Run, Step
-from statevec.sweep.dealing import deal, pieces_of, starting_order
+from statevec.sweep.dealing import deal, pieces_of, starting_order, trials_at_once
 
 
 def run(key, trains=True, steps=1):
@@ -13,6 +13,10 @@ def test_only_the_last_fine_tunes_leave_the_plans_order_and_go_longest_first():
     costs = dict(zip("abcdef", [1, 9, 2, 5, 3, 8], strict=True))
     assert [each.key for each in starting_order(runs, costs, slots=2)] == ["initial", *"abfdec"]
     assert [each.key for each in starting_order(runs, costs, slots=64)] == ["initial", *"bfdeca"]
+
+
+def test_two_cores_have_two_trials_to_spare_and_a_large_cluster_a_quarter():
+    assert [trials_at_once(slots) for slots in (1, 2, 4, 64)] == [2, 4, 6, 80]
 
 
 def test_probes_are_split_only_where_slots_would_idle():
