@@ -117,7 +117,8 @@ def time_needed(plan: Plan, work: Work, prepared: Prepared) -> TimeNeeded:
     trials, tasks = (gpus or max(1, cores // each.cpus) for each in (resources.trial, resources.probe))
     at_once = min(trials, max(1, len(work.trainings) * resources.trial.processes))
     wall = training / at_once + probing / min(tasks, max(1, work.probings))
-    machine = f"{gpus} x {torch.cuda.get_device_name()}" if gpus else f"this machine's {cores} cores"
+    cpus_named = "this machine's one core" if cores == 1 else f"this machine's {cores} cores"
+    machine = f"{gpus} x {torch.cuda.get_device_name()}" if gpus else cpus_named
     return TimeNeeded(training, probing, wall, machine)
 
 
