@@ -89,8 +89,10 @@ def published_fit(train: Split, dev: Split, test: Split, l2s: Sequence[float]) -
 
 def usual_fit(train: Split, dev: Split, test: Split, l2s: Sequence[float]) -> tuple[float, float]:
     warnings.simplefilter("ignore", ConvergenceWarning)
+    # For two classes scikit-learn fits one weight vector, the difference of a softmax's two.
+    scale = 2 if len(np.unique(train[1])) == 2 else 1
     began = time.perf_counter()
-    fits = [LogisticRegression(C=1 / (l2 * len(train[0])), max_iter=1000).fit(*train) for l2 in l2s]
+    fits = [LogisticRegression(C=scale / (l2 * len(train[0])), max_iter=1000).fit(*train) for l2 in l2s]
     score = 100 * max(fits, key=lambda fit: fit.score(*dev)).score(*test)
     return time.perf_counter() - began, score
 
