@@ -1,6 +1,6 @@
 """statevec against the published recipe and the best usual practice, on the CPU and on the real data.
 
-    python -m benchmarks.speed [encoding] [fitting] [training] [--full]
+    python -m benchmarks.speed [encoding] [fitting] [training] [profile] [--full]
 
 Each contestant runs in turn, in a process of its own, with every core. Encoding is also timed as a sweep does
 it, with a process for each core. It needs statevec[bench].
@@ -13,6 +13,7 @@ import resource
 import sys
 import time
 import timeit
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -172,6 +173,25 @@ def encoding(bench: Bench) -> None:
         )
 
 
+def profiled_encoding(model: str, texts: list[str]) -> tuple[float, Counter[str]]:
+    """The seconds that encoding takes, and those of each of torch's operators."""
+    network = load_network(Model(path=model))
+    tokens = tokenise(network.tokenizer, texts)
+    with torch.profiler.profile() as profiler:
+        began = time.perf_counter()
+        encode_sentences(network, tokens, [network.depth], "cls")
+        seconds = time.perf_counter() - began
+    return seconds, Counter({each.key: each.self_cpu_time_total / 1e6 for each in profiler.key_averages()})
+
+
+def profile(bench: Bench) -> None:
+    texts = [each.text for probe in bench.workload.probes.values() for each in probe.splits["train"][::200]]
+    seconds, operators, _ = replace(bench, threads=1).alone(profiled_encoding, bench.model, texts)
+    print("\nWhere encoding's time goes, on one core")
+    for name, own in operators.most_common(6):
+        print(f"  {name:52}{own / seconds:6.1%}")
+
+
 def fitting(bench: Bench) -> None:
     """Nearly all of the time goes on making the features, so by default two probes stand for the nine."""
     names, step = (list(bench.workload.probes), 1) if bench.full else (["BigramShift", "TopConst"], 2)
@@ -208,7 +228,8 @@ def training(bench: Bench) -> None:
         for head, examples in enumerate(drawn)
         for rows in np.split(np.arange(size * count), count)
     ]
-    warm_up = _batch(0, drawn[0].take(np.arange(2)))
+    # The largest, so that no baseline is timed while its memory first grows.
+    warm_up = max(batches, key=lambda batch: max(map(len, batch.ids)))
     results = [
         bench.alone(our_training, Job(model, train, 0, ingredients)),
         bench.alone(baselines.published_training, bench.model, [warm_up, *batches[: 2 * count]], train),
@@ -233,11 +254,11 @@ def _batch(head: int, examples: Examples) -> Batch:
     return Batch(head, ids, types, examples.targets["example"])
 
 
-PARTS = {"encoding": encoding, "fitting": fitting, "training": training}
+PARTS = {"encoding": encoding, "fitting": fitting, "training": training, "profile": profile}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", help="by default all three")
+    parser.add_argument("parts", nargs="*", help="by default all")
     parser.add_argument(
         "--full", action="store_true", help="all nine probes at full size, and larger samples"
     )
