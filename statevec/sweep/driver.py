@@ -29,6 +29,7 @@ from statevec.sweep.tasks import RETRIES, first_failure, launch_probes, record
 from statevec.sweep.trial import run_trial
 
 _TRIAL_MEMORY = 250 * 10**6
+_KEPT_DYING = "its trial's process kept dying"
 
 
 def sweep_work(
@@ -115,6 +116,22 @@ def _order(run: Run, prepared: Prepared, references: dict[str, Any], capacity: C
 def _run_trials(
     orders: Sequence[Order], sweep: Sweep, desk: Any, capacity: Capacity, location: Location
 ) -> None:
+    """Tune gives up on a trial whose process dies while it is handed over, so the desk says which ended."""
+    left = orders
+    for _ in range(RETRIES + 1):
+        errors = _tune(left, sweep, desk, capacity)
+        starts = ray.get(desk.unended.remote())
+        left = [order for order in left if order.run.key in starts and starts[order.run.key] <= RETRIES]
+        if not left:
+            break
+    last = failure_of(errors[-1], "; the last error of any trial was ") if errors else {"cause": ""}
+    for order in orders:
+        if order.run.key in starts:
+            record(location, desk, order.run.key, last | {"cause": _KEPT_DYING + last["cause"]})
+
+
+def _tune(orders: Sequence[Order], sweep: Sweep, desk: Any, capacity: Capacity) -> list[BaseException]:
+    """A trial for each order. Returns the errors of those that Tune gave up on."""
     needs = {(order.trial, order.run.resources.trial.processes) for order in orders}
     slots = max(capacity.at_most(request) // processes for request, processes in needs)
     at_once = min(len(orders), trials_at_once(slots))
@@ -140,10 +157,7 @@ def _run_trials(
                 name="sweep", storage_path=scratch, verbose=0, failure_config=tune.FailureConfig(RETRIES)
             ),
         ).fit()
-        for result in results:
-            if result.error and result.config:
-                error = getattr(result.error, "cause", None) or result.error
-                record(location, desk, result.config["run"], failure_of(error))
+        return [getattr(result.error, "cause", None) or result.error for result in results if result.error]
 
 
 def _costs(work: Work, prepared: Prepared) -> tuple[dict[str, float], dict[Stage, Tally]]:

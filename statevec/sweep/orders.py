@@ -1,6 +1,7 @@
 """What the driver hands to the workers, and the desk through which they report back."""
 
 import traceback
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -96,9 +97,19 @@ class Desk:
     shares: dict[str, float] = field(default_factory=dict)
     tallies: dict[Stage, Tally] = field(default_factory=lambda: {"train": Tally(), "probe": Tally()})
     causes: dict[str, str] = field(default_factory=dict)
+    starts: Counter[str] = field(default_factory=Counter)
+    ended: set[str] = field(default_factory=set)
 
-    def order(self, key: str) -> Order:
+    def begin(self, key: str) -> Order:
+        self.starts[key] += 1
         return self.orders[key]
+
+    def end(self, key: str) -> None:
+        self.ended.add(key)
+
+    def unended(self) -> dict[str, int]:
+        """How often each run's trial has begun, unless it has got to its end."""
+        return {key: self.starts[key] for key in self.orders.keys() - self.ended}
 
     def advance(self, stage: Stage, key: str, share: float, seconds: float) -> None:
         before, tally = self.shares.get(key, 0.0), self.tallies[stage]

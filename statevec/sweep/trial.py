@@ -21,11 +21,12 @@ from statevec.training.schedule import step_of
 
 def run_trial(config: dict[str, str], sweep: Sweep, desk: Any) -> None:
     """Tune starts a trial again when its process dies. An exception would only be raised again."""
-    order = ray.get(desk.order.remote(config["run"]))
+    order = ray.get(desk.begin.remote(config["run"]))
     try:
         _carry_out(sweep, order, desk, sweep.location())
     except Exception as error:
         record(Location.at(sweep.out), desk, order.run.key, failure_of(error))
+    ray.get(desk.end.remote(order.run.key))
 
 
 def _carry_out(sweep: Sweep, order: Order, desk: Any, location: Location) -> None:

@@ -1,5 +1,6 @@
 """Whole studies through one real Ray, which the tests share as a notebook would."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 import ray.tune
 import torch
 from click.testing import CliRunner
+from ray.tune.trainable import wrap_function
 from safetensors.torch import load_file
 from sklearn.linear_model import LogisticRegression
 from transformers import AutoModel, AutoTokenizer
@@ -250,6 +252,39 @@ def test_no_actor_gives_ray_a_name_that_grows_with_the_study(finished):
     names = {line.removeprefix(":actor_name:") for line in lines if line.startswith(":actor_name:")}
     assert "Desk" in names
     assert max(map(len, names)) < 100
+
+
+def test_a_trial_whose_process_dies_as_tune_reuses_it_is_begun_again(project, finished, monkeypatch):
+    died, with_resources = project.folder / "died", ray.tune.with_resources
+
+    def dying_once(trial, resources):
+        class Dying(wrap_function(trial)):
+            def reset_config(self, config):
+                if not died.exists():
+                    died.touch()
+                    os._exit(1)
+                return super().reset_config(config)
+
+        return with_resources(Dying, resources)
+
+    monkeypatch.setattr(ray.tune, "with_resources", dying_once)
+    monkeypatch.setattr("statevec.sweep.driver.trials_at_once", lambda _: 1)
+    statevec.run(project.study, project.folder / "again")
+    assert died.exists()
+    assert all_numbers(project.folder / "again") == all_numbers(finished.out)
+
+
+def test_a_trial_that_never_gets_to_its_end_is_given_up_with_a_cause(project, monkeypatch):
+    rounds = []
+
+    def losing_every_trial(_):
+        rounds.append(1)
+        return []
+
+    monkeypatch.setattr(ray.tune.Tuner, "fit", losing_every_trial)
+    with pytest.raises(statevec.RunsFailed, match=r"seed 3.*its trial's process kept dying"):
+        statevec.run(project.study, project.out, overrides={"seeds": [1, 2, 3]})
+    assert len(rounds) == 6
 
 
 def test_a_fault_of_rays_that_tune_does_not_expect_ends_in_a_message(project, monkeypatch):
