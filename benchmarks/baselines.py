@@ -114,10 +114,10 @@ class Batch:
 
 
 class SharedEncoder(nn.Module):
-    def __init__(self, model: str, heads: int) -> None:
+    def __init__(self, model: str, batches: list[Batch]) -> None:
         super().__init__()
         self.encoder = AutoModel.from_pretrained(model).train()
-        width = self.encoder.config.hidden_size
+        width, heads = self.encoder.config.hidden_size, 1 + max(batch.head for batch in batches)
         self.heads = nn.ModuleList(nn.Sequential(nn.Dropout(0.1), nn.Linear(width, 2)) for _ in range(heads))
 
     def forward(
@@ -134,7 +134,7 @@ class SharedEncoder(nn.Module):
 
 def published_training(model: str, batches: list[Batch], train: Train) -> tuple[float, int]:
     """The first batch is a warm-up, here and in `usual_training`."""
-    tokenizer, learner = AutoTokenizer.from_pretrained(model), SharedEncoder(model, len(batches))
+    tokenizer, learner = AutoTokenizer.from_pretrained(model), SharedEncoder(model, batches)
     optimiser = torch.optim.AdamW(learner.parameters(), train.learning_rate, train.betas, train.eps)
     ends = []
     for batch in batches:
@@ -173,7 +173,7 @@ def usual_training(model: str, batches: list[Batch], train: Train) -> tuple[floa
             accelerator_config={"dispatch_batches": False},
         )
         trainer = Trainer(
-            SharedEncoder(model, len(batches)),
+            SharedEncoder(model, batches),
             arguments,
             data_collator=lambda one: one[0].padded(tokenizer, padding="longest"),
             train_dataset=InOrder(),
