@@ -9,10 +9,11 @@ ROBERTA = "FacebookAI/roberta-base"
 DISTILBERT = "distilbert/distilbert-base-uncased"
 
 if __name__ == "__main__":
-    from huggingface_hub import snapshot_download
+    from transformers import AutoConfig, AutoModel, AutoTokenizer
 
-    text_files = ["*.json", "*.txt", "*.jinja"]
+    # Loading asks for each file by name, so it also works through a mirror that does not list a repository.
+    for name in (TINY_BERT, DISTILGPT2, SMOLLM, ROBERTA, DISTILBERT):
+        AutoConfig.from_pretrained(name)
+        AutoTokenizer.from_pretrained(name)
     for name in (TINY_BERT, DISTILGPT2, SMOLLM):
-        snapshot_download(name, allow_patterns=[*text_files, "model.safetensors"], ignore_patterns="*/*")
-    for name in (ROBERTA, DISTILBERT):
-        snapshot_download(name, allow_patterns=text_files, ignore_patterns="*/*")
+        AutoModel.from_pretrained(name, use_safetensors=True)
