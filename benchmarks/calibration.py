@@ -10,12 +10,12 @@ from itertools import combinations
 
 import numpy as np
 
-from statevec.analysis.contrasts import Contrast, term_of
-from statevec.analysis.forecast import forecast, trained_of
-from statevec.analysis.items import influence
-from statevec.analysis.panels import Layout
-from statevec.analysis.paper import paper_test
-from statevec.analysis.within_seed import within_seed_test
+from statevec.analysis.forecasting.forecast import forecast, trained_of
+from statevec.analysis.inference.contrasts import Contrast, term_of
+from statevec.analysis.inference.items import influence
+from statevec.analysis.inference.paper import paper_test
+from statevec.analysis.inference.within_seed import within_seed_test
+from statevec.analysis.panels import RunGrid
 from statevec.metrics import METRICS, Floats
 from statevec.study.sets import DatasetSet
 
@@ -61,20 +61,20 @@ SCENARIOS = {
 }
 
 
-def layout_of(states: list[DatasetSet], seeds: int, scenario: Scenario) -> Layout:
+def layout_of(states: list[DatasetSet], seeds: int, scenario: Scenario) -> RunGrid:
     runs: list[tuple[DatasetSet, int | None]] = []
     for number, state in enumerate(states):
         first = number * seeds if scenario.seeds_apart else 0
         own = range(first + (scenario.seeds_missing and state == A), first + seeds)
         runs += [(state, None)] if scenario.fixed_start and not state else [(state, seed) for seed in own]
-    return Layout(tuple((state, seed, index) for index, (state, seed) in enumerate(runs)))
+    return RunGrid(tuple((state, seed, index) for index, (state, seed) in enumerate(runs)))
 
 
-def run_noise(random: np.random.Generator, layout: Layout, scenario: Scenario, draws: int) -> Floats:
+def run_noise(random: np.random.Generator, grid: RunGrid, scenario: Scenario, draws: int) -> Floats:
     """Runs with one seed share that seed's draw of every dataset that they have in common."""
     shared: dict[tuple[str, int], Floats] = {}
-    noise = np.zeros((layout.size, draws))
-    for state, seed, index in layout.entries:
+    noise = np.zeros((grid.size, draws))
+    for state, seed, index in grid.entries:
         if seed is not None:
             for name in sorted(state):
                 shared.setdefault((name, seed), random.normal(size=draws))
@@ -85,12 +85,12 @@ def run_noise(random: np.random.Generator, layout: Layout, scenario: Scenario, d
     return noise
 
 
-def item_outcomes(random: np.random.Generator, layout: Layout, means: Floats, items: int) -> Floats:
+def item_outcomes(random: np.random.Generator, grid: RunGrid, means: Floats, items: int) -> Floats:
     """Right or wrong, with the chance `means`. A state is wrong on much the same items under every seed."""
-    states = {state: number for number, state in enumerate(layout.runs)}
+    states = {state: number for number, state in enumerate(grid.runs)}
     common = random.random(items)
     by_state = _redrawn(random, np.broadcast_to(common, (len(states), items)), 0.15)
-    by_run = _redrawn(random, by_state[[states[state] for state, _, _ in layout.entries]], 0.1)
+    by_run = _redrawn(random, by_state[[states[state] for state, _, _ in grid.entries]], 0.1)
     return (by_run < means[:, None] / 100) * 1.0
 
 
@@ -102,22 +102,22 @@ def _redrawn(random: np.random.Generator, uniform: Floats, share: float) -> Floa
 def rejections(scenario: Scenario, seeds: int, draws: int, effect: float = 0.0) -> dict[str, Floats]:
     """For each method, the share of draws with p < 0.05 in each contrast; and the default's coverage."""
     random = np.random.default_rng([seeds, draws])
-    layout, contrasts = layout_of(STATES, seeds, scenario), list(CONTRASTS.values())
-    truth = np.array([70.0 + effect * (state >= A) for state, _, _ in layout.entries])
+    grid, contrasts = layout_of(STATES, seeds, scenario), list(CONTRASTS.values())
+    truth = np.array([70.0 + effect * (state >= A) for state, _, _ in grid.entries])
     true_effects = np.array([[effect], [effect], [effect], [0.0]])
     counts = {name: np.zeros(len(contrasts)) for name in ("default", "small", "paper", "covered")}
     for start in range(0, draws, _AT_ONCE):
-        scores = truth[:, None] + run_noise(random, layout, scenario, min(_AT_ONCE, draws - start))
+        scores = truth[:, None] + run_noise(random, grid, scenario, min(_AT_ONCE, draws - start))
         pulls: list[Floats | None] = []
         for draw in range(scores.shape[1] if scenario.items else 0):
-            outcomes = item_outcomes(random, layout, scores[:, draw], scenario.items)
+            outcomes = item_outcomes(random, grid, scores[:, draw], scenario.items)
             scores[:, draw] = 100 * outcomes.mean(axis=1)
             pulls.append(influence(METRICS["accuracy"], outcomes, np.ones(scenario.items)))
-        default, _ = within_seed_test(layout, contrasts, scores, pulls)
+        default, _ = within_seed_test(grid, contrasts, scores, pulls)
         counts["default"] += (default.p < 0.05).sum(axis=1)
         counts["small"] += (default.p < SMALL_P).sum(axis=1)
         counts["covered"] += (np.abs(default.estimate - true_effects) <= default.half_width).sum(axis=1)
-        counts["paper"] += (paper_test(layout, contrasts, scores).p < 0.05).sum(axis=1)
+        counts["paper"] += (paper_test(grid, contrasts, scores).p < 0.05).sum(axis=1)
     return {name: count / draws for name, count in counts.items()}
 
 
@@ -171,13 +171,13 @@ def forecasts(truth: Truth, draws: int, seeds: int = 5, size: int = 3) -> dict[s
         joint = [np.zeros(draws), *(pairs[pair] for pair in combinations(sorted(state), 2))]
         true[state] = truth(np.array([own[name] for name in sorted(state)]), np.array(joint))
     scenario = Scenario(correlation=0.3)
-    layout = layout_of(states, seeds, scenario)
-    scores = np.array([true[state] for state, _, _ in layout.entries])
-    scores += 1.5 * run_noise(random, layout, scenario, draws)
-    means = {state: scores[list(layout.runs[state].values())].mean(axis=0) for state in states}
+    grid = layout_of(states, seeds, scenario)
+    scores = np.array([true[state] for state, _, _ in grid.entries])
+    scores += 1.5 * run_noise(random, grid, scenario, draws)
+    means = {state: scores[list(grid.runs[state].values())].mean(axis=0) for state in states}
     known, asked = [s for s in states if len(s) <= 2], [s for s in states if len(s) > 2]
     measured = np.array([means[state] for state in asked])
-    estimate, half = forecast(trained_of(layout, scores, known), asked)
+    estimate, half = forecast(trained_of(grid, scores, known), asked)
     guesses = {
         "forecast": estimate,
         "additive": np.array([sum(means[frozenset(name)] for name in state) for state in asked]),

@@ -58,11 +58,9 @@ def run_all(orders: list[tuple], at_once: int) -> list[Run]:
 
 
 def time_runs(workload: Workload, model: Model, at_once: int, every: int) -> None:
-    ingredients, probes = workload.ingredients(model), workload.prepared_probes(model, "bf16")
+    datasets, probes = workload.datasets(model), workload.prepared_probes(model, "bf16")
     train, states = workload.train(precision="bf16"), workload.states[::every]
-    jobs = [
-        Job(model, train, 42, tuple(ingredients[name] for name in state), device="cuda") for state in states
-    ]
+    jobs = [Job(model, train, 42, tuple(datasets[name] for name in state), device="cuda") for state in states]
     runs = run_all([(job, probes) for job in jobs], at_once)
     for state, each in zip(states, runs, strict=True):
         print(f"{'+'.join(state):18} training {each.training:5.1f} s, probing {each.probing:5.1f} s")
@@ -74,10 +72,10 @@ def time_runs(workload: Workload, model: Model, at_once: int, every: int) -> Non
 
 
 def compare_precision(workload: Workload, model: Model, at_once: int, dataset: str = "cola") -> None:
-    ingredient, seeds = workload.ingredients(model)[dataset], workload.study.seeds
+    run_dataset, seeds = workload.datasets(model)[dataset], workload.study.seeds
     exact, rough = (workload.prepared_probes(model, precision) for precision in ("fp32", "bf16"))
     jobs = [
-        Job(model, workload.train(precision=precision), seed, (ingredient,), device="cuda")
+        Job(model, workload.train(precision=precision), seed, (run_dataset,), device="cuda")
         for precision in ("fp32", "bf16")
         for seed in seeds
     ]

@@ -31,7 +31,7 @@ from statevec.model.encode import encode_sentences
 from statevec.model.kernels import product
 from statevec.model.loading import load_config, load_network, load_tokenizer
 from statevec.model.tokens import tokenise
-from statevec.probes.logistic import fit_best
+from statevec.probes.fitting.logistic import fit_best
 from statevec.study.models import Model
 from statevec.training.draws import draw
 from statevec.training.examples import Examples
@@ -221,8 +221,8 @@ def training(bench: Bench) -> None:
     """All take the same examples: as many batches of each of the six datasets."""
     model, train = Model(path=bench.model), bench.workload.train(epochs=2, select="last")
     size, count = train.batch_size, 4 if bench.full else 1
-    ingredients = tuple(bench.workload.ingredients(model, size * count, held_out=False).values())
-    drawn = [draw(each, 0) for each in ingredients]
+    datasets = tuple(bench.workload.datasets(model, size * count, held_out=False).values())
+    drawn = [draw(each, 0) for each in datasets]
     batches = [
         _batch(head, examples.take(rows))
         for head, examples in enumerate(drawn)
@@ -231,7 +231,7 @@ def training(bench: Bench) -> None:
     # The largest, so that no baseline is timed while its memory first grows.
     warm_up = max(batches, key=lambda batch: max(map(len, batch.ids)))
     results = [
-        bench.alone(our_training, Job(model, train, 0, ingredients)),
+        bench.alone(our_training, Job(model, train, 0, datasets)),
         bench.alone(baselines.published_training, bench.model, [warm_up, *batches[: 2 * count]], train),
         bench.alone(baselines.usual_training, bench.model, [warm_up, *batches], train),
     ]

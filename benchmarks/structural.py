@@ -15,8 +15,8 @@ import torch
 from statevec.data.load import load_probe
 from statevec.model.encode import Encoder
 from statevec.model.loading import load_network
-from statevec.probes import structural
-from statevec.probes.treebank import word_features
+from statevec.probes.representation import structural
+from statevec.probes.representation.treebank import word_features
 from statevec.study.models import Model
 from statevec.study.probing import Probe
 

@@ -10,7 +10,7 @@ from statevec.study.file import load_study
 from statevec.study.models import Model
 from statevec.study.study import Study
 from statevec.study.training import Train
-from statevec.training.job import Ingredient
+from statevec.training.job import RunDataset
 from statevec.training.prepare import prepare_dataset
 
 PAPER = Path(__file__).parents[1] / "configs" / "paper.yaml"
@@ -30,15 +30,15 @@ class Workload:
     def train(self, **changes: object) -> Train:
         return self.study.train.model_copy(update=changes)
 
-    def ingredients(
+    def datasets(
         self, model: Model, examples: int | None = None, held_out: bool = True
-    ) -> dict[str, Ingredient]:
+    ) -> dict[str, RunDataset]:
         train, found = self.study.train, {}
         for name, (task, corpus, metrics) in self.datasets.items():
             settings = self.study.datasets[name]
             kept = corpus if held_out else Corpus({"train": corpus.splits["train"]})
             data = prepare_dataset(name, task, kept, metrics, settings, train, model)
-            found[name] = Ingredient(name, data, settings, min(data.size, examples or train.examples))
+            found[name] = RunDataset(name, data, settings, min(data.size, examples or train.examples))
         return found
 
     def prepared_probes(self, model: Model, precision: str) -> list[PreparedProbe]:

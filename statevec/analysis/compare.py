@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import polars as pl
 
-from statevec.analysis.contrasts import Contrast, Term, term_of
 from statevec.analysis.effects import effect_contrasts
-from statevec.analysis.estimates import Correction
-from statevec.analysis.inference import Method, estimate, tested
-from statevec.analysis.notes import first_few, note
+from statevec.analysis.inference.contrasts import Contrast, Term, term_of
+from statevec.analysis.inference.estimates import Correction
+from statevec.analysis.inference.table import Method, estimate, tested
 from statevec.analysis.panels import Panel, labels_of, panel_of
 from statevec.analysis.results import Results, ResultsLike, load_results, spelt
 from statevec.analysis.selection import Where, parse_reference, select, states_in
 from statevec.analysis.verdicts import Margin, with_verdicts
 from statevec.errors import InputError
+from statevec.notes import first_few, note
 from statevec.study.sets import DatasetSet
 from statevec.tables.table import fold
 
@@ -117,7 +117,7 @@ def _joined(left: Panel, right: Panel, mark: DatasetSet) -> Panel:
 
 def _same_start(panel: Panel, mark: DatasetSet) -> bool:
     """Variants and steps share the initial state, and a row for it would only say so."""
-    runs = panel.layout.runs
+    runs = panel.grid.runs
     starts = [panel.runs_of(state).tolist() if state in runs else None for state in (frozenset(), mark)]
     return starts[0] == starts[1]
 
@@ -140,7 +140,7 @@ def _with_agreement(
     for side in (0, 1):
         panels = []
         for pair in sides:
-            shared = [m for m in pair[side].measurements if m.state in pair[1 - side].layout.runs]
+            shared = [m for m in pair[side].measurements if m.state in pair[1 - side].grid.runs]
             if shared:
                 panels.append(panel_of(pair[side].place, ((pair[side].place.layer, m) for m in shared)))
         own.append(estimate(results, panels, contrasts, method))

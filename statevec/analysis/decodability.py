@@ -9,15 +9,15 @@ import polars as pl
 
 from statevec.analysis.compare import column_of, compare
 from statevec.analysis.effects import effects
-from statevec.analysis.estimates import ALPHA, Correction, adjust
-from statevec.analysis.inference import LABELS
-from statevec.analysis.items import ItemReader
-from statevec.analysis.notes import collected_notes
+from statevec.analysis.inference.estimates import ALPHA, Correction, adjust
+from statevec.analysis.inference.items import ItemReader
+from statevec.analysis.inference.table import LABELS
 from statevec.analysis.panels import Place, panels_of
 from statevec.analysis.recovery import NO_DROP, Change, Changes, judge, presence
 from statevec.analysis.results import Results, ResultsLike, load_results
 from statevec.analysis.selection import Selection, Where, parse_reference, select, states_in
 from statevec.errors import InputError
+from statevec.notes import collected_notes
 from statevec.study.sets import DatasetSet
 
 Weights = Mapping[str, float]
@@ -178,7 +178,7 @@ def _with_measures(
         if side == "before":
             place, state = (place._replace(**{by: row["reference"]}), state) if by else (place, at)
         panel = panels.get(place if name == "score" else place._replace(metric=name))
-        return panel.runs_of(state).tolist() if panel and state in panel.layout.runs else None
+        return panel.runs_of(state).tolist() if panel and state in panel.grid.runs else None
 
     def column(side: str, name: str) -> pl.Series:
         return pl.Series(

@@ -8,7 +8,7 @@ from math import comb
 
 import polars as pl
 
-from statevec.analysis.contrasts import (
+from statevec.analysis.inference.contrasts import (
     Contrast,
     Parts,
     Term,
@@ -17,14 +17,14 @@ from statevec.analysis.contrasts import (
     term_against,
     term_of,
 )
-from statevec.analysis.estimates import Correction
-from statevec.analysis.inference import Method, estimate, tested, with_units
-from statevec.analysis.notes import first_few, note
+from statevec.analysis.inference.estimates import Correction
+from statevec.analysis.inference.table import Method, estimate, tested, with_units
 from statevec.analysis.panels import Place
 from statevec.analysis.results import Results, ResultsLike, load_results
 from statevec.analysis.selection import Selection, Where, parse_reference, select, states_in
 from statevec.analysis.verdicts import Margin, with_spill_overs, with_verdicts
 from statevec.errors import InputError
+from statevec.notes import first_few, note
 from statevec.study.sets import AVERAGE, NONE, DatasetSet
 
 PLACEBO = "placebo"

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from statevec.analysis.notes import first_few
 from statevec.analysis.results import Results
 from statevec.metrics import Floats
+from statevec.notes import first_few
 from statevec.study.sets import DatasetSet
 
 _NUMBER = re.compile(r"((?:^-)?\d+(?:\.\d+)?)(k?)\D*$")
@@ -38,8 +38,8 @@ class Measurement(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Which measurement each state has under each seed. Panels with the same layout are tested together."""
+class RunGrid:
+    """Which measurement each state has under each seed. Panels with the same grid are tested together."""
 
     entries: tuple[tuple[DatasetSet, int | None, int], ...]
 
@@ -62,14 +62,14 @@ class Layout:
 @dataclass(frozen=True, eq=False)
 class Panel:
     place: Place
-    layout: Layout
+    grid: RunGrid
     scores: Floats
     measurements: tuple[Measurement, ...]
     sources: tuple[tuple[str, str], ...]
     """For each score, the result and the layer that hold its test items."""
 
     def runs_of(self, state: DatasetSet) -> Floats:
-        return self.scores[list(self.layout.runs[state].values())]
+        return self.scores[list(self.grid.runs[state].values())]
 
 
 def panel_of(place: Place, by_layer: Iterable[tuple[str, Measurement]]) -> Panel:
@@ -77,8 +77,8 @@ def panel_of(place: Place, by_layer: Iterable[tuple[str, Measurement]]) -> Panel
     rows = sorted(by_layer, key=lambda row: (len(row[1].state), sorted(row[1].state), row[1].seed or 0))
     scores = {(m.result, layer): m.score for layer, m in rows}
     index = {source: number for number, source in enumerate(scores)}
-    layout = Layout(tuple((m.state, m.seed, index[m.result, layer]) for layer, m in rows))
-    return Panel(place, layout, np.array(list(scores.values())), tuple(m for _, m in rows), tuple(scores))
+    grid = RunGrid(tuple((m.state, m.seed, index[m.result, layer]) for layer, m in rows))
+    return Panel(place, grid, np.array(list(scores.values())), tuple(m for _, m in rows), tuple(scores))
 
 
 def panels_of(results: Results, keep: Mapping[str, Sequence[object]]) -> list[Panel]:
@@ -153,15 +153,15 @@ def number_in(label: str) -> float | None:
     return float(found[1]) * (1000 if found[2] else 1) if found else None
 
 
-def by_layout(panels: Iterable[Panel]) -> dict[Layout, list[Panel]]:
+def by_grid(panels: Iterable[Panel]) -> dict[RunGrid, list[Panel]]:
     groups = defaultdict(list)
     for panel in panels:
-        groups[panel.layout].append(panel)
+        groups[panel.grid].append(panel)
     return groups
 
 
 def scores_of(panels: Sequence[Panel]) -> Floats:
-    """The scores of panels with one layout, a panel to a column."""
+    """The scores of panels with one grid, a panel to a column."""
     return np.stack([panel.scores for panel in panels], axis=1)
 
 

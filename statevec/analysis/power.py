@@ -11,15 +11,15 @@ from scipy.optimize import brentq
 from scipy.special import chdtri, ndtr, softmax
 
 from statevec.analysis.effects import effect_contrasts, interaction_contrasts, references_of
-from statevec.analysis.estimates import ALPHA, joint_critical_value
-from statevec.analysis.inference import estimate, with_units
-from statevec.analysis.notes import first_few, note
+from statevec.analysis.inference.estimates import ALPHA, joint_critical_value
+from statevec.analysis.inference.table import estimate, with_units
 from statevec.analysis.panels import Place
 from statevec.analysis.results import ResultsLike, load_results
 from statevec.analysis.selection import Where, select, states_in
 from statevec.analysis.verdicts import Margin, amounts
 from statevec.errors import InputError
 from statevec.metrics import Floats
+from statevec.notes import first_few, note
 
 POWER = 0.8
 MOST_SEEDS = 10_000

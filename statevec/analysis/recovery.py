@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from statevec.analysis.estimates import ALPHA
+from statevec.analysis.inference.estimates import ALPHA
 
 NO_DROP = "no drop found"
 HARDER = "harder to decode"

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import polars as pl
 
-from statevec.analysis.items import ItemReader
-from statevec.analysis.notes import note
+from statevec.analysis.inference.items import ItemReader
 from statevec.errors import InputError
 from statevec.metrics import METRICS, Metric
+from statevec.notes import note
 from statevec.store.results import About
 from statevec.study.sets import NONE, DatasetSet, format_set, parse_set
 from statevec.tables.table import fold, listing
@@ -111,7 +111,7 @@ def load_results(
         return _from_table(location, {}, "table")
     path = Path(expanduser(location))
     if location == PAPER:
-        from statevec.data.published import published_states
+        from statevec.data.builtin.published import published_states
 
         if path.exists():
             note(f"`{PAPER}` means the authors' published scores; write ./{PAPER} for what is in this folder")
@@ -127,7 +127,7 @@ def load_results(
 def _from_table(
     source: Path | pl.DataFrame, read: Mapping[str, object], name: str, metric: str | None = None
 ) -> Results:
-    from statevec.analysis.state_table import read_state_table
+    from statevec.importers.state_table import read_state_table
 
     table = read_state_table(source, read, metric)
     return Results(name, table.scores, table.datasets, table.metrics)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from statevec.analysis.contrasts import Parts
+from statevec.analysis.inference.contrasts import Parts
 from statevec.analysis.panels import Panel, Place, labels_of, panels_of
 from statevec.analysis.results import Results, spelt
 from statevec.errors import InputError
@@ -79,5 +79,5 @@ def parse_reference(results: Results, text: str) -> DatasetSet | None:
 
 def states_in(panels: Sequence[Panel], results: Results) -> dict[DatasetSet, None]:
     """The states of any of these panels, as an ordered set."""
-    present = {state for layout in {panel.layout for panel in panels} for state in layout.runs}
+    present = {state for grid in {panel.grid for panel in panels} for state in grid.runs}
     return dict.fromkeys(state for state in results.sets.values() if state in present)

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from statevec.analysis.notes import first_few, note
 from statevec.analysis.results import Results, spelt
 from statevec.errors import InputError
+from statevec.notes import first_few, note
 
 Margin = float | Mapping[str, float]
 """An amount in the scores' unit: one number, or one for each probe or metric, with "" for all others."""

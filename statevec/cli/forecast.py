@@ -25,8 +25,8 @@ def predict(
     results: "Results", where: "Where", mixes: tuple[str, ...], max_size: int | None
 ) -> list[Section]:
     """Forecast the scores of mixtures that were never trained."""
-    from statevec.analysis.notes import note
-    from statevec.analysis.predict import forecast_errors, predict
+    from statevec.analysis.forecasting.predict import forecast_errors, predict
+    from statevec.notes import note
 
     rows = predict(results, mixes, where=where, max_size=max_size)
     sections = [(rows, "± is a 95% interval for the mean that training with the same seeds would give.")]
@@ -50,7 +50,7 @@ def predict(
 @click.option("--top", type=int, help="Only the best so many.")
 def recommend(results: "Results", where: "Where", **options: Any) -> list[Section]:
     """Rank all mixtures, trained or not, for an aim."""
-    from statevec.analysis.recommend import recommend
+    from statevec.analysis.forecasting.recommend import recommend
 
     if "" in (options["protect"] or {}):
         raise InputError("--protect names a probe and the most that it may lose, as --protect Tense=0.5")

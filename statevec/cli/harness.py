@@ -21,7 +21,7 @@ def import_scores(sources: tuple[str, ...], out: Path | None, read: tuple[str, .
       none=evals/base                one state
       runs.csv                       a table with path, datasets, and any of the others
     """
-    from statevec.analysis.harness import import_scores
+    from statevec.importers.harness import import_scores
     from statevec.report.formats import format_table
 
     with printed_notes():

@@ -46,8 +46,8 @@ def init(
     Each FILE becomes a dataset, or a probe if it holds trees, minimal pairs or multiple-choice questions.
     Files such as x_train.csv and x_test.csv become the splits of one dataset.
     """
-    from statevec.data.draft import draft_study
-    from statevec.data.survey import gather, survey
+    from statevec.drafting.draft import draft_study
+    from statevec.drafting.survey import gather, survey
     from statevec.report.formats.grid import visible
 
     if not (files or base or probes):

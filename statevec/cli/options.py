@@ -80,7 +80,7 @@ def read_settings(texts: Sequence[str]) -> dict[str, object]:
 @contextmanager
 def printed_notes() -> Iterator[None]:
     """Print a block's notes to standard error when it ends, also if it fails: they may hold the cause."""
-    from statevec.analysis.notes import collected_notes
+    from statevec.notes import collected_notes
     from statevec.report.formats.grid import visible
 
     notes: list[str] = []

@@ -76,8 +76,8 @@ def report(
     **options: Any,
 ) -> None:
     """Write the findings and their figures as one HTML file that opens offline."""
-    from statevec.analysis.notes import collected_notes
     from statevec.analysis.results import load_results
+    from statevec.notes import collected_notes
     from statevec.report.content import Content
     from statevec.report.export import save_figures
     from statevec.report.page import Report

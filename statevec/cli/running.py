@@ -41,7 +41,7 @@ def plan(study: str, out: str | None, data_dir: str | None, overrides: Sequence[
     planned, work = outlook.plan, outlook.work
     states = list(dict.fromkeys(row.datasets for row in planned.rows))
     shown = ", ".join(states[:50]) + (", ..." if len(states) > 50 else "")
-    trained = sum(bool(run.parts) for run in planned.runs.values())
+    trained = sum(bool(run.datasets) for run in planned.runs.values())
     lines = {
         "Study": planned.about.name,
         "Results": outlook.location.uri,

@@ -1,1 +1,1 @@
-"""Readers of datasets, the catalogue of built-in data and the demo's generator."""
+"""The examples of datasets and probes: reading, splitting and checking them."""

@@ -19,15 +19,15 @@ from statevec.corpus import (
     Tree,
     Utterance,
 )
-from statevec.data.catalogue import Builtin, look_up
-from statevec.data.columns import Columns, Shape
+from statevec.data.builtin.catalogue import Builtin, look_up
 from statevec.data.content import as_answer, as_labelled, as_text, class_of, texts
-from statevec.data.examples import Found, Parts, Wanted, read_examples
-from statevec.data.files import locate, unread_notes
-from statevec.data.hub import open_hub
-from statevec.data.labels import refuse_quantities
+from statevec.data.readers.columns import Columns, Shape
+from statevec.data.readers.examples import Found, Parts, Wanted, read_examples
+from statevec.data.readers.files import locate, unread_notes
+from statevec.data.readers.hub import open_hub
+from statevec.data.readers.labels import refuse_quantities
+from statevec.data.readers.utterances import with_unseen_values
 from statevec.data.splits import Splits, at_most, for_fitting, for_testing, for_training
-from statevec.data.utterances import with_unseen_values
 from statevec.errors import InputError, named
 from statevec.study.probing import Probe
 from statevec.study.sources import Layout, Source

@@ -13,7 +13,7 @@ Options = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Row:
+class PackedRow:
     """Sentences end to end. The tensors are [1, tokens], and positions start again with each sentence."""
 
     ids: Tensor
@@ -24,7 +24,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Architecture:
-    embed: Callable[[Any, Row], tuple[Tensor, list[Options]]]
+    embed: Callable[[Any, PackedRow], tuple[Tensor, list[Options]]]
     """The input of the first block, and the keyword arguments of each block."""
     blocks: str
     """The name of the list of blocks."""
@@ -39,7 +39,7 @@ def _for_each_block(base: Any, **options: Any) -> list[Options]:
     return [options] * base.config.num_hidden_layers
 
 
-def _embed_bert(base: Any, row: Row) -> tuple[Tensor, list[Options]]:
+def _embed_bert(base: Any, row: PackedRow) -> tuple[Tensor, list[Options]]:
     hidden = base.embeddings(input_ids=row.ids, token_type_ids=row.types, position_ids=row.positions)
     return hidden, _for_each_block(base, packing=row.packing)
 
@@ -53,7 +53,7 @@ def _bert_block_at(block: Any, hidden: Tensor, at: Tensor, options: Options) -> 
     return block.feed_forward_chunk(block.attention.output(context, hidden[:, at]))
 
 
-def _embed_distilbert(base: Any, row: Row) -> tuple[Tensor, list[Options]]:
+def _embed_distilbert(base: Any, row: PackedRow) -> tuple[Tensor, list[Options]]:
     return base.embeddings(row.ids, position_ids=row.positions), _for_each_block(base, packing=row.packing)
 
 
@@ -62,17 +62,17 @@ def _distilbert_block_at(block: Any, hidden: Tensor, at: Tensor, options: Option
     return block.output_layer_norm(block.ffn(hidden) + hidden)
 
 
-def _embed_modernbert(base: Any, row: Row) -> tuple[Tensor, list[Options]]:
+def _embed_modernbert(base: Any, row: PackedRow) -> tuple[Tensor, list[Options]]:
     hidden, kinds = base.embeddings(input_ids=row.ids), base.config.layer_types
     rotations = {kind: base.rotary_emb(hidden, row.positions, kind) for kind in set(kinds)}
     return hidden, [{"packing": row.packing, "position_embeddings": rotations[kind]} for kind in kinds]
 
 
-def _embed_gpt2(base: Any, row: Row) -> tuple[Tensor, list[Options]]:
+def _embed_gpt2(base: Any, row: PackedRow) -> tuple[Tensor, list[Options]]:
     return base.drop(base.wte(row.ids) + base.wpe(row.positions)), _for_each_block(base, packing=row.packing)
 
 
-def _embed_llama(base: Any, row: Row) -> tuple[Tensor, list[Options]]:
+def _embed_llama(base: Any, row: PackedRow) -> tuple[Tensor, list[Options]]:
     hidden = base.embed_tokens(row.ids)
     rotations = base.rotary_emb(hidden, row.positions)
     return hidden, _for_each_block(

@@ -27,7 +27,7 @@ def on_device(array: NDArray[Any], device: torch.device) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Group:
+class LengthGroup:
     """Sentences of nearly one length. `real` marks their tokens, where any sentence is shorter."""
 
     count: int
@@ -39,7 +39,7 @@ class Group:
 class Grouping:
     """`gather` lays the tokens out group by group, and `scatter` undoes it; None where they lie so."""
 
-    groups: list[Group]
+    groups: list[LengthGroup]
     gather: Tensor | None
     scatter: Tensor | None
 
@@ -68,7 +68,7 @@ class Packing:
             steps = np.arange(lengths[0, 0])
             real = steps < lengths
             mask = None if real.all() else on_device(real[:, None, None], self.device)
-            groups.append(Group(len(members), len(steps), mask))
+            groups.append(LengthGroup(len(members), len(steps), mask))
             slots.append((starts[members, None] + steps * real).ravel())
             reals.append(real.ravel())
         gather = np.concatenate(slots)
@@ -197,7 +197,7 @@ def _with_fast_dropout(
     return kernels.dropout(scores.softmax(-1), dropout) @ value
 
 
-def _mask(group: Group, causal: bool, window: int | None, device: torch.device) -> Tensor | None:
+def _mask(group: LengthGroup, causal: bool, window: int | None, device: torch.device) -> Tensor | None:
     if window is None or window >= group.length:
         # Filling comes after a sentence, where a causal model never looks.
         return None if causal else group.real

@@ -11,7 +11,7 @@ from statevec.model.attention import on_device
 from statevec.model.forward import AnyPooling, autocast, layer_states, reduce_runs
 from statevec.model.network import Network
 from statevec.model.tokens import Indices, Tokens, offsets_of, ranges
-from statevec.model.words import WordTokens
+from statevec.model.word_alignment import WordTokens
 
 R = TypeVar("R")
 Features = dict[int, Tensor]

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from statevec.model.architectures import ARCHITECTURES, Row
+from statevec.model.architectures import ARCHITECTURES, PackedRow
 from statevec.model.attention import Packing, on_device
 from statevec.model.configuration import is_decoder
 from statevec.model.network import Network
@@ -88,7 +88,7 @@ class _Computed:
         return None
 
 
-def _pack(network: Network, tokens: Tokens) -> Row:
+def _pack(network: Network, tokens: Tokens) -> PackedRow:
     config = network.base.config
     starts = np.repeat(tokens.offsets[:-1], tokens.lengths)
     positions = np.arange(len(starts)) - starts
@@ -98,11 +98,11 @@ def _pack(network: Network, tokens: Tokens) -> Row:
         positions = (total - (total - counted)[starts]) * counted + config.pad_token_id
     columns = np.stack([tokens.ids, tokens.types * _has_types(config), positions])[:, None]
     ids, types, places = on_device(columns, network.device)
-    return Row(ids, types, places, Packing(tokens.lengths, network.device))
+    return PackedRow(ids, types, places, Packing(tokens.lengths, network.device))
 
 
 def _packed_states(
-    network: Network, row: Row, layers: Sequence[int], at: Tensor | None = None
+    network: Network, row: PackedRow, layers: Sequence[int], at: Tensor | None = None
 ) -> dict[int, Tensor]:
     """These layers, at all tokens or at some. Nothing is computed past the deepest."""
     base, deepest = network.base, max(layers)

@@ -98,13 +98,13 @@ def time_needed(plan: Plan, work: Work, prepared: Prepared) -> TimeNeeded:
 
     training = probing = 0.0
     # The largest mixture comes first, since it is the fairest sample.
-    for run in sorted(work.runs, key=lambda run: -len(run.parts)):
+    for run in sorted(work.runs, key=lambda run: -len(run.datasets)):
         shape, cpus = run.model.shape, run.resources.probe.cpus
         if run.to_train:
             recipe = run.train.model_dump_json(include={"batch_size", "lora", "freeze_encoder", "precision"})
             each = rate((shape, recipe), run.resources.trial.cpus, partial(_training, run, prepared, device))
             held_out = [
-                split for part in run.parts for split in prepared.inputs[part.input].held_out.values()
+                split for part in run.datasets for split in prepared.inputs[part.input].held_out.values()
             ]
             scored = len(run.to_train) * sum(len(split.examples.tokens.ids) for split in held_out)
             training += each * prepared.training_tokens(run) + encoding(run, "last") * scored
@@ -156,11 +156,11 @@ def _encoding(run: Run, prepared: Prepared, pooling: Pooling, device: str) -> fl
 def _training(run: Run, prepared: Prepared, device: str) -> float:
     """Seconds for each token trained on. The first step, which warms everything up, is not counted."""
     from statevec.training.draws import batches
-    from statevec.training.job import Ingredient, Job
+    from statevec.training.job import Job, RunDataset
     from statevec.training.loop import fine_tune
 
     train = run.train.model_copy(update={"steps": 10**6, "distil": None, "select": "last"})
-    parts = tuple(Ingredient(p.key, prepared.inputs[p.input], p.settings, p.examples) for p in run.parts)
+    parts = tuple(RunDataset(p.key, prepared.inputs[p.input], p.settings, p.examples) for p in run.datasets)
     job, ends = Job(run.model.settings, train, run.seed, parts, device=device), list[float]()
 
     def on_progress(_step: int, _last: int) -> None:
@@ -170,11 +170,9 @@ def _training(run: Run, prepared: Prepared, device: str) -> float:
 
     with suppress(_Enough):
         fine_tune(job, on_step_saved=lambda *_: None, on_progress=on_progress)
-    timed = islice(batches(job.ingredients, train.batch_size, job.seed), 1, len(ends))
-    mean_lengths = [each.data.tokens / each.data.size for each in job.ingredients]
-    return (ends[-1] - ends[0]) / math.fsum(
-        len(each.indices) * mean_lengths[each.ingredient] for each in timed
-    )
+    timed = islice(batches(job.datasets, train.batch_size, job.seed), 1, len(ends))
+    mean_lengths = [each.data.tokens / each.data.size for each in job.datasets]
+    return (ends[-1] - ends[0]) / math.fsum(len(each.indices) * mean_lengths[each.dataset] for each in timed)
 
 
 def _fitting(source: ProbeInput, device: str) -> float:

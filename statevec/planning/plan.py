@@ -10,7 +10,7 @@ from platform import python_version
 from statevec.errors import InputError, named
 from statevec.planning import keys
 from statevec.planning.own_checkpoints import read_checkpoints
-from statevec.planning.runs import Part, PinnedModel, Run, Step, Teacher
+from statevec.planning.runs import PinnedModel, PlannedDataset, Run, Step, Teacher
 from statevec.planning.sources import DatasetInput, ProbeInput, Sources
 from statevec.store.folder import PlannedRun, PlannedScore
 from statevec.store.results import About
@@ -82,7 +82,7 @@ class _Setting:
     name: str
     model: PinnedModel
     recipe: str
-    parts: dict[str, Part]
+    parts: dict[str, PlannedDataset]
     splits: dict[str, list[str]]
     probes: dict[str, tuple[str, str]]
 
@@ -207,7 +207,7 @@ class _Builder:
 
     def _note_starved(self, run: Run, names: list[str]) -> None:
         """A dataset that gets no batch would seem to have no effect."""
-        sizes = [part.examples for part in run.parts]
+        sizes = [part.examples for part in run.datasets]
         epochs = total_steps(sizes, run.train) / steps_per_epoch(sizes, run.train)
         for name, size in zip(names, sizes, strict=True):
             if len(names) > 1 and epochs < 1 and epochs * steps_per_epoch([size], run.train) < _FEW_BATCHES:
@@ -233,7 +233,9 @@ class _Builder:
 def _step(run: Run, shown: str) -> str:
     """Add a step to a run, under one label for all its names: `epoch:3` may be `final` and `step:234` too."""
     selected = shown == FINAL and run.train.select != "last"
-    label = FINAL if selected else f"step:{step_of(shown, [part.examples for part in run.parts], run.train)}"
+    label = (
+        FINAL if selected else f"step:{step_of(shown, [part.examples for part in run.datasets], run.train)}"
+    )
     run.steps.setdefault(label, Step(keys.checkpoint_key(run.key, label)))
     return label
 

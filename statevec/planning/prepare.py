@@ -35,9 +35,9 @@ class Prepared:
         """How many tokens the run learns from before its last missing step."""
         if not run.to_train:
             return 0.0
-        sizes = [part.examples for part in run.parts]
+        sizes = [part.examples for part in run.datasets]
         last = max(step_of(label, sizes, run.train) for label in run.to_train)
-        data = [self.inputs[part.input] for part in run.parts]
+        data = [self.inputs[part.input] for part in run.datasets]
         epoch = sum(size * each.tokens / each.size for size, each in zip(sizes, data, strict=True))
         return epoch * last / steps_per_epoch(sizes, run.train)
 
@@ -46,7 +46,7 @@ def prepare(plan: Plan, work: Work, known_notes: Mapping[str, list[str]]) -> Pre
     """`known_notes` come from an earlier plan, and spare tokenising what nothing will read."""
     prepared = Prepared()
     # Of a user's own checkpoints, which may be hundreds, one of each shape is opened.
-    models = {r.model.shape if r.model.files and not r.parts else r.model.key: r.model for r in work.runs}
+    models = {r.model.shape if r.model.files and not r.datasets else r.model.key: r.model for r in work.runs}
     predicting = {run.model.shape for run in work.runs if any(_predicts(plan.inputs[i]) for i in run.inputs)}
     for model in models.values():
         prepared.parameters[model.shape], whole = _open(model.settings, model.shape in predicting)

@@ -20,7 +20,7 @@ class PinnedModel:
 
 
 @dataclass(frozen=True)
-class Part:
+class PlannedDataset:
     """One dataset of a run. `input` names its tokenised form."""
 
     key: str
@@ -51,7 +51,7 @@ class Run:
     resources: Resources
     steps: dict[str, Step]
     train: Train = field(default_factory=Train)
-    parts: tuple[Part, ...] = ()
+    datasets: tuple[PlannedDataset, ...] = ()
     teacher: "Teacher | None" = None
 
     @property
@@ -60,7 +60,7 @@ class Run:
 
     @property
     def inputs(self) -> set[str]:
-        trained = {part.input for part in self.parts} if self.to_train else set()
+        trained = {part.input for part in self.datasets} if self.to_train else set()
         return trained.union(*(step.probes.values() for step in self.steps.values()))
 
     def lacking(self, has_score: Callable[[str], bool], has_checkpoint: Callable[[str], bool]) -> "Run":

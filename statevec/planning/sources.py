@@ -12,7 +12,7 @@ from statevec.data.load import LoadedDataset, LoadedProbe, load_dataset, load_pr
 from statevec.errors import InputError, named
 from statevec.planning import keys
 from statevec.planning.models import pin
-from statevec.planning.runs import Part, PinnedModel
+from statevec.planning.runs import PinnedModel, PlannedDataset
 from statevec.study.models import Model
 from statevec.study.probing import Probe
 from statevec.study.study import Study
@@ -69,7 +69,7 @@ class Sources:
         key = ("probe", name, probe.model_dump_json(exclude={"layers", "pooling"}))
         return self._once(key, partial(load_probe, name, probe, self.data_dir))
 
-    def part(self, name: str, study: Study, model: PinnedModel) -> Part:
+    def part(self, name: str, study: Study, model: PinnedModel) -> PlannedDataset:
         dataset, loaded = study.datasets[name], self.dataset(name, study)
         size, asked = len(loaded.corpus.splits["train"]), dataset.examples or study.train.examples
         examples = size if asked == "all" else min(size, asked)
@@ -81,7 +81,7 @@ class Sources:
         self.inputs[prepared] = DatasetInput(
             name, loaded.task, loaded.corpus, metrics, dataset, study.train, model.settings
         )
-        return Part(
+        return PlannedDataset(
             keys.dataset_key(loaded.task, loaded.corpus, metrics, dataset, examples),
             prepared,
             dataset,

@@ -68,4 +68,7 @@ def measure(
 
 
 def _module(kind: Kind) -> ModuleType:
-    return import_module(f"statevec.probes.{kind}")
+    if kind == "custom":
+        return import_module("statevec.probes.custom")
+    behaviour = kind in ("minimal_pairs", "multiple_choice", "loss")
+    return import_module(f"statevec.probes.{'behaviour' if behaviour else 'representation'}.{kind}")

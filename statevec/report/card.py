@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from statevec.analysis.estimates import Correction
-from statevec.analysis.inference import Method
+from statevec.analysis.inference.estimates import Correction
+from statevec.analysis.inference.table import Method
 from statevec.analysis.results import ResultsLike, load_results, spelt
 from statevec.analysis.selection import Where
 from statevec.errors import InputError
@@ -19,7 +19,7 @@ from statevec.report.content import (
 )
 from statevec.report.findings import summary, uncorrected
 from statevec.report.formats.markdown import escape
-from statevec.report.words import count, listed, probability, with_interval
+from statevec.report.phrasing import count, listed, probability, with_interval
 from statevec.study.sets import NONE
 
 Column = tuple[str, Callable[[Row], str]]

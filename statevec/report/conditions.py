@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from statevec.analysis.notes import first_few
-from statevec.analysis.units import UNNAMED
+from statevec.importers.units import UNNAMED
+from statevec.notes import first_few
 from statevec.report.content import Content, metric_name
-from statevec.report.words import count, joined, listed
+from statevec.report.phrasing import count, joined, listed
 
 PAPER = "Sahak, Zhu and Rudzicz, “A State-Vector Framework for Dataset Effects” (EMNLP 2023)"
 
@@ -55,7 +55,7 @@ def source(content: Content) -> str:
 
 
 def seeds(content: Content) -> list[int]:
-    used = {seed for layout in {panel.layout for panel in content.panels} for _, seed, _ in layout.entries}
+    used = {seed for layout in {panel.grid for panel in content.panels} for _, seed, _ in layout.entries}
     return [
         seed
         for seed in content.results.scores["seed"].drop_nulls().unique(maintain_order=True)
@@ -69,7 +69,7 @@ def extent(content: Content) -> str:
         "model": len({setting.model for setting in content.settings}),
         "variant": len({setting.variant for setting in content.settings}),
         "dataset": len(content.results.datasets),
-        "state": len({state for panel in content.panels for state in panel.layout.runs}),
+        "state": len({state for panel in content.panels for state in panel.grid.runs}),
         "seed": len(seeds(content)),
         "probe": len({measure.probe for measure in content.measures if not content.is_own(measure)}),
     }

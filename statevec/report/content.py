@@ -10,15 +10,15 @@ import polars as pl
 
 from statevec.analysis.decodability import decodability, measured
 from statevec.analysis.effects import effects, interactions, persistent_among
-from statevec.analysis.estimates import Correction
-from statevec.analysis.inference import Method
-from statevec.analysis.notes import note
+from statevec.analysis.inference.estimates import Correction
+from statevec.analysis.inference.table import Method
 from statevec.analysis.panels import Panel, Place
 from statevec.analysis.results import Results
 from statevec.analysis.selection import Where, select
-from statevec.analysis.units import UNNAMED
 from statevec.errors import InputError
+from statevec.importers.units import UNNAMED
 from statevec.metrics import METRICS
+from statevec.notes import note
 
 Row = dict[str, Any]
 
@@ -118,7 +118,7 @@ class Content:
 
     @cached_property
     def trained(self) -> bool:
-        return any(state for panel in self.panels for state in panel.layout.runs)
+        return any(state for panel in self.panels for state in panel.grid.runs)
 
     @cached_property
     def all_effects(self) -> pl.DataFrame:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from statevec.report.words import number, one_line
+from statevec.report.phrasing import number, one_line
 
 Point = tuple[float, float]
 T = TypeVar("T")
@@ -58,7 +58,7 @@ class Circle:
 
 
 @dataclass(frozen=True)
-class Text:
+class TextMark:
     """`at` is on the baseline, and `angle` turns the text anticlockwise about it."""
 
     at: Point
@@ -75,7 +75,7 @@ class Text:
         return fitted(one_line(self.text), self.size * (1.08 if self.bold else 1), self.room)
 
 
-Mark = Line | Polygon | Circle | Text
+Mark = Line | Polygon | Circle | TextMark
 
 
 @dataclass(frozen=True)
@@ -194,12 +194,12 @@ def frame(x: Scale, y: Scale, x_ticks: Iterable[tuple[float, str]], y_most: int 
     for at, label in y.ticks(y_most):
         marks += [
             Line([(x.start, at), (x.end, at)], GRID),
-            Text((x.start - 6, at + 4), label, 11, "end", FAINT),
+            TextMark((x.start - 6, at + 4), label, 11, "end", FAINT),
         ]
     for at, label in x_ticks:
         marks += [
             Line([(at, y.start), (at, y.end)], GRID),
-            Text((at, y.start + 15), label, 11, "middle", FAINT),
+            TextMark((at, y.start + 15), label, 11, "middle", FAINT),
         ]
     return [*marks, Line([(x.start, y.end), (x.start, y.start), (x.end, y.start)], FAINT)]
 
@@ -215,6 +215,6 @@ def legend(
         if left > 4 and left + room + 18 > width:
             left, top = 4, top + 20
         marks += [marker((left + 6, top + 10), colour, shape, 4.5, hollow=hollow)]
-        marks += [Text((left + 18, top + 14), label, room=room)]
+        marks += [TextMark((left + 18, top + 14), label, room=room)]
         left += room + 36
     return marks, top + 22

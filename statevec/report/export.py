@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from statevec.report.drawing import Circle, Drawing, Figure, Line, Polygon, Text
+from statevec.report.drawing import Circle, Drawing, Figure, Line, Polygon, TextMark
 from statevec.report.rendering import svg
 
 _PIXELS_PER_INCH = 96
@@ -65,7 +65,7 @@ def _plotted(drawing: Drawing, name: str) -> bytes:
                     artist = patches.Polygon(mark.points, **_paint(mark))
                 case Circle():
                     artist = patches.Circle(mark.centre, mark.radius, **_paint(mark))
-                case Text():
+                case TextMark():
                     artist = text.Text(
                         *mark.at,
                         mark.shown,

@@ -6,7 +6,7 @@ from statistics import median
 
 import polars as pl
 
-from statevec.analysis.estimates import ALPHA
+from statevec.analysis.inference.estimates import ALPHA
 from statevec.report.content import (
     PERSISTENT_SHARE,
     Content,
@@ -17,8 +17,8 @@ from statevec.report.content import (
     significant,
     strength,
 )
-from statevec.report.drops import drop_summary
-from statevec.report.words import count, decimals, digits_of, interval, number, with_unit
+from statevec.report.decodability import drop_summary
+from statevec.report.phrasing import count, decimals, digits_of, interval, number, with_unit
 from statevec.study.sets import NONE
 
 TERMS = {
@@ -39,7 +39,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Group:
+class FindingGroup:
     """One setting's findings. Beyond `folded`, the `rest` are only counted."""
 
     name: str
@@ -51,7 +51,7 @@ class Group:
 @dataclass(frozen=True)
 class Topic:
     summary: str
-    groups: Sequence[Group] = ()
+    groups: Sequence[FindingGroup] = ()
 
 
 def topics(content: Content) -> list[Topic]:
@@ -96,7 +96,9 @@ def _topic(
         own = settings[setting] if found else settings[setting][: min(share, 3)]
         findings = [finding(content, row) for row in own[: share + _SENTENCES_FOLDED]]
         groups.append(
-            Group(content.setting_name(setting), findings[:share], findings[share:], len(own) - len(findings))
+            FindingGroup(
+                content.setting_name(setting), findings[:share], findings[share:], len(own) - len(findings)
+            )
         )
     text = summary(content, noun, rows)
     if groups and not found:

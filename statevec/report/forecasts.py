@@ -3,12 +3,12 @@
 from itertools import combinations, islice
 from typing import Any
 
-from statevec.analysis.notes import note
-from statevec.analysis.predict import forecast_errors, predict
+from statevec.analysis.forecasting.predict import forecast_errors, predict
 from statevec.errors import InputError
+from statevec.notes import note
 from statevec.report.content import Content, Row, Setting, measure_of, setting_of
-from statevec.report.scores import Cell, Table, score_digits, tables_by_probe
-from statevec.report.words import decimals, joined, number
+from statevec.report.phrasing import decimals, joined, number
+from statevec.report.scores import Cell, PageTable, score_digits, tables_by_probe
 from statevec.study.sets import DatasetSet
 
 MOST_MIXTURES = 8
@@ -17,7 +17,7 @@ MOST_MIXTURES = 8
 def untrained_mixtures(content: Content) -> list[DatasetSet]:
     """The smallest first, and none more than one dataset past the trained: the errors test no longer leap."""
     base = content.results.base
-    trained = {state - base for panel in content.leading.values() for state in panel.layout.runs}
+    trained = {state - base for panel in content.leading.values() for state in panel.grid.runs}
     largest = max(map(len, trained), default=0)
     if largest < 2:
         return []
@@ -30,7 +30,7 @@ def untrained_mixtures(content: Content) -> list[DatasetSet]:
     return [base | mixture for mixture in islice((m for m in mixtures if m not in trained), MOST_MIXTURES)]
 
 
-def forecast_tables(content: Content) -> list[Table]:
+def forecast_tables(content: Content) -> list[PageTable]:
     """No forecast is shown unless its error could be measured."""
     if not (mixtures := untrained_mixtures(content)):
         return []
@@ -66,7 +66,7 @@ def _cell(row: Row, digits: int) -> Cell:
     return number(row["estimate"], digits), half
 
 
-def _errors(content: Content, errors: list[Row]) -> Table:
+def _errors(content: Content, errors: list[Row]) -> PageTable:
     names = {
         "forecast": "This forecast",
         "additive": "Effects added up",
@@ -85,4 +85,4 @@ def _errors(content: Content, errors: list[Row]) -> Table:
                 [(f"{row['held_out']} ({row['mixtures']:,})", about), *((cell, "") for cell in cells)]
             )
     header = [("Held out", ""), *((title, "RMSE") for title in names.values()), ("Inside their interval", "")]
-    return Table(header, rows, "How well it forecasts trained mixtures that were held out")
+    return PageTable(header, rows, "How well it forecasts trained mixtures that were held out")

@@ -10,19 +10,19 @@ from importlib.resources import files
 import yaml
 from markupsafe import Markup
 
-from statevec.analysis.estimates import Correction
-from statevec.analysis.inference import Method
-from statevec.analysis.notes import collected_notes
+from statevec.analysis.inference.estimates import Correction
+from statevec.analysis.inference.table import Method
 from statevec.analysis.results import ResultsLike, load_results
 from statevec.analysis.selection import Where
+from statevec.notes import collected_notes
 from statevec.report.conditions import PAPER, conditions, extent, source
 from statevec.report.content import Content
 from statevec.report.drawing import Figure
 from statevec.report.figures.planes import Case, cases, clearest, plane_data, plane_figure
 from statevec.report.findings import terms, topics
+from statevec.report.phrasing import count
 from statevec.report.rendering import svg, templates
 from statevec.report.sections import MOST_FIGURES, Section, sections
-from statevec.report.words import count
 
 _MOST_CASES = 1_000
 

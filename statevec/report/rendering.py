@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from statevec.report.drawing import Drawing
-from statevec.report.words import one_line
+from statevec.report.phrasing import one_line
 
 
 @cache

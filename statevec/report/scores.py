@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from statevec.report.content import Content, Measure, Setting, place_of
 from statevec.report.drawing import evenly
-from statevec.report.words import decimals, joined, number
+from statevec.report.phrasing import decimals, joined, number
 from statevec.study.sets import DatasetSet
 
 Cell = tuple[str, str]
@@ -17,7 +17,7 @@ _MOST_COLUMNS = 9
 
 
 @dataclass(frozen=True)
-class Table:
+class PageTable:
     """The first `labels` columns hold words, and the others numbers. `rest` counts the rows left out."""
 
     header: list[Cell]
@@ -27,7 +27,7 @@ class Table:
     rest: int = 0
 
 
-def score_tables(content: Content) -> list[Table]:
+def score_tables(content: Content) -> list[PageTable]:
     """The mean over seeds and its standard deviation; the datasets' own scores come first."""
     tables = []
     for own, title in ((True, "The datasets' own scores"), (False, "Probes")):
@@ -38,7 +38,7 @@ def score_tables(content: Content) -> list[Table]:
 
 def tables_by_probe(
     content: Content, columns: Mapping[Measure, Column], label: str, title: str = ""
-) -> list[Table]:
+) -> list[PageTable]:
     tables = []
     shared = _start_is_shared(content)
     bands = evenly(list(columns), _MOST_COLUMNS)
@@ -57,7 +57,7 @@ def tables_by_probe(
         rows = list(map(list, dict.fromkeys(map(tuple, rows))))
         header = [(label, ""), *(_heading(content, measure) for measure in band)]
         named = joined(title, f"part {part} of {len(bands)}" * (len(bands) > 1))
-        tables.append(Table(header, rows[:MOST_ROWS], named, rest=len(rows[MOST_ROWS:])))
+        tables.append(PageTable(header, rows[:MOST_ROWS], named, rest=len(rows[MOST_ROWS:])))
     return tables
 
 
@@ -71,7 +71,7 @@ def _start_is_shared(content: Content) -> bool:
     state: DatasetSet = frozenset()
     starts: dict[object, set[tuple[float, ...]]] = {}
     for place, panel in content.leading.items():
-        if state in panel.layout.runs:
+        if state in panel.grid.runs:
             starts.setdefault(place._replace(variant="", step=""), set()).add(tuple(panel.runs_of(state)))
     return all(len(found) == 1 for found in starts.values())
 
@@ -87,7 +87,7 @@ def _scores(content: Content, measure: Measure) -> Column:
         (setting, state): panel.runs_of(state)
         for setting in content.settings
         if (panel := content.leading.get(place_of(setting, measure)))
-        for state in panel.layout.runs
+        for state in panel.grid.runs
     }
     digits = score_digits(content.unit(measure), (scores.mean() for scores in runs.values()))
     return {

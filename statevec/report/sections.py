@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from statevec.report.content import Content, measure_of, significant
+from statevec.report.decodability import MEANINGS, drop_tables
 from statevec.report.drawing import Figure
-from statevec.report.drops import MEANINGS, drop_tables
 from statevec.report.figures.curves import curve_figures
 from statevec.report.figures.heat_map import heat_maps
 from statevec.report.figures.references import reference_figures
 from statevec.report.forecasts import MOST_MIXTURES, forecast_tables
-from statevec.report.scores import Table, score_tables
+from statevec.report.scores import PageTable, score_tables
 
 MOST_FIGURES = 60
 """Of one kind. Each is drawn into the file, and a study may have a thousand variants."""
@@ -22,7 +22,7 @@ class Section:
     heading: str
     text: str
     figures: Sequence[Figure] = ()
-    tables: Sequence[Table] = ()
+    tables: Sequence[PageTable] = ()
 
     @property
     def galleries(self) -> list[list[Figure]]:

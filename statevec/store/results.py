@@ -1,6 +1,6 @@
 """A results folder as the analysis sees it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
@@ -32,6 +32,16 @@ ITEMS = pl.Schema(
 
 
 @dataclass(frozen=True)
+class DatasetSize:
+    """How large a dataset is, in training examples."""
+
+    examples: int
+    """What a state without an amount draws, and so what `@100%` means."""
+    available: int
+    """All that the dataset has. A larger amount repeats examples."""
+
+
+@dataclass(frozen=True)
 class About:
     """What the latest plan says of the study."""
 
@@ -51,3 +61,5 @@ class About:
     study: dict[str, Any]
     """The resolved study."""
     versions: dict[str, str]
+    sizes: dict[str, dict[str, DatasetSize]] = field(default_factory=dict)
+    """By variant and dataset. Empty for a user's own checkpoints, and in plans that have no amounts."""

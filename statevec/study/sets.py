@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from statevec.errors import InputError
+from statevec.study.states import AVERAGE, NONE, check_dataset_name
 
 DatasetSet = frozenset[str]
 
-NONE = "none"
-AVERAGE = "average"
+__all__ = ["AVERAGE", "NONE", "DatasetSet", "check_dataset_name", "format_set", "parse_set"]
 
 
 def parse_set(text: str) -> DatasetSet:
@@ -26,12 +26,3 @@ def format_set(datasets: Iterable[str], order: Iterable[str] = ()) -> str:
     """Write a set with its names in `order`, the study's own; any others follow alphabetically."""
     rank = {name: index for index, name in enumerate(order)}
     return "+".join(sorted(datasets, key=lambda name: (rank.get(name, len(rank)), name))) or NONE
-
-
-def check_dataset_name(name: str, context: str = "") -> None:
-    if not name or name != name.strip():
-        raise InputError(f"{context}a dataset's name is empty, or begins or ends with a space")
-    if name.lower() in (NONE, AVERAGE):
-        raise InputError(f"{context}a dataset may not be called {name!r}; choose another name")
-    if "+" in name or ":" in name:
-        raise InputError(f"{context}the dataset name {name!r} has '+' or ':' in it; choose another name")

@@ -13,7 +13,7 @@ from statevec.store.scores import save_scores
 from statevec.sweep.orders import Order, Sweep
 from statevec.sweep.worker import local_model, made_on, stored_checkpoint
 from statevec.training.evaluate import Scores
-from statevec.training.job import Ingredient, Job
+from statevec.training.job import Job, RunDataset
 from statevec.training.loop import fine_tune
 
 _REPORT_SECONDS = 3.0
@@ -73,9 +73,9 @@ def train(sweep: Sweep, order: Order, desk: Any, device: str, resume_attempt: st
             model=local_model(run.model, location),
             train=run.train,
             seed=run.seed,
-            ingredients=tuple(
-                Ingredient(part.key, ray.get(order.inputs[part.input]), part.settings, part.examples)
-                for part in run.parts
+            datasets=tuple(
+                RunDataset(part.key, ray.get(order.inputs[part.input]), part.settings, part.examples)
+                for part in run.datasets
             ),
             steps=run.to_train,
             teacher=teacher,

@@ -75,7 +75,7 @@ def _train(sweep: Sweep, order: Order, desk: Any, location: Location) -> Failure
 
 def _resume_point(point: Entry, run: Run) -> tuple[str | None, int]:
     """The stored point's attempt and step, if it lies before every step that is still wanted."""
-    first = min(step_of(label, [part.examples for part in run.parts], run.train) for label in run.to_train)
+    first = min(step_of(label, [part.examples for part in run.datasets], run.train) for label in run.to_train)
     with suppress(Damaged):
         if (manifest := point.manifest()) and manifest.made["step"] < first:
             return manifest.attempt, manifest.made["step"]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from statevec.errors import InputError
 from statevec.study.sources import Layout
-from statevec.tables.grid import SAMPLE_ROWS, Row, fits, split_header, to_table
+from statevec.tables.grid import SAMPLE_ROWS, GridRow, fits, split_header, to_table
 from statevec.tables.table import MAX_ROW_CHARACTERS, Table, listing
 from statevec.tables.text import read_lines
 
@@ -100,7 +100,7 @@ def _support(
 ) -> tuple[int, bool]:
     """How many of the first lines lie in rows that fit a header of several columns, and whether all do."""
     top = lines[: SAMPLE_ROWS + (layout.header_row or 0)]
-    rows: list[Row] = []
+    rows: list[GridRow] = []
     with suppress(InputError):
         rows.extend(_rows(path, top, separator, quoting))
     _, header, body = split_header(rows, layout)
@@ -112,7 +112,7 @@ def _support(
     return bool(header.line) + spanned, len(fitting) == len(body)
 
 
-def _opens(row: Row) -> bool:
+def _opens(row: GridRow) -> bool:
     return any(cell.lstrip().startswith('"') for cell in row.cells)
 
 
@@ -120,12 +120,12 @@ def _read(path: Path, lines: Sequence[str], layout: Layout, separator: str, quot
     return to_table(str(path), list(_rows(path, lines, separator, quoting)), layout, separator)
 
 
-def _rows(path: Path, lines: Sequence[str], separator: str, quoting: bool) -> Iterator[Row]:
+def _rows(path: Path, lines: Sequence[str], separator: str, quoting: bool) -> Iterator[GridRow]:
     """The rows that hold something."""
     if not quoting:
         for number, line in enumerate(lines, 1):
             if line.replace(separator, "").strip():
-                yield Row(number, line.split(separator))
+                yield GridRow(number, line.split(separator))
         return
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARACTERS))
     # Only where the header has them are spaces after the separator layout, and not the start of a text.
@@ -145,7 +145,7 @@ def _rows(path: Path, lines: Sequence[str], separator: str, quoting: bool) -> It
     try:
         for cells in reader:
             if "".join(cells).strip():
-                yield Row(start, cells)
+                yield GridRow(start, cells)
             start = reader.line_num + 1
     except csv.Error:
         raise InputError(

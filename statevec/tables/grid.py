@@ -11,7 +11,7 @@ from statevec.tables.table import Table, shortened
 SAMPLE_ROWS = 200
 
 
-class Row(NamedTuple):
+class GridRow(NamedTuple):
     line: int
     cells: list[str]
 
@@ -28,10 +28,12 @@ class Row(NamedTuple):
         return extent
 
 
-def split_header(rows: Sequence[Row], layout: Layout) -> tuple[Sequence[Row], Row | None, Sequence[Row]]:
+def split_header(
+    rows: Sequence[GridRow], layout: Layout
+) -> tuple[Sequence[GridRow], GridRow | None, Sequence[GridRow]]:
     """What stands above the header, the header, and what is below it. `rows` has no empty row."""
     if layout.columns:
-        return [], Row(0, list(layout.columns)), rows
+        return [], GridRow(0, list(layout.columns)), rows
     if layout.header_row:
         start = next((i for i, row in enumerate(rows) if row.line == layout.header_row), None)
     else:
@@ -39,7 +41,7 @@ def split_header(rows: Sequence[Row], layout: Layout) -> tuple[Sequence[Row], Ro
     return (rows, None, []) if start is None else (rows[:start], rows[start], rows[start + 1 :])
 
 
-def _first_that_is_no_title(rows: Sequence[Row]) -> int:
+def _first_that_is_no_title(rows: Sequence[GridRow]) -> int:
     extents = Counter(row.extent for row in rows)
     extent = max(extents, key=lambda value: (extents[value], value))
     used = sorted({index for row in rows for index in row.filled})
@@ -60,16 +62,16 @@ def _first_that_is_no_title(rows: Sequence[Row]) -> int:
     return start
 
 
-def first_misfit(header: Row, body: Sequence[Row]) -> Row | None:
+def first_misfit(header: GridRow, body: Sequence[GridRow]) -> GridRow | None:
     """The first row that has too few or too many cells."""
     return next((row for row in body if not fits(row, header)), None)
 
 
-def fits(row: Row, header: Row) -> bool:
+def fits(row: GridRow, header: GridRow) -> bool:
     return len(row.cells) == len(header.cells) or row.extent <= header.extent <= len(row.cells)
 
 
-def to_table(source: str, rows: Sequence[Row], layout: Layout, separator: str | None = None) -> Table:
+def to_table(source: str, rows: Sequence[GridRow], layout: Layout, separator: str | None = None) -> Table:
     unit = "line" if separator else "row"
     above, header, body = split_header(rows, layout)
     if header is None:
@@ -115,7 +117,7 @@ def to_table(source: str, rows: Sequence[Row], layout: Layout, separator: str | 
     )
 
 
-def _misfit_message(place: str, row: Row, header: Row, separator: str | None) -> str:
+def _misfit_message(place: str, row: GridRow, header: GridRow, separator: str | None) -> str:
     names = f"the header (line {header.line})" if header.line else "`columns`"
     problem = f"{place} has {len(row.cells)} fields where {names} has {header.extent}"
     if separator is None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from statevec.errors import InputError
 from statevec.study.sources import Layout
-from statevec.tables.grid import SAMPLE_ROWS, Row, to_table
+from statevec.tables.grid import SAMPLE_ROWS, GridRow, to_table
 from statevec.tables.records import cell_text
 from statevec.tables.table import MAX_COLUMNS, Table, check_row_length, fold, listing, quote
 from statevec.tables.text import check_size
@@ -62,10 +62,10 @@ def _choose_sheet(path: Path, sheets: list[Any], name: str | None) -> tuple[Any,
     return tables[0], [note] if others else []
 
 
-def _rows(source: str, sheet: Any) -> Iterator[Row]:
+def _rows(source: str, sheet: Any) -> Iterator[GridRow]:
     sheet.reset_dimensions()  # Some programs state a size that leaves rows out.
     for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
-        row = Row(number, [_text(value) for value in values])
+        row = GridRow(number, [_text(value) for value in values])
         del row.cells[row.extent :]
         if len(row.cells) > MAX_COLUMNS:
             raise InputError(f"{source}, row {number} has more than the limit of {MAX_COLUMNS:,} columns")

@@ -30,8 +30,8 @@ def write_checkpoint(folder: Path, learner: Learner, job: Job, progress: Progres
     learner.network.tokenizer.save_pretrained(folder)
 
     save_file(learner.heads.state_dict(), folder / HEAD_WEIGHTS)
-    classes = {each.head: each.data.classes for each in job.ingredients if each.data.classes}
+    classes = {each.head: each.data.classes for each in job.datasets if each.data.classes}
     (folder / HEADS).write_text(json.dumps({"intent_head": job.train.intent_head, "classes": classes}))
 
-    heads = [job.ingredients[number].head for number, _ in progress.batches]
+    heads = [job.datasets[number].head for number, _ in progress.batches]
     (folder / LOSSES).write_text(json.dumps({"step": step, "heads": heads, "losses": progress.losses}))

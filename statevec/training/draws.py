@@ -14,14 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statevec.training.examples import Examples
-from statevec.training.job import Ingredient
+from statevec.training.job import RunDataset
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Some of one ingredient's drawn examples. `seed` decides their dropout and masked words."""
+    """Some of one dataset's drawn examples. `seed` decides their dropout and masked words."""
 
-    ingredient: int
+    dataset: int
     indices: NDArray[np.int64]
     seed: int
 
@@ -34,13 +34,13 @@ def stream(*name: int | str) -> np.random.Generator:
     return np.random.default_rng(derive_seed(*name))
 
 
-def draw(ingredient: Ingredient, seed: int) -> Examples:
+def draw(dataset: RunDataset, seed: int) -> Examples:
     """The start of one permutation, so that a smaller draw is a prefix of a larger one."""
-    data = ingredient.data
+    data = dataset.data
     examples = data.train
-    if ingredient.settings.shuffle_labels:
+    if dataset.settings.shuffle_labels:
         examples = _shuffle_labels(examples, stream(seed, data.digest, "labels"))
-    return examples.take(stream(seed, data.digest, "draw").permutation(data.size)[: ingredient.examples])
+    return examples.take(stream(seed, data.digest, "draw").permutation(data.size)[: dataset.examples])
 
 
 def _shuffle_labels(examples: Examples, rng: np.random.Generator) -> Examples:
@@ -51,14 +51,14 @@ def _shuffle_labels(examples: Examples, rng: np.random.Generator) -> Examples:
     return replace(examples, targets=targets)
 
 
-def batches(ingredients: Sequence[Ingredient], batch_size: int, seed: int) -> Iterator[Batch]:
+def batches(datasets: Sequence[RunDataset], batch_size: int, seed: int) -> Iterator[Batch]:
     """Epoch after epoch, without end: every dataset's batches, shuffled together."""
     for epoch in itertools.count():
         # Sorting by random times shuffles, and keeps one dataset's batches in the same order in every state.
         timed: list[tuple[float, Batch]] = []
-        for number, ingredient in enumerate(ingredients):
-            rng = stream(seed, ingredient.head, "order", epoch)
-            order = rng.permutation(ingredient.examples)
+        for number, dataset in enumerate(datasets):
+            rng = stream(seed, dataset.head, "order", epoch)
+            order = rng.permutation(dataset.examples)
             for start in range(0, len(order), batch_size):
                 batch = Batch(number, order[start : start + batch_size], int(rng.integers(2**63)))
                 timed.append((rng.random(), batch))

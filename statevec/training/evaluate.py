@@ -16,39 +16,39 @@ from statevec.model.encode import in_batches
 from statevec.model.forward import autocast
 from statevec.training.draws import stream
 from statevec.training.examples import NO_TARGET, Examples, Level, Outcomes
-from statevec.training.job import Diverged, Ingredient, Job
+from statevec.training.job import Diverged, Job, RunDataset
 from statevec.training.learner import Learner
 from statevec.training.objectives import OBJECTIVES
 
 Scores = dict[str, dict[str, list[Score]]]
-"""By an ingredient's key, then by split."""
+"""By a dataset's key, then by split."""
 
 # A language model has a logit for every word that it knows, so this bounds the memory taken.
 _ROWS_AT_ONCE = 512
 
 
 def held_out_scores(accelerator: Accelerator, learner: Learner, job: Job) -> Scores:
-    scores: Scores = {each.key: {} for each in job.ingredients}
-    for ingredient in job.ingredients:
-        data = ingredient.data
+    scores: Scores = {each.key: {} for each in job.datasets}
+    for dataset in job.datasets:
+        data = dataset.data
         for split, held_out in data.held_out.items():
-            outcomes = _outcomes(accelerator, learner, ingredient, split)
+            outcomes = _outcomes(accelerator, learner, dataset, split)
             items = OBJECTIVES[data.task].items(outcomes, held_out.originals, data.classes)
-            scores[ingredient.key][split] = [
+            scores[dataset.key][split] = [
                 score_items(metric, held_out.ids, *items[metric]) for metric in data.metrics
             ]
     return scores
 
 
 def dev_losses(accelerator: Accelerator, learner: Learner, job: Job) -> list[float]:
-    return [_outcomes(accelerator, learner, each, "dev").loss for each in job.ingredients]
+    return [_outcomes(accelerator, learner, each, "dev").loss for each in job.datasets]
 
 
-def _outcomes(accelerator: Accelerator, learner: Learner, ingredient: Ingredient, split: str) -> Outcomes:
+def _outcomes(accelerator: Accelerator, learner: Learner, dataset: RunDataset, split: str) -> Outcomes:
     """Each worker predicts its share of the split, and all of them end with the whole."""
     # The words hidden in a held-out split never depend on the seed, so every run meets the same items.
-    examples = OBJECTIVES[ingredient.data.task].corrupt(
-        ingredient.data.held_out[split].examples, learner.network.tokenizer, stream("held out")
+    examples = OBJECTIVES[dataset.data.task].corrupt(
+        dataset.data.held_out[split].examples, learner.network.tokenizer, stream("held out")
     )
     share = np.arange(accelerator.process_index, len(examples), accelerator.num_processes)
 
@@ -57,7 +57,7 @@ def _outcomes(accelerator: Accelerator, learner: Learner, ingredient: Ingredient
         said = logits[:, 0] if targets.dtype.kind == "f" else logits.argmax(-1)
         return level, rows, said.cpu().numpy(), learner.losses(logits, targets).cpu().numpy()
 
-    pieces = [judge(*piece) for piece in predict(learner, ingredient.head, examples, share)]
+    pieces = [judge(*piece) for piece in predict(learner, dataset.head, examples, share)]
     predicted = {level: np.full(len(targets), np.nan) for level, targets in examples.targets.items()}
     losses = {level: np.zeros(len(targets)) for level, targets in examples.targets.items()}
     for level, rows, said, loss in gather_object(pieces):

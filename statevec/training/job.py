@@ -20,7 +20,7 @@ class Diverged(StatevecError):
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOutSplit:
     """A split to score: tokenised, as it was read, and with its items' ids."""
 
     examples: Examples
@@ -37,7 +37,7 @@ class PreparedDataset:
     classes: Classes
     metrics: tuple[str, ...]
     train: Examples
-    held_out: Mapping[str, HeldOut]
+    held_out: Mapping[str, HeldOutSplit]
     notes: tuple[str, ...]
 
     @property
@@ -50,7 +50,7 @@ class PreparedDataset:
 
 
 @dataclass(frozen=True)
-class Ingredient:
+class RunDataset:
     """One dataset of a run, of which the seed draws `examples`."""
 
     key: str
@@ -72,7 +72,7 @@ class Job:
     model: Model
     train: Train
     seed: int
-    ingredients: tuple[Ingredient, ...]
+    datasets: tuple[RunDataset, ...]
     steps: tuple[str, ...] = ("final",)
     teacher: Path | None = None
     device: str = "cpu"
@@ -81,4 +81,4 @@ class Job:
 
     def __post_init__(self) -> None:
         # The order in which a study lists its datasets must not reach the result.
-        object.__setattr__(self, "ingredients", tuple(sorted(self.ingredients, key=lambda each: each.key)))
+        object.__setattr__(self, "datasets", tuple(sorted(self.datasets, key=lambda each: each.key)))

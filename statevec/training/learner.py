@@ -104,7 +104,7 @@ class Learner(nn.Module):
 def new_heads(job: Job, width: int) -> nn.ModuleDict:
     """Each head's first weights come from the seed and its own dataset alone."""
     return nn.ModuleDict(
-        {each.head: _new_head(each.data, job.seed, width) for each in job.ingredients if each.data.classes}
+        {each.head: _new_head(each.data, job.seed, width) for each in job.datasets if each.data.classes}
     )
 
 

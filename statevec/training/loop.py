@@ -41,14 +41,14 @@ def fine_tune(
     A folder given to a callback is removed when the callback returns. Each of `job.steps` is always
     saved, so to gain from `resume_from`, leave out the steps that were saved before it.
     """
-    train, sizes = job.train, [each.examples for each in job.ingredients]
+    train, sizes = job.train, [each.examples for each in job.datasets]
     total = total_steps(sizes, train)
     # `final` comes last, since saving it may put an earlier step's weights back.
     due = {label: step_of(label, sizes, train) for label in sorted(job.steps, key=FINAL.__eq__)}
     first, last = min(due.values()), max(due.values())
 
     accelerator = _accelerator(job)
-    drawn = [draw(each, job.seed) for each in job.ingredients]
+    drawn = [draw(each, job.seed) for each in job.datasets]
     if train.distil:
         drawn = with_teacher(job, drawn, accelerator.device)
     learner = new_learner(job, drawn, accelerator.device)
@@ -70,15 +70,15 @@ def fine_tune(
                 on_step_saved(label, Path(folder), scores)
 
     last_point = time.monotonic()
-    for batch in itertools.islice(batches(job.ingredients, train.batch_size, job.seed), progress.step, last):
+    for batch in itertools.islice(batches(job.datasets, train.batch_size, job.seed), progress.step, last):
         step = progress.step + 1
-        ingredient = job.ingredients[batch.ingredient]
-        examples = OBJECTIVES[ingredient.data.task].corrupt(
-            drawn[batch.ingredient].take(batch.indices), learner.network.tokenizer, stream(batch.seed)
+        dataset = job.datasets[batch.dataset]
+        examples = OBJECTIVES[dataset.data.task].corrupt(
+            drawn[batch.dataset].take(batch.indices), learner.network.tokenizer, stream(batch.seed)
         )
-        loss = backward(accelerator, parallel, ingredient, examples, batch.seed, train.accumulation)
-        update(optimiser, learning_rate(step, total, train), train.clip, ingredient.settings.weight)
-        progress.record(batch.ingredient, len(examples), loss)
+        loss = backward(accelerator, parallel, dataset, examples, batch.seed, train.accumulation)
+        update(optimiser, learning_rate(step, total, train), train.clip, dataset.settings.weight)
+        progress.record(batch.dataset, len(examples), loss)
 
         labels = [label for label, at in due.items() if at == step]
         looks = train.select != "last" and (step % train.select_every == 0 or step == total)

@@ -15,7 +15,7 @@ from statevec.model.tokens import token_limit
 from statevec.study.models import Model
 from statevec.study.training import Dataset, Lora, Train
 from statevec.training.examples import Examples
-from statevec.training.job import HeldOut, PreparedDataset
+from statevec.training.job import HeldOutSplit, PreparedDataset
 from statevec.training.objectives import OBJECTIVES
 from statevec.training.objectives.objective import Encoding
 
@@ -48,7 +48,8 @@ def prepare_dataset(
 
     training = encoded.pop("train")
     held_out = {
-        split: HeldOut(each, corpus.splits[split], corpus.item_ids(split)) for split, each in encoded.items()
+        split: HeldOutSplit(each, corpus.splits[split], corpus.item_ids(split))
+        for split, each in encoded.items()
     }
     # F1 is that of the positive class, and only two classes have one.
     scored = tuple(metric for metric in metrics if metric != "f1" or len(classes["example"]) == 2)

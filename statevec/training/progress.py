@@ -12,7 +12,7 @@ from statevec.training.job import Diverged, Job
 
 @dataclass
 class Progress:
-    """`batches` and `losses` have an entry for each step: its ingredient and size, and its loss.
+    """`batches` and `losses` have an entry for each step: its dataset and size, and its loss.
 
     Losses wait in `unread`, on the device, since reading one makes the host wait for it.
     """
@@ -28,8 +28,8 @@ class Progress:
     def step(self) -> int:
         return len(self.batches)
 
-    def record(self, ingredient: int, size: int, loss: Tensor) -> None:
-        self.batches.append((ingredient, size))
+    def record(self, dataset: int, size: int, loss: Tensor) -> None:
+        self.batches.append((dataset, size))
         self.unread.append(loss)
 
     def read_losses(self) -> None:
@@ -46,12 +46,12 @@ class Progress:
 
         One mean over the latest steps would favour whichever steps happened to draw the easy datasets.
         """
-        return [self._latest(number, job.train.select_every) for number in range(len(job.ingredients))]
+        return [self._latest(number, job.train.select_every) for number in range(len(job.datasets))]
 
-    def _latest(self, ingredient: int, window: int) -> float:
+    def _latest(self, dataset: int, window: int) -> float:
         total, examples = 0.0, 0
         for (number, size), loss in zip(reversed(self.batches), reversed(self.losses), strict=True):
-            if number == ingredient:
+            if number == dataset:
                 total, examples, window = total + size * loss, examples + size, window - 1
                 if not window:
                     break
@@ -59,7 +59,7 @@ class Progress:
 
     def keep_if_best(self, job: Job, losses: Sequence[float], weights: Mapping[str, Tensor]) -> None:
         """Judge the model by the weighted sum of its datasets' losses."""
-        loss = sum(each.settings.weight * loss for each, loss in zip(job.ingredients, losses, strict=True))
+        loss = sum(each.settings.weight * loss for each, loss in zip(job.datasets, losses, strict=True))
         if loss < self.best_loss:
             self.best_loss, self.best_step = loss, self.step
             self.best_weights.clear()  # Freed first, or two copies would be held at once.

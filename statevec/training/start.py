@@ -16,7 +16,7 @@ from statevec.training.vocabulary import UsedWords
 
 def new_learner(job: Job, drawn: Sequence[Examples], device: torch.device) -> Learner:
     train = job.train
-    needed = next(filter(None, (OBJECTIVES[each.data.task].lm_head for each in job.ingredients)), None)
+    needed = next(filter(None, (OBJECTIVES[each.data.task].lm_head for each in job.datasets)), None)
     # A language-model head that no dataset trains is still kept, since a probe may read it.
     network = load_network(
         job.model, seed=job.seed, lm_head=needed or "any", dropout=train.dropout, device=device

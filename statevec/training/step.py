@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from statevec.study.training import Train
 from statevec.training.draws import derive_seed
 from statevec.training.examples import Examples
-from statevec.training.job import Ingredient
+from statevec.training.job import RunDataset
 
 
 def adamw(weights: Iterable[nn.Parameter], train: Train) -> torch.optim.AdamW:
@@ -27,7 +27,7 @@ def adamw(weights: Iterable[nn.Parameter], train: Train) -> torch.optim.AdamW:
 def backward(
     accelerator: Accelerator,
     learner: nn.Module,
-    ingredient: Ingredient,
+    dataset: RunDataset,
     batch: Examples,
     seed: int,
     accumulation: int,
@@ -43,9 +43,9 @@ def backward(
     for number, part in enumerate(mine, 1):
         _generator(accelerator.device).manual_seed(derive_seed(seed, rank, number))
         with accelerator.no_sync(learner) if number < len(mine) else nullcontext():
-            loss = share * learner(ingredient.head, batch.take(part), counts)
+            loss = share * learner(dataset.head, batch.take(part), counts)
             # The workers' gradients are averaged, and it is their sum that is wanted.
-            accelerator.backward(loss * (workers * ingredient.settings.weight))
+            accelerator.backward(loss * (workers * dataset.settings.weight))
         losses.append(loss.detach())
     return accelerator.reduce(torch.stack(losses).sum(), "sum")
 

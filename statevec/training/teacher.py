@@ -21,17 +21,17 @@ from statevec.training.prepare import check_teacher
 
 
 def with_teacher(job: Job, drawn: Sequence[Examples], device: torch.device) -> list[Examples]:
-    """Each ingredient's drawn examples, with the teacher's logits."""
+    """Each dataset's drawn examples, with the teacher's logits."""
     if job.teacher is None:
         raise ValueError("train.distil is set, so the job needs its teacher's checkpoint")
     teacher = _load_teacher(job, job.teacher, device)
     taught = []
-    for ingredient, examples in zip(job.ingredients, drawn, strict=True):
+    for dataset, examples in zip(job.datasets, drawn, strict=True):
         outputs = {
             level: np.zeros((len(examples.targets[level]), len(classes)), dtype=np.float32)
-            for level, classes in ingredient.data.classes.items()
+            for level, classes in dataset.data.classes.items()
         }
-        for level, rows, logits in predict(teacher, ingredient.head, examples, np.arange(len(examples))):
+        for level, rows, logits in predict(teacher, dataset.head, examples, np.arange(len(examples))):
             outputs[level][rows] = logits.cpu().numpy()
         taught.append(replace(examples, teacher=outputs))
     return taught
@@ -41,7 +41,7 @@ def _load_teacher(job: Job, folder: Path, device: torch.device) -> Learner:
     model = Model(path=str(folder), trust_remote_code=job.model.trust_remote_code)
     check_teacher(job.model, model)
     described = json.loads((folder / HEADS).read_text())
-    if any(each.head not in described["classes"] for each in job.ingredients):
+    if any(each.head not in described["classes"] for each in job.datasets):
         raise InputError(
             "train.distil: the teacher was trained on other data; "
             "give both variants the same datasets, with the same `shuffle_labels`"

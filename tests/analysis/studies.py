@@ -12,7 +12,7 @@ from statevec.store.location import Location
 from statevec.store.results import About
 from statevec.store.scores import save_scores
 
-quiet = pytest.mark.filterwarnings("ignore::statevec.analysis.notes.AnalysisNote")
+quiet = pytest.mark.filterwarnings("ignore::statevec.notes.AnalysisNote")
 
 
 def sets(names, largest):

@@ -17,7 +17,7 @@ from statevec import (
     persistent,
     states,
 )
-from statevec.analysis.estimates import Estimates
+from statevec.analysis.inference.estimates import Estimates
 from tests.analysis.studies import folder, members, only, outcomes, quiet, runs, sets, table
 
 pytestmark = quiet

@@ -3,7 +3,7 @@
 import pytest
 
 from statevec.corpus import Completion
-from statevec.data import blimp
+from statevec.data.builtin import blimp
 from statevec.data.load import load_dataset, load_probe
 from statevec.errors import InputError
 from statevec.study.probing import Probe

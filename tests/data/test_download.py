@@ -17,9 +17,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from statevec.corpus import Labelled
-from statevec.data import download
+from statevec.data.builtin import download
+from statevec.data.builtin.published import published_states
 from statevec.data.load import load_dataset
-from statevec.data.published import published_states
 from statevec.errors import InputError
 from statevec.study.training import Dataset
 

@@ -2,7 +2,7 @@ import conllu
 import pytest
 
 from statevec.corpus import Text, Tree
-from statevec.data.treebank import format_tree, read_trees
+from statevec.data.readers.treebank import format_tree, read_trees
 from statevec.errors import InputError
 
 

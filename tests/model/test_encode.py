@@ -9,7 +9,7 @@ from statevec.model import encode
 from statevec.model.encode import Encoder, encode_sentences, encode_words, in_batches
 from statevec.model.loading import load_network
 from statevec.model.tokens import Tokens
-from statevec.model.words import tokenise_words
+from statevec.model.word_alignment import tokenise_words
 
 ROWS = st.lists(st.lists(st.integers(0, 3), min_size=1, max_size=12), min_size=1, max_size=12)
 

@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from statevec.probes.classify import classifier_scores
-from statevec.probes.labels import Labels
+from statevec.probes.fitting.classify import classifier_scores
+from statevec.probes.fitting.labels import Labels
 from statevec.store.folder import PlannedRun, PlannedScore, StoredPlan, save_plan
 from statevec.store.location import Location
 from statevec.store.results import About

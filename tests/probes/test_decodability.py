@@ -8,9 +8,9 @@ import torch
 from scipy.stats import entropy
 
 from statevec.errors import StatevecError
-from statevec.probes.descent import standardiser
-from statevec.probes.labels import fit_linear
-from statevec.probes.learning_curve import Point, learning_curve, loss_against_data, online_code
+from statevec.probes.fitting.descent import standardiser
+from statevec.probes.fitting.labels import fit_linear
+from statevec.probes.fitting.learning_curve import Point, learning_curve, loss_against_data, online_code
 from tests.probes.built import by_split, labels_of, scores_of
 
 CURVE = [Point(10, 15.0, 1.5, None), Point(20, 18.0, 0.9, None), Point(40, 0.0, 0.4, None)]

@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from statevec.corpus import Choice, Completion, Corpus, MinimalPair, Text
 from statevec.data.load import load_probe
 from statevec.errors import InputError
-from statevec.probes.likelihood import make_queries
+from statevec.probes.behaviour.likelihood import make_queries
 from statevec.probes.measure import measure, prepare_probe
 from statevec.study.models import Model
 from statevec.study.probing import Probe

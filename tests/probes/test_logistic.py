@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 from statevec.errors import StatevecError
-from statevec.probes import logistic
-from statevec.probes.logistic import fit_best, fit_path
+from statevec.probes.fitting import logistic
+from statevec.probes.fitting.logistic import fit_best, fit_path
 
 L2S = (1e-5, 1e-4, 1e-3, 1e-2)
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.stats import hypergeom
 
-from statevec.probes import trees
-from statevec.probes.labels import fit_linear
-from statevec.probes.presence import label_presence, tree_presence
+from statevec.probes.fitting.labels import fit_linear
+from statevec.probes.fitting.presence import label_presence, tree_presence
+from statevec.probes.representation import trees
 from tests.probes.built import by_split, labels_of
 from tests.probes.grammar import random_tree, tree
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from statevec.probes import trees
-from statevec.probes.geometry import geometry_scores
-from statevec.probes.projection import fit_projection
-from statevec.probes.structural import GEOMETRY
-from statevec.probes.treebank import Treebank
+from statevec.probes.fitting.projection import fit_projection
+from statevec.probes.representation import trees
+from statevec.probes.representation.geometry import geometry_scores
+from statevec.probes.representation.structural import GEOMETRY
+from statevec.probes.representation.treebank import Treebank
 from statevec.study.probing import Probe
 from tests.probes.grammar import random_tree
 

@@ -17,8 +17,8 @@ from statevec.metrics import METRICS, add_up
 from statevec.model.encode import Encoder
 from statevec.model.loading import load_network
 from statevec.probes.measure import measure, prepare_probe
-from statevec.probes.structural import chain_uuas
-from statevec.probes.treebank import word_features
+from statevec.probes.representation.structural import chain_uuas
+from statevec.probes.representation.treebank import word_features
 from statevec.study.models import Model
 from statevec.study.probing import Probe
 from tests.models import DISTILGPT2, ROBERTA, TINY_BERT

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import shortest_path
 from scipy.stats import spearmanr
 
-from statevec.probes import trees
-from statevec.probes.structural import chain_uuas
+from statevec.probes.representation import trees
+from statevec.probes.representation.structural import chain_uuas
 from tests.probes.grammar import random_tree, tree
 
 DOG = tree("The old dog barks , loudly", [3, 3, 4, 0, 4, 4], "DET ADJ NOUN VERB PUNCT ADV")

@@ -8,7 +8,7 @@ from statevec.report.card import dataset_card
 from tests.report import studies
 from tests.report.pages import parse, rows, text
 
-pytestmark = pytest.mark.filterwarnings("ignore::statevec.analysis.notes.AnalysisNote")
+pytestmark = pytest.mark.filterwarnings("ignore::statevec.notes.AnalysisNote")
 
 
 def parts_of(card):

@@ -19,18 +19,18 @@ from statevec.report.drawing import (
     Line,
     Polygon,
     Scale,
-    Text,
+    TextMark,
     fitted,
     text_width,
 )
 from statevec.report.export import file_stems, save_figures
 from statevec.report.figures.heat_map import colour
 from statevec.report.page import Report
+from statevec.report.phrasing import interval, probability
 from statevec.report.rendering import svg
-from statevec.report.words import interval, probability
 from tests.report import studies
 
-pytestmark = pytest.mark.filterwarnings("ignore::statevec.analysis.notes.AnalysisNote")
+pytestmark = pytest.mark.filterwarnings("ignore::statevec.notes.AnalysisNote")
 
 
 def figures_of(path, probes=()):
@@ -52,7 +52,7 @@ def reader(ticks, offset=0):
 
 
 def plane_reader(drawing):
-    ticks = [text for text in marks(drawing, Text) if text.size == 11]
+    ticks = [text for text in marks(drawing, TextMark) if text.size == 11]
     x = reader((text.at[0], text.text) for text in ticks if text.anchor == "middle")
     y = reader(((text.at[1], text.text) for text in ticks if text.anchor == "end"), 4)
     return lambda point: (x(point[0]), y(point[1]))
@@ -130,7 +130,7 @@ def test_curves_follow_epochs_sizes_and_layers_with_the_tasks_own_score_first(tm
     steps = ("final", "epoch:5", "epoch:1")
     found = figures_of(studies.folder(tmp_path, studies.trajectory, variants=studies.SIZES, steps=steps))
     by_epoch = found["by epoch"].draw()
-    titles = [text.text for text in marks(by_epoch, Text) if text.bold]
+    titles = [text.text for text in marks(by_epoch, TextMark) if text.bold]
     assert titles == ["By epoch", "leyzer dev (frame accuracy)", "Tree (UUAS, layer 4)", "Tags (F1)"]
     assert curve_values(by_epoch, BLUE)[:7] == [8, 40, 80, 66, 64, 56, 46]
     assert curve_values(by_epoch, ORANGE)[:7] == [4, 20, 40, 66, 65, 61, 56]
@@ -169,7 +169,7 @@ def test_many_pairs_become_a_triangle_for_each_probe(tmp_path):
     names = [f"d{number:02}" for number in range(10)]
     drawing = figures_of(studies.noisy(tmp_path / "t.csv", names, ["P", "Q"]))["interactions Q"].draw()
     cells = [cell for cell in marks(drawing, Polygon) if cell.tip]
-    labels = [text for text in marks(drawing, Text) if text.text in names]
+    labels = [text for text in marks(drawing, TextMark) if text.text in names]
     assert len(cells) == 45
     for cell in cells:
         (left, top), (right, bottom) = cell.points[0], cell.points[2]
@@ -190,7 +190,7 @@ def test_each_tick_is_where_its_label_says(values):
 @given(st.text(), st.floats(20, 300))
 def test_any_name_fits_its_room_and_gives_well_formed_svg(name, room):
     assert text_width(fitted(name, 12, room)) <= room
-    drawing = Drawing(300, 30, [Text((0, 20), name, room=room), Circle((5, 5), 2, BLUE, tip=name)])
+    drawing = Drawing(300, 30, [TextMark((0, 20), name, room=room), Circle((5, 5), 2, BLUE, tip=name)])
     tags = {element.tag.rpartition("}")[2] for element in ElementTree.fromstring(svg(drawing, name)).iter()}
     assert tags <= {"svg", "rect", "text", "circle", "title"}
 

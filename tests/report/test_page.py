@@ -5,14 +5,14 @@ import pytest
 from scipy import stats
 
 from statevec.analysis.effects import effects
-from statevec.analysis.predict import predict
+from statevec.analysis.forecasting.predict import predict
 from statevec.errors import InputError
 from statevec.metrics import Score
 from statevec.report.page import render_report
 from tests.report import studies
 from tests.report.pages import findings, parse, rows, section, section_names, text
 
-pytestmark = pytest.mark.filterwarnings("ignore::statevec.analysis.notes.AnalysisNote")
+pytestmark = pytest.mark.filterwarnings("ignore::statevec.notes.AnalysisNote")
 
 
 def page_of(results, **options):

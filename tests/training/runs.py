@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from statevec.corpus import Chat, Completion, Corpus, Labelled, Text, Utterance
 from statevec.study.models import Model
 from statevec.study.training import Dataset, Train
-from statevec.training.job import Ingredient, Job
+from statevec.training.job import Job, RunDataset
 from statevec.training.loop import fine_tune
 from statevec.training.prepare import prepare_dataset
 from tests.models import DISTILGPT2, SMOLLM, TINY_BERT
@@ -73,16 +73,16 @@ def corpus(task, size=21):
     return Corpus({"train": [write(rng) for _ in range(size)], "dev": [write(rng) for _ in range(13)]})
 
 
-def ingredient(task, model=SMALL_BERT, *, data=None, examples=None, max_tokens=128, **settings):
+def run_dataset(task, model=SMALL_BERT, *, data=None, examples=None, max_tokens=128, **settings):
     dataset = Dataset(path="unused", **settings)
     train = Train(max_tokens=max_tokens)
     prepared = prepare_dataset(task, task, data or corpus(task), TASKS[task][1], dataset, train, model)
-    return Ingredient(f"{task}{settings}", prepared, dataset, examples or prepared.size)
+    return RunDataset(f"{task}{settings}", prepared, dataset, examples or prepared.size)
 
 
-def job(ingredients, model=SMALL_BERT, *, seed=1, save=("final",), **train):
+def job(datasets, model=SMALL_BERT, *, seed=1, save=("final",), **train):
     recipe = Train(**({"batch_size": 8, "epochs": 2, "learning_rate": 1e-3} | train))
-    each = (ingredient(one, model) if isinstance(one, str) else one for one in ingredients)
+    each = (run_dataset(one, model) if isinstance(one, str) else one for one in datasets)
     return Job(model, recipe, seed, tuple(each), save)
 
 
@@ -103,8 +103,8 @@ class Outputs:
     def record(self, label="final"):
         return json.loads((self.checkpoint(label) / "losses.json").read_text())
 
-    def score(self, ingredient, metric, label="final"):
-        return next(each for each in self.scores[label][ingredient.key]["dev"] if each.metric == metric)
+    def score(self, run_dataset, metric, label="final"):
+        return next(each for each in self.scores[label][run_dataset.key]["dev"] if each.metric == metric)
 
 
 def run(job, folder, resume_from=None):

@@ -87,11 +87,11 @@ def plain_loop(job, eps=1e-8):
     ]
     optimiser = torch.optim.AdamW(groups, lr=job.train.learning_rate, betas=(0.9, 0.99), eps=eps)
     size = job.train.batch_size
-    steps = job.train.epochs * sum(math.ceil(each.examples / size) for each in job.ingredients)
+    steps = job.train.epochs * sum(math.ceil(each.examples / size) for each in job.datasets)
     schedule = get_constant_schedule_with_warmup(optimiser, math.ceil(0.1 * steps))
     losses = []
-    for batch in itertools.islice(batches(job.ingredients, size, job.seed), steps):
-        each = job.ingredients[batch.ingredient]
+    for batch in itertools.islice(batches(job.datasets, size, job.seed), steps):
+        each = job.datasets[batch.dataset]
         task, drawn = each.data.task, stream(job.seed, each.data.digest, "draw").permutation(each.data.size)
         examples = [corpus(task).splits["train"][index] for index in drawn[batch.indices]]
         loss_of = joint_loss if task == "nlu" else sentence_loss
@@ -121,7 +121,7 @@ def test_a_pretrained_bert_learns_and_scores_as_in_a_plain_loop(tmp_path):
     encoder, tokenizer, heads, losses = plain_loop(mixture, eps=1e-6)
     assert_same_training(outputs, encoder, heads, losses)
 
-    for each in mixture.ingredients:
+    for each in mixture.datasets:
         dev = corpus(each.data.task).splits["dev"]
         logits = sentence_logits(encoder, tokenizer, heads[each.head], dev).detach()
         if each.data.task == "regression":

@@ -11,10 +11,10 @@ from statevec.corpus import Corpus, Labelled
 from statevec.errors import InputError
 from statevec.study.training import Train
 from statevec.training.draws import batches, draw
-from statevec.training.job import Ingredient
+from statevec.training.job import RunDataset
 from statevec.training.learner import new_heads
 from statevec.training.schedule import step_of
-from tests.training.runs import corpus, ingredient, job
+from tests.training.runs import corpus, job, run_dataset
 
 seeds, sizes = st.integers(0, 2**32 - 1), st.integers(1, 200)
 
@@ -23,16 +23,16 @@ seeds, sizes = st.integers(0, 2**32 - 1), st.integers(1, 200)
 def numbered():
     """Each example's label is its own number."""
     train = [Labelled(f"example {number}", float(number)) for number in range(200)]
-    return ingredient("regression", data=Corpus({"train": train}))
+    return run_dataset("regression", data=Corpus({"train": train}))
 
 
 @pytest.fixture(scope="module")
 def reviews():
-    return ingredient("classification")
+    return run_dataset("classification")
 
 
 def sized(each, examples):
-    return Ingredient(each.key, each.data, each.settings, examples)
+    return RunDataset(each.key, each.data, each.settings, examples)
 
 
 @given(seeds, sizes, sizes)
@@ -49,7 +49,7 @@ def test_each_epoch_has_every_example_once_in_an_order_that_other_datasets_leave
     own, others = -(-size // batch_size), -(-21 // batch_size)
     alone = list(itertools.islice(batches([sized(numbered, size)], batch_size, seed), 2 * own))
     mixed = itertools.islice(batches([reviews, sized(numbered, size)], batch_size, seed), 2 * (own + others))
-    assert [b.indices.tolist() for b in mixed if b.ingredient == 1] == [b.indices.tolist() for b in alone]
+    assert [b.indices.tolist() for b in mixed if b.dataset == 1] == [b.indices.tolist() for b in alone]
     for epoch in (alone[:own], alone[own:]):
         assert sorted(np.concatenate([batch.indices for batch in epoch])) == list(range(size))
 
@@ -59,7 +59,7 @@ def test_datasets_are_interleaved_and_each_epoch_and_seed_has_its_own_order(numb
         chosen = itertools.islice(
             batches([sized(numbered, 21), reviews], 1, seed), 42 * epoch, 42 * epoch + 42
         )
-        return [batch.ingredient for batch in chosen]
+        return [batch.dataset for batch in chosen]
 
     assert len(list(itertools.groupby(order(1, 0)))) > 10
     assert order(1, 1) != order(1, 0) != order(2, 0)
@@ -77,7 +77,7 @@ def test_a_head_starts_from_the_seed_and_its_own_dataset_alone(reviews):
 @pytest.mark.parametrize("task", ["classification", "regression", "nlu"])
 def test_a_placebo_has_the_same_texts_and_labels_with_no_tie_between_them(task):
     data = corpus(task, 400)
-    real, placebo = ingredient(task, data=data), ingredient(task, data=data, shuffle_labels=True)
+    real, placebo = run_dataset(task, data=data), run_dataset(task, data=data, shuffle_labels=True)
     kept, shuffled = draw(real, 7), draw(placebo, 7)
     assert real.head != placebo.head
     assert np.array_equal(kept.tokens.ids, shuffled.tokens.ids)

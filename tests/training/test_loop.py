@@ -12,7 +12,7 @@ from statevec.corpus import Corpus, Labelled
 from statevec.errors import StatevecError
 from statevec.model.loading import load_network
 from statevec.training.job import Diverged
-from tests.training.runs import SMALL_BERT, corpus, ingredient, job, largest_difference, run
+from tests.training.runs import SMALL_BERT, corpus, job, largest_difference, run, run_dataset
 
 
 def test_a_seed_repeats_exactly_whatever_the_order_of_datasets_and_the_random_state(tmp_path):
@@ -50,7 +50,7 @@ def test_a_budget_of_steps_is_the_same_for_any_mixture(tasks, tmp_path):
 
 
 def test_plain_transformers_opens_a_checkpoint_and_gets_its_scores(tmp_path):
-    reviews = ingredient("classification")
+    reviews = run_dataset("classification")
     outputs = run(job([reviews], epochs=12, learning_rate=1e-2), tmp_path)
     folder, dev = outputs.checkpoint(), corpus("classification").splits["dev"]
     assert {file.suffix for file in folder.iterdir()} <= {".json", ".safetensors", ".txt"}
@@ -81,7 +81,7 @@ def contrary():
     """Learning the training split can only raise the loss on this dev split."""
     train = corpus("classification").splits["train"]
     dev = [replace(each, label="good" if each.label == "bad" else "bad") for each in train]
-    return ingredient("classification", data=Corpus({"train": train, "dev": dev}))
+    return run_dataset("classification", data=Corpus({"train": train, "dev": dev}))
 
 
 def test_selecting_by_dev_loss_keeps_and_scores_an_earlier_model(tmp_path):
@@ -96,7 +96,7 @@ def test_selecting_by_dev_loss_keeps_and_scores_an_earlier_model(tmp_path):
 
 
 def test_selecting_by_training_loss_keeps_the_lowest_window(tmp_path):
-    data = ingredient("regression", examples=16)
+    data = run_dataset("regression", examples=16)
     record = run(
         job([data], epochs=10, learning_rate=0.1, select="train_loss", select_every=2), tmp_path
     ).record()
@@ -143,7 +143,7 @@ def test_a_run_that_diverges_saves_nothing(steps, tmp_path):
 def test_a_class_seen_only_in_dev_counts_as_wrong(tmp_path):
     train = corpus("classification").splits["train"]
     data = Corpus({"train": train, "dev": [Labelled(each.text, "middling") for each in train]})
-    reviews = ingredient("classification", data=data)
+    reviews = run_dataset("classification", data=data)
     assert run(job([reviews], steps=2), tmp_path).score(reviews, "accuracy").value == 0
 
 

@@ -14,10 +14,10 @@ from tests.training.runs import (
     SMALL_GPT2,
     SMALL_LLAMA,
     corpus,
-    ingredient,
     job,
     largest_difference,
     run,
+    run_dataset,
 )
 
 
@@ -30,7 +30,7 @@ def base(request, tmp_path_factory):
 
 
 def test_the_checkpoint_is_an_adapter_that_peft_opens_with_the_stored_dev_loss(base, tmp_path):
-    texts = ingredient("causal_lm", base, examples=16)
+    texts = run_dataset("causal_lm", base, examples=16)
     outputs = run(job([texts, "classification"], base, lora={}, epochs=2, learning_rate=0.02), tmp_path)
     assert all("lora_" in name or name.startswith("classification") for name in outputs.weights())
 

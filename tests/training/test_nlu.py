@@ -5,7 +5,7 @@ from statevec.corpus import Corpus, Utterance
 from statevec.training.examples import NO_TARGET, Outcomes
 from statevec.training.objectives import OBJECTIVES
 from statevec.training.objectives.nlu import slot_spans
-from tests.training.runs import BERT, SMALL_LLAMA, corpus, ingredient, job, run
+from tests.training.runs import BERT, SMALL_LLAMA, corpus, job, run, run_dataset
 
 
 def utterance(words, tags, intent="travel"):
@@ -37,7 +37,7 @@ def test_a_frame_needs_the_intent_and_every_slot():
     ]
     dev = [utterance("go " * len(gold.split()), gold) for gold, _, _ in cases]
     splits = {"train": corpus("nlu").splits["train"], "dev": dev}
-    data = ingredient("nlu", data=Corpus(splits), max_tokens=7).data
+    data = run_dataset("nlu", data=Corpus(splits), max_tokens=7).data
     examples, classes = data.held_out["dev"].examples, data.classes
     tags = np.full(len(examples.tokens.ids), np.nan)
     tags[examples.asked("token")] = [classes["token"].index(t) for _, said, _ in cases for t in said.split()]
@@ -53,7 +53,7 @@ def test_a_frame_needs_the_intent_and_every_slot():
 @pytest.mark.parametrize(("model", "tagged"), [(BERT, [1, 2]), (SMALL_LLAMA, [0, -1])])
 def test_a_word_is_tagged_at_its_first_token_or_in_a_decoder_at_its_last(model, tagged):
     data = Corpus({"train": [utterance("to ouagadougou", "O B-to")]})
-    examples = ingredient("nlu", model, data=data).data.train
+    examples = run_dataset("nlu", model, data=data).data.train
     length = len(examples.tokens.ids)
     assert length > 4
     assert np.flatnonzero(examples.targets["token"] != NO_TARGET).tolist() == [
@@ -63,7 +63,7 @@ def test_a_word_is_tagged_at_its_first_token_or_in_a_decoder_at_its_last(model, 
 
 def test_a_pretrained_encoder_learns_whole_frames_and_every_named_split_is_scored(tmp_path):
     strange = [utterance("fly to paris", "O O B-via")]
-    data = ingredient("nlu", BERT, data=Corpus({**corpus("nlu", 192).splits, "hard": strange}))
+    data = run_dataset("nlu", BERT, data=Corpus({**corpus("nlu", 192).splits, "hard": strange}))
     scores = run(job([data], BERT, epochs=6), tmp_path).scores["final"][data.key]
     values = {split: {score.metric: score.value for score in each} for split, each in scores.items()}
     assert values == {

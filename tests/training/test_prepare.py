@@ -4,7 +4,7 @@ from statevec.corpus import Corpus, Labelled
 from statevec.errors import InputError
 from statevec.study.training import Dataset, Train
 from statevec.training.prepare import check_training
-from tests.training.runs import BERT, SMALL_BERT, SMALL_GPT2, corpus, ingredient
+from tests.training.runs import BERT, SMALL_BERT, SMALL_GPT2, corpus, run_dataset
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_what_cannot_be_trained_is_refused_with_its_fix(task, data, model, train
 
 def test_text_has_no_labels_to_shuffle():
     with pytest.raises(InputError, match="shuffle_labels is for datasets with labels"):
-        ingredient("masked_lm", shuffle_labels=True)
+        run_dataset("masked_lm", shuffle_labels=True)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_settings_that_would_be_ignored_are_refused(settings, message):
 
 def test_truncated_examples_are_counted():
     train = [Labelled("so " * words, label) for words, label in [(3, "a"), (6, "b"), (7, "a"), (50, "b")]]
-    data = ingredient("classification", data=Corpus({"train": train}), max_tokens=8).data
+    data = run_dataset("classification", data=Corpus({"train": train}), max_tokens=8).data
     assert data.notes == ("dataset classification, train split: 2 of 4 examples are truncated to 8 tokens",)
     assert data.tokens == 5 + 8 + 8 + 8
 
@@ -58,7 +58,7 @@ def test_truncated_examples_are_counted():
 def test_held_out_splits_are_capped_by_a_draw_that_ignores_their_order():
     rows = [Labelled(f"number {number}", "ab"[number // 50]) for number in range(100)]
     whole, capped, turned = (
-        ingredient("classification", data=Corpus({"train": rows, "dev": dev}), held_out_examples=most).data
+        run_dataset("classification", data=Corpus({"train": rows, "dev": dev}), held_out_examples=most).data
         for dev, most in [(rows, None), (rows, 30), (rows[::-1], 30)]
     )
     dev = capped.held_out["dev"]
@@ -69,7 +69,7 @@ def test_held_out_splits_are_capped_by_a_draw_that_ignores_their_order():
 
 def test_three_classes_have_no_f1():
     data = Corpus({"train": [Labelled("so", label) for label in "abc"]})
-    assert ingredient("classification", data=data).data.metrics == ("accuracy", "matthews")
+    assert run_dataset("classification", data=data).data.metrics == ("accuracy", "matthews")
 
 
 def test_variants_share_prepared_data_unless_a_setting_reaches_it():

@@ -7,7 +7,7 @@ from statevec.errors import InputError
 from statevec.model.loading import load_network
 from statevec.training.learner import new_heads
 from statevec.training.prepare import check_teacher
-from tests.training.runs import BERT, SMALL_BERT, SMALL_LLAMA, corpus, ingredient, job, run
+from tests.training.runs import BERT, SMALL_BERT, SMALL_LLAMA, corpus, job, run, run_dataset
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +41,7 @@ def both_models(teacher, lesson):
 
 @pytest.mark.parametrize("temperature", [0.01, 4.0])
 def test_a_student_adds_cross_entropy_with_its_teacher_for_intents_and_slots(teacher, temperature, tmp_path):
-    data = ingredient("nlu")
+    data = run_dataset("nlu")
     lesson = student(teacher, data, temperature)
     [loss] = run(lesson, tmp_path).record()["losses"]
 
@@ -60,7 +60,7 @@ def test_a_student_adds_cross_entropy_with_its_teacher_for_intents_and_slots(tea
 
 
 def test_a_student_of_a_regression_adds_the_squared_distance_to_its_teacher(teacher, tmp_path):
-    data = ingredient("regression")
+    data = run_dataset("regression")
     lesson = student(teacher, data)
     [loss] = run(lesson, tmp_path).record()["losses"]
 

@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 import torch
 
-from tests.training.runs import SMALL_LLAMA, Outputs, ingredient, job, largest_difference, run
+from tests.training.runs import SMALL_LLAMA, Outputs, job, largest_difference, run, run_dataset
 
 
 def jobs():
     # The last batches have 5 examples, which divide unevenly, and 1, which leaves a worker idle.
-    mixture = ["classification", "masked_lm", ingredient("nlu", examples=17, weight=2.0)]
+    mixture = ["classification", "masked_lm", run_dataset("nlu", examples=17, weight=2.0)]
     recipe = {"dropout": 0, "learning_rate": 1e-4}
     return {
         "mixture": job(mixture, **recipe),

@@ -28,14 +28,14 @@ from statevec.report.drawing import (
     Line,
     Mark,
     Scale,
-    Text,
+    TextMark,
     evenly,
     frame,
     legend,
     marker,
     room_for,
 )
-from statevec.report.words import count, decimals, joined, number
+from statevec.report.phrasing import count, decimals, joined, number
 from statevec.study.sets import NONE, DatasetSet
 
 _STYLES = tuple(zip((BLUE, ORANGE, GREEN, RED, PURPLE, SKY, INK), SHAPES, strict=True))
@@ -66,7 +66,7 @@ def _collect(axis: str, labels: list[str], placed: Sequence[tuple[str, Measure, 
     """Each panel comes with its setting's name, its measure, and its label along the axis."""
     runs: dict[Series, dict[Measure, dict[str, Floats]]] = defaultdict(lambda: defaultdict(dict))
     for name, measure, label, panel in placed:
-        for state in panel.layout.runs:
+        for state in panel.grid.runs:
             runs[name, state][measure][label] = panel.runs_of(state)
     used = {label for _, _, label, _ in placed}
     return _Curves(axis, [label for label in labels if label in used], runs)
@@ -181,7 +181,7 @@ def _draw(content: Content, curves: _Curves, series: Sequence[Series], title: st
     if lone_start:
         names[series[0]] = f"{NONE} (the initial state)"
     marks, top = legend(((names[s], *styles[s], not s[1]) for s in series), 24, WIDTH)
-    marks.append(Text((4, 16), title, 13, bold=True, room=WIDTH - 8))
+    marks.append(TextMark((4, 16), title, 13, bold=True, room=WIDTH - 8))
     drawn = dict.fromkeys(m for s in series for m, points in curves.runs[s].items() if len(points) > 1)
     # The task's own score comes first: it is what the probes are read against.
     measures = sorted(drawn, key=lambda measure: not content.is_own(measure))
@@ -201,11 +201,11 @@ def _draw(content: Content, curves: _Curves, series: Sequence[Series], title: st
         )
         unit = joined(content.unit(measure), "" if content.higher_is_better(measure) else "lower is better")
         marks += [
-            Text((x.start, upper + 22), content.measure_name(measure), bold=True, room=x.end - x.start),
-            Text(
+            TextMark((x.start, upper + 22), content.measure_name(measure), bold=True, room=x.end - x.start),
+            TextMark(
                 ((x.start + x.end) / 2, y.start + 30), curves.axis, 11, "middle", FAINT, room=x.end - x.start
             ),
-            Text((left + 10, (y.start + y.end) / 2), unit, 10, "middle", FAINT, angle=90, room=170),
+            TextMark((left + 10, (y.start + y.end) / 2), unit, 10, "middle", FAINT, angle=90, room=170),
         ]
         for place, (one, line) in enumerate(lines.items()):
             # Whiskers at one label would hide each other.

@@ -16,13 +16,13 @@ from statevec.report.drawing import (
     Figure,
     Mark,
     Polygon,
-    Text,
+    TextMark,
     corners,
     evenly,
     room_for,
     text_width,
 )
-from statevec.report.words import decimals, joined, number, with_test, with_unit
+from statevec.report.phrasing import decimals, joined, number, with_test, with_unit
 
 # From worse to better. Orange against blue stays distinct under each common colour blindness.
 _RAMP = ((166, 68, 8), (240, 166, 92), (246, 246, 244), (122, 178, 216), (14, 82, 148))
@@ -100,7 +100,7 @@ def _triangle(content: Content, rows: Sequence[Row], measure: Measure, limit: fl
     labels, columns = [("", name) for name in names[1:]], [(name, "") for name in names[:-1]]
     drawing = _draw(content, [_Grid(labels, columns, cells, limit, content.unit(measure), triangular=True)])
     heading = joined(content.measure_name(measure), content.setting_name(setting_of(rows[0])))
-    title = Text((drawing.width - 110, 24), heading, 14, "end", bold=True, room=drawing.width / 2)
+    title = TextMark((drawing.width - 110, 24), heading, 14, "end", bold=True, room=drawing.width / 2)
     return replace(drawing, marks=[*drawing.marks, title])
 
 
@@ -129,15 +129,15 @@ def _header(marks: list[Mark], grid: _Grid, left: float, top: float, width: floa
         top += max(room_for(c, room) * _SLANT_SINE - d for c, d in zip(columns, drops, strict=True)) + 14
         for index, ((name, details), drop) in enumerate(zip(columns, drops, strict=True)):
             x, y = left + width * (index + 0.4) - 10 * bool(details), top + drop
-            marks.append(Text((x, y), name, angle=_SLANT, room=room))
+            marks.append(TextMark((x, y), name, angle=_SLANT, room=room))
             if details:
-                marks.append(Text((x + 20, y), details, 11, colour=FAINT, angle=_SLANT, room=room))
+                marks.append(TextMark((x + 20, y), details, 11, colour=FAINT, angle=_SLANT, room=room))
         return top + 6
     size = 12 if room_for((name for name, _ in grid.columns), WIDTH) <= width else 11
     for index, (name, details) in enumerate(grid.columns):
-        marks.append(Text((left + width * (index + 0.5), top + 13), name, size, "middle"))
+        marks.append(TextMark((left + width * (index + 0.5), top + 13), name, size, "middle"))
         if details:
-            marks.append(Text((left + width * (index + 0.5), top + 27), details, 11, "middle", FAINT))
+            marks.append(TextMark((left + width * (index + 0.5), top + 27), details, 11, "middle", FAINT))
     return top + (34 if any(details for _, details in grid.columns) else 20)
 
 
@@ -147,8 +147,8 @@ def _body(marks: list[Mark], content: Content, grid: _Grid, left: float, top: fl
     for index, (block, label) in enumerate(grid.rows):
         if block != heading:
             heading, top = block, top + _HEADING + 6 * bool(index)
-            marks.append(Text((4, top - 6), block, bold=True, room=left + 390))
-        marks.append(Text((left - 8, top + 17), label, anchor="end", room=left - 13))
+            marks.append(TextMark((4, top - 6), block, bold=True, room=left + 390))
+        marks.append(TextMark((left - 8, top + 17), label, anchor="end", room=left - 13))
         for column in range(len(grid.columns)):
             if row := grid.cells.get((index, column)):
                 share = row["estimate"] / (grid.limit or 1) * (1 if row["better"] == "higher" else -1)
@@ -161,7 +161,7 @@ def _body(marks: list[Mark], content: Content, grid: _Grid, left: float, top: fl
                 text = starred if text_width(starred, size) <= width else text + "*" * significant(row)
                 ink = WHITE if abs(share) > 0.75 else INK
                 at = left + width * (column + 0.5), top + 16
-                marks.append(Text(at, text, size, "middle", ink, significant(row)))
+                marks.append(TextMark(at, text, size, "middle", ink, significant(row)))
         top += _ROW
     return top
 
@@ -172,9 +172,11 @@ def _colour_bar(marks: list[Mark], grid: _Grid, left: float, top: float) -> floa
     start = left + text_width(f"worse {worse}", 11) + 4
     for step in range(21):
         marks.append(Polygon(corners(start + 7 * step, top + 10, 7.5, 10), colour(step / 10 - 1)))
-    marks.append(Text((start - 6, top + 19), f"worse {worse}", 11, "end", FAINT))
+    marks.append(TextMark((start - 6, top + 19), f"worse {worse}", 11, "end", FAINT))
     marks.append(
-        Text((start + 153, top + 19), f"{with_unit(better, grid.unit)} better", 11, colour=FAINT, room=160)
+        TextMark(
+            (start + 153, top + 19), f"{with_unit(better, grid.unit)} better", 11, colour=FAINT, room=160
+        )
     )
     return top + 40
 

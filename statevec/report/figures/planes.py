@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from statevec.analysis.contrasts import term_of
-from statevec.analysis.estimates import ALPHA
+from statevec.analysis.inference.contrasts import term_of
+from statevec.analysis.inference.estimates import ALPHA
 from statevec.analysis.results import spelt
 from statevec.errors import InputError
 from statevec.metrics import Floats
@@ -40,12 +40,12 @@ from statevec.report.drawing import (
     Line,
     Mark,
     Scale,
-    Text,
+    TextMark,
     arrow,
     frame,
     marker,
 )
-from statevec.report.words import joined, with_interval
+from statevec.report.phrasing import joined, with_interval
 from statevec.study.sets import DatasetSet
 
 _WIDTH = 470
@@ -136,7 +136,7 @@ def _chosen(content: Content, probes: Sequence[str]) -> list[Measure]:
 def _runs(content: Content, setting: Setting, measure: Measure, state: DatasetSet) -> dict[str, float]:
     """Scores by seed, as text: a script would round a long seed."""
     panel = content.leading.get(place_of(setting, measure))
-    runs = panel.layout.runs.get(state, {}) if panel else {}
+    runs = panel.grid.runs.get(state, {}) if panel else {}
     return {str(seed): float(f"{panel.scores[at]:.7g}") for seed, at in runs.items() if panel}
 
 
@@ -188,13 +188,13 @@ def _words(content: Content, case: Case) -> list[Mark]:
     room = _WIDTH - 8
     across, up = (_axis_title(content, measure) for measure in case.axes)
     marks: list[Mark] = [
-        Text((4, 16), case.title, 13, bold=True, room=room),
-        Text(((_LEFT + _RIGHT) / 2, _BOTTOM + 33), across, anchor="middle", room=_RIGHT - _LEFT),
-        Text((14, (_TOP + _BOTTOM) / 2), up, anchor="middle", angle=90, room=_BOTTOM - _TOP),
+        TextMark((4, 16), case.title, 13, bold=True, room=room),
+        TextMark(((_LEFT + _RIGHT) / 2, _BOTTOM + 33), across, anchor="middle", room=_RIGHT - _LEFT),
+        TextMark((14, (_TOP + _BOTTOM) / 2), up, anchor="middle", angle=90, room=_BOTTOM - _TOP),
     ]
     for line, measure in enumerate(case.axes):
         text = f"{content.measure_name(measure)}: {_estimate(case.rows[measure])}"
-        marks.append(Text((4, 34 + 16 * line), text, colour=FAINT, room=room))
+        marks.append(TextMark((4, 34 + 16 * line), text, colour=FAINT, room=room))
     entries = [
         (content.results.label(state), *style) for state, style in zip(case.states, _STYLES, strict=False)
     ]
@@ -204,6 +204,6 @@ def _words(content: Content, case: Case) -> list[Mark]:
         left, top = _LEFT + 200 * (place % 2), _BOTTOM + 56 + 19 * (place // 2)
         marks += [
             marker((left + 6, top), colour, shape, 4.5, hollow=place == 4),
-            Text((left + 18, top + 4), label, room=176),
+            TextMark((left + 18, top + 4), label, room=176),
         ]
     return marks

@@ -18,13 +18,13 @@ from statevec.report.drawing import (
     Mark,
     Polygon,
     Scale,
-    Text,
+    TextMark,
     corners,
     evenly,
     marker,
     room_for,
 )
-from statevec.report.words import count, joined, with_test
+from statevec.report.phrasing import count, joined, with_test
 from statevec.study.sets import AVERAGE
 
 _ROW = 19
@@ -60,7 +60,7 @@ def _draw(content: Content, rows: Sequence[Row], title: str) -> Drawing:
     narrowest = max(room_for((part for m in measures for part in content.measure_parts(m)), 150, 11), 76) + 10
     bands = evenly(measures, int((WIDTH - left) // narrowest))
     width = min((WIDTH - left) / len(bands[0]), 220)
-    marks: list[Mark] = [Text((4, 16), f"Adding {title}", 13, bold=True, room=WIDTH - 8)]
+    marks: list[Mark] = [TextMark((4, 16), f"Adding {title}", 13, bold=True, room=WIDTH - 8)]
     top = 24.0
     for band in bands:
         top += 36 if any(content.measure_parts(measure)[1] for measure in band) else 22
@@ -68,7 +68,7 @@ def _draw(content: Content, rows: Sequence[Row], title: str) -> Drawing:
             y, average = top + _ROW * index, reference == AVERAGE
             if index % 2 == 0:
                 marks.append(Polygon(corners(0, y, left + width * len(band), _ROW), "#f4f6f8"))
-            marks.append(Text((left - 12, y + 14), reference, anchor="end", bold=average, room=left - 12))
+            marks.append(TextMark((left - 12, y + 14), reference, anchor="end", bold=average, room=left - 12))
         for index, measure in enumerate(band):
             x = Scale.around(
                 reach[content.scale_of(measure)], left + width * index, left + width * (index + 1) - 12
@@ -84,13 +84,16 @@ def _panel(
     name, details = content.measure_parts(measure)
     middle, room, bottom = (x.start + x.end) / 2, x.end - x.start + 10, top + _ROW * len(rows)
     marks: list[Mark] = [
-        Text((middle, top - (20 if details else 7)), name, 11, "middle", room=room),
-        Text((middle, top - 7), details, 11, "middle", FAINT, room=room),
-        Text((middle, bottom + 27), content.unit(measure), 10, "middle", FAINT, room=room),
+        TextMark((middle, top - (20 if details else 7)), name, 11, "middle", room=room),
+        TextMark((middle, top - 7), details, 11, "middle", FAINT, room=room),
+        TextMark((middle, bottom + 27), content.unit(measure), 10, "middle", FAINT, room=room),
         Line([(x.start, bottom), (x.end, bottom)], FAINT),
     ]
     for at, label in x.ticks(4):
-        marks += [Line([(at, top), (at, bottom)], GRID), Text((at, bottom + 13), label, 10, "middle", FAINT)]
+        marks += [
+            Line([(at, top), (at, bottom)], GRID),
+            TextMark((at, bottom + 13), label, 10, "middle", FAINT),
+        ]
     marks.append(Line([(x(0), top), (x(0), bottom)], INK, 0.8))
     for index, row in enumerate(rows):
         if row:

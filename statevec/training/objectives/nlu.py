@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from statevec.corpus import Utterance
-from statevec.model.words import tokenise_words
+from statevec.model.word_alignment import tokenise_words
 from statevec.training.examples import NO_TARGET, Classes, Examples, Outcomes, number_classes
 from statevec.training.objectives.objective import Encoding, ItemsByMetric, Objective
 

@@ -1,0 +1,1 @@
+"""Forecasts of mixtures that were not trained, and recommendations among them."""

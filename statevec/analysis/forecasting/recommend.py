@@ -1,0 +1,172 @@
+"""All mixtures, ranked for an aim: improve these probes, and lose no more than so much on those."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+import polars as pl
+
+from statevec.analysis.forecasting.forecast import forecast, trained_of
+from statevec.analysis.forecasting.predict import select_scores
+from statevec.analysis.inference.contrasts import Contrast, Term
+from statevec.analysis.inference.estimates import critical_value
+from statevec.analysis.inference.table import estimate, with_units
+from statevec.analysis.panels import Panel, Place, labels_of
+from statevec.analysis.results import Results, ResultsLike, load_results, spelt
+from statevec.analysis.selection import Where
+from statevec.errors import InputError
+from statevec.notes import first_few, note
+from statevec.study.sets import DatasetSet
+
+MAX_MIXTURES = 20_000
+
+_BLOCK = ("model", "variant", "step")
+_COLUMNS = (*Place._fields, "datasets", "estimate", "ci_low", "ci_high")
+
+
+def recommend(
+    results: ResultsLike,
+    improve: str | Sequence[str],
+    protect: Mapping[str, float] | None = None,
+    *,
+    where: Where | None = None,
+    max_size: int | None = None,
+    top: int | None = None,
+) -> pl.DataFrame:
+    """Each mixture's change from the initial state or the base, on the probes of the aim, best first.
+
+    `gain` is the mean improvement on `improve`, be that a rise or a fall. `protect` gives the most that each
+    of its probes may lose. `limits` is `met` if their whole intervals keep to that, `likely` if only their
+    estimates do, and otherwise `broken`, which ranks last. `source` is `measured` or `forecast`.
+    """
+    results = load_results(results)
+    probes = labels_of(results, "probe")
+    aims = [spelt(name, probes, "probe") for name in ([improve] if isinstance(improve, str) else improve)]
+    limits = {spelt(name, probes, "probe"): amount for name, amount in (protect or {}).items()}
+    if not aims:
+        raise InputError("name a probe to improve, as --improve PROBE")
+    if not all(math.isfinite(amount) and amount >= 0 for amount in limits.values()):
+        raise InputError("--protect takes the most that a probe may lose, which is zero or more")
+    if top is not None and top < 1:
+        raise InputError(f"--top is {top}; give a number of mixtures, from 1")
+    selection = select_scores(results, where, max_size)
+    mixtures = _mixtures(results, max_size)
+    blocks = _blocks(results, selection.panels(), list(dict.fromkeys([*aims, *limits])))
+    ranked = pl.concat(_ranked(results, panels, mixtures, aims, limits) for panels in blocks)
+    return selection.shown(ranked if top is None else ranked.filter(pl.col("rank") <= top))
+
+
+def _mixtures(results: Results, max_size: int | None) -> list[DatasetSet]:
+    free = [name for name in results.datasets if name not in {*results.base, *results.placebos}]
+    sizes = range(1, min(max_size or len(free), len(free)) + 1)
+    if (count := sum(math.comb(len(free), size) for size in sizes)) > MAX_MIXTURES:
+        raise InputError(
+            f"{len(free)} datasets make {count:,} mixtures, and the limit is {MAX_MIXTURES:,}; "
+            "give a smaller --max-size"
+        )
+    return [results.base.union(chosen) for size in sizes for chosen in combinations(free, size)]
+
+
+def _blocks(results: Results, panels: Sequence[Panel], probes: Sequence[str]) -> list[list[Panel]]:
+    """For each model, variant and step, the one panel of each probe."""
+    found: dict[tuple[str, ...], dict[str, list[Panel]]] = defaultdict(lambda: defaultdict(list))
+    for panel in panels:
+        found[panel.place[:3]][panel.place.probe].append(panel)
+    blocks, lacking = [], []
+    for labels, by_probe in found.items():
+        for probe in probes:
+            if len(several := by_probe[probe]) > 1:
+                column = "layer" if len({panel.place.layer for panel in several}) > 1 else "metric"
+                choices = first_few(dict.fromkeys(getattr(panel.place, column) for panel in several))
+                raise InputError(
+                    f"{probe} has more than one {column} ({choices}); choose with --where {column}="
+                )
+        if absent := [p for p in probes if not by_probe[p] or results.base not in by_probe[p][0].grid.runs]:
+            lacking.append(f"{results.label(results.base)} has no score of {absent[0]} ({', '.join(labels)})")
+        else:
+            blocks.append([by_probe[probe][0] for probe in probes])
+    if not blocks:
+        raise InputError(f"mixtures are ranked by their change, but {lacking[0]}; aim at other probes")
+    if lacking:
+        note(f"left out, since there is nothing to change from: {first_few(lacking)}")
+    return blocks
+
+
+def _ranked(
+    results: Results,
+    panels: Sequence[Panel],
+    mixtures: Sequence[DatasetSet],
+    aims: Sequence[str],
+    limits: Mapping[str, float],
+) -> pl.DataFrame:
+    metrics = [panel.place.metric for panel in panels if panel.place.probe in aims]
+    if len(units := dict.fromkeys(results.metrics[name].unit or name for name in metrics)) > 1:
+        raise InputError(
+            f"the probes to improve have different units ({first_few(units)}), so their gains do not add up; "
+            "improve those of one unit, and --protect the others"
+        )
+    rows = with_units(results, pl.concat(_changes(results, panel, mixtures) for panel in panels))
+    rows = rows.filter(pl.len().over("datasets") == len(panels))
+    ranked = set(rows["datasets"])
+    if left := [label for label in map(results.label, mixtures) if label not in ranked]:
+        note(f"left out, since too few mixtures were trained to forecast them: {first_few(left)}")
+
+    higher = pl.col("better") == "higher"
+    improvement = pl.when(higher).then("estimate").otherwise(-pl.col("estimate"))
+    at_worst = pl.when(higher).then("ci_low").otherwise(-pl.col("ci_high"))
+    floor = -pl.col("probe").replace_strict(limits, default=None, return_dtype=pl.Float64)
+    broken = (improvement < floor - 1e-9).any().over("datasets")
+    met = ((at_worst >= floor).fill_null(False) | floor.is_null()).all().over("datasets")
+    judged = pl.when(broken).then(pl.lit("broken")).when(met).then(pl.lit("met")).otherwise(pl.lit("likely"))
+    rows = rows.with_columns(
+        source=pl.when(pl.col("measured").all().over("datasets"))
+        .then(pl.lit("measured"))
+        .otherwise(pl.lit("forecast")),
+        gain=improvement.filter(pl.col("probe").is_in(aims)).mean().over("datasets"),
+        limits=judged if limits else pl.lit(None, pl.String),
+    )
+    size = pl.col("datasets").str.count_matches("+", literal=True)
+    order = pl.col("limits").eq_missing("broken"), -pl.col("gain"), size, pl.col("datasets")
+    rows = rows.sort(*order, maintain_order=True).with_columns(
+        rank=pl.col("datasets").rle_id().cast(pl.Int64) + 1
+    )
+    return rows.select(
+        *_BLOCK,
+        "rank",
+        "datasets",
+        "source",
+        "gain",
+        "limits",
+        *Place._fields[3:],
+        *_COLUMNS[-3:],
+        "unit",
+        "better",
+    )
+
+
+def _changes(results: Results, panel: Panel, mixtures: Sequence[DatasetSet]) -> pl.DataFrame:
+    """Adding nothing is one of the choices, and changes nothing."""
+    base, runs = results.base, panel.grid.runs
+    unchanged = [(*panel.place, results.label(base), 0.0, 0.0, 0.0)]
+    contrasts = [
+        Contrast(results.label(mixture), results.label(base), (Term(base, ((base, -1), (mixture, 1))),))
+        for mixture in mixtures
+        if mixture in runs
+    ]
+    measured = [pl.DataFrame(unchanged, _COLUMNS, orient="row"), estimate(results, [panel], contrasts)]
+    parts = [part.select(*_COLUMNS, measured=True) for part in measured]
+
+    trained = trained_of(panel.grid, panel.scores[:, None], [state for state in runs if state])
+    if others := [mixture for mixture in mixtures if mixture not in runs and not trained.obstacle(mixture)]:
+        value, half = (numbers[:, 0] for numbers in forecast(trained, others))
+        start = panel.runs_of(base)
+        if len(start) > 1:
+            half = np.hypot(half, critical_value(len(start) - 1) * start.std(ddof=1) / np.sqrt(len(start)))
+        change = value - start.mean()
+        numbers = {"estimate": change, "ci_low": change - half, "ci_high": change + half}
+        frame = pl.DataFrame({"datasets": [results.label(mixture) for mixture in others], **numbers})
+        frame = frame.with_columns(pl.lit(label).alias(name) for name, label in panel.place._asdict().items())
+        parts.append(frame.select(*_COLUMNS, measured=False))
+    return pl.concat(parts).fill_nan(None)

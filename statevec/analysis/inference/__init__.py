@@ -1,0 +1,1 @@
+"""Statistical tests of contrasts between states."""

@@ -1,0 +1,165 @@
+"""Contrasts and panels into a table: what can be formed, its test, and q over the whole table."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from statevec.analysis.inference.contrasts import Contrast, Term
+from statevec.analysis.inference.estimates import ALPHA, Correction, Estimates, adjust
+from statevec.analysis.inference.paper import paper_test
+from statevec.analysis.inference.within_seed import Noise, within_seed_test
+from statevec.analysis.panels import Panel, Place, RunGrid, by_grid, describe, scores_of
+from statevec.analysis.results import Results
+from statevec.errors import InputError
+from statevec.metrics import Floats
+from statevec.notes import first_few, note
+from statevec.study.sets import AVERAGE
+
+Method = Literal["default", "paper"]
+
+LABELS = ("model", "variant", "datasets", "reference", "step", "probe", "layer", "metric")
+_NUMBERS = ("estimate", "se", "ci_low", "ci_high", "p", "df")
+_NOISE = ("seed_variance", "item_variance", "product_variance")
+_SCHEMA = pl.Schema(
+    {
+        **dict.fromkeys(LABELS, pl.String),
+        **dict.fromkeys(_NUMBERS + _NOISE, pl.Float64),
+        **dict.fromkeys(("seeds", "items", "references", "contrast", "panel"), pl.Int64),
+    }
+)
+_REASONS = {
+    "one seed": "a state has one seed, so the noise of training cannot be estimated; add seeds",
+    "no variance": "the runs do not vary, so there is no noise to test against",
+}
+
+
+def estimate(
+    results: Results, panels: Sequence[Panel], contrasts: Sequence[Contrast], method: Method = "default"
+) -> pl.DataFrame:
+    """A row for each contrast in each panel that has its states, with the sources of its variance."""
+    if method not in ("default", "paper"):
+        raise InputError(f"there is no method {method!r}; choose default or paper")
+    parts = [_SCHEMA.to_frame()]
+    numbers = {panel: number for number, panel in enumerate(panels)}
+    gaps: dict[str, list[Panel]] = defaultdict(list)
+    for grid, group in by_grid(panels).items():
+        formed, lacking = _formed(results, grid, contrasts)
+        if lacking:
+            # A dataset's own score exists only in the states that have its head; that is no gap.
+            gaps[first_few(lacking)] += [
+                p for p in group if not results.head_of(p.place.probe) and _trained(p)
+            ]
+        if not formed:
+            continue
+        scores = scores_of(group)
+        if method == "paper":
+            found, noise = paper_test(grid, list(formed.values()), scores), None
+        else:
+            found, noise = within_seed_test(grid, list(formed.values()), scores, _influences(results, group))
+        parts.append(_rows(formed, {numbers[panel]: panel.place for panel in group}, found, noise))
+    for lacking_text, some in gaps.items():
+        if some:
+            note(f"left out{describe(some, panels)}: {lacking_text}")
+
+    blocks = [panel.place[:3] for panel in panels]
+    block = pl.Series(np.cumsum([a != b for a, b in zip(blocks, [None, *blocks], strict=False)]))
+    rows = pl.concat(parts)
+    return rows.sort(block.gather(rows["panel"]), "contrast", "panel").drop("contrast", "panel")
+
+
+def tested(results: Results, rows: pl.DataFrame, method: Method, correction: Correction) -> pl.DataFrame:
+    """Add q over these rows, stars, each metric's unit and direction, and the reason where there is no p."""
+    if correction not in ("bh", "holm"):
+        raise InputError(f"there is no correction {correction!r}; choose bh or holm")
+    deciding = pl.col("p" if method == "paper" else "q")
+    rows = rows.with_columns(q=pl.Series(adjust(rows["p"].to_numpy(), correction), nan_to_null=True))
+    rows = with_units(results, rows).with_columns(
+        stars=pl.sum_horizontal(deciding < level for level in (ALPHA, 0.01, 0.001)).cast(pl.Int64),
+        note=pl.when(pl.col("p").is_null()).then(
+            pl.when(pl.col("seeds") == 1).then(pl.lit("one seed")).otherwise(pl.lit("no variance"))
+        ),
+    )
+    for reason, count in rows["note"].drop_nulls().value_counts().sort("note").iter_rows():
+        note(f"{count:,} of {len(rows):,} estimates have no interval and no p: {_REASONS[reason]}")
+    without = rows.filter(pl.col("items") == 0, pl.col("p").is_not_null())["probe"].unique(
+        maintain_order=True
+    )
+    if method == "default" and len(without):
+        cause = f"no test items are stored for {first_few(without)}"
+        note(
+            f"{cause if results.items else 'a state table has no test items'}, so the intervals count the "
+            "noise of seeds only: they hold for these test sets, and may be too narrow for others like them"
+        )
+    return rows.select(
+        *LABELS, *_NUMBERS[:-1], "q", "stars", "df", "seeds", "items", "references", "unit", "better", "note"
+    )
+
+
+def with_units(results: Results, rows: pl.DataFrame) -> pl.DataFrame:
+    units = {name: metric.unit or None for name, metric in results.metrics.items()}
+    better = {name: "higher" if m.higher_is_better else "lower" for name, m in results.metrics.items()}
+    return rows.with_columns(
+        unit=pl.col("metric").replace_strict(units, return_dtype=pl.String),
+        better=pl.col("metric").replace_strict(better, return_dtype=pl.String),
+    )
+
+
+def _trained(panel: Panel) -> bool:
+    return any(panel.grid.runs)
+
+
+def _formed(
+    results: Results, grid: RunGrid, contrasts: Sequence[Contrast]
+) -> tuple[dict[int, Contrast], list[str]]:
+    """The contrasts that this grid can form, by their number, and a phrase for all that is left out."""
+    formed, lacking = {}, []
+    for number, contrast in enumerate(contrasts):
+        terms = {term: _gap(results, grid, term) for term in contrast.terms}
+        if contrast.reference == AVERAGE and any(not gap and _repeated(grid, t) for t, gap in terms.items()):
+            # One unrepeated reference would leave the whole average without a test.
+            terms = {t: gap or ("" if _repeated(grid, t) else "one seed") for t, gap in terms.items()}
+        lacking += [
+            f"{contrast.datasets} at {results.label(t.reference)} ({gap})" for t, gap in terms.items() if gap
+        ]
+        if kept := tuple(term for term, gap in terms.items() if not gap):
+            less = tuple(term for term in contrast.less if not term.lacks(grid.runs))
+            formed[number] = replace(contrast, terms=kept, less=less)
+    return formed, lacking
+
+
+def _gap(results: Results, grid: RunGrid, term: Term) -> str:
+    lacks = term.lacks(grid.runs)
+    return f"no {results.label(lacks[0])}" if lacks else ""
+
+
+def _repeated(grid: RunGrid, term: Term) -> bool:
+    return all(len(grid.seeds(state)) != 1 for state, _ in term.corners)
+
+
+def _influences(results: Results, panels: Sequence[Panel]) -> Iterator[Floats | None]:
+    for panel in panels:
+        yield results.items.influences(panel.sources, panel.place.metric) if results.items else None
+
+
+def _rows(
+    contrasts: dict[int, Contrast], places: dict[int, Place], found: Estimates, noise: Noise | None
+) -> pl.DataFrame:
+    half = found.half_width
+    numbers = [found.estimate, found.se, found.estimate - half, found.estimate + half, found.p, found.df]
+    numbers += [noise.seeds, noise.items, noise.product] if noise else [np.full_like(half, np.nan)] * 3
+    by_contrast = pl.DataFrame(
+        [(number, c.datasets, c.reference, len(c.terms)) for number, c in contrasts.items()],
+        ["contrast", "datasets", "reference", "references"],
+        orient="row",
+    ).with_columns(seeds=found.seeds)
+    by_panel = pl.DataFrame(list(places.values()), Place._fields, orient="row").with_columns(
+        panel=pl.Series(list(places)), items=found.items
+    )
+    columns = zip(_NUMBERS + _NOISE, numbers, strict=True)
+    rows = by_contrast.join(by_panel, how="cross", maintain_order="left_right")
+    rows = rows.with_columns(pl.Series(name, values.ravel(), nan_to_null=True) for name, values in columns)
+    return rows.select(_SCHEMA.names())

@@ -1,0 +1,186 @@
+"""The default test: contrasts formed within each seed and tested across seeds, with test-item noise.
+
+It is the regression of the scores on state indicators, with errors clustered by seed. Where the states share
+their seeds that is the paired t-test, and where they share none it is Welch's.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from statevec.analysis.inference.contrasts import Contrast, Term
+from statevec.analysis.inference.estimates import Estimates, standard_error
+from statevec.analysis.panels import RunGrid
+from statevec.metrics import Floats
+from statevec.study.sets import DatasetSet
+
+Seeds = tuple[int, ...]
+Blocks = dict[Seeds, dict[DatasetSet, float]]
+"""A contrast's weights, grouped by the seeds they are averaged over; () holds a state measured once."""
+
+_ITEMS_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The variance of each estimate (contrasts by panels), by its source."""
+
+    seeds: Floats
+    """The scatter across seeds, which includes `product`."""
+    items: Floats
+    """The test items' noise that all seeds share, and that more seeds cannot lower."""
+    product: Floats
+    """The items' noise that differs from seed to seed."""
+
+
+@dataclass(frozen=True)
+class _Operators:
+    """The test as linear maps, which serve scores and test items alike."""
+
+    within: csr_array
+    """Measurements to within-seed contrasts: a row for each block and seed."""
+    mean: csr_array
+    """Those rows to estimates."""
+    deviation: csr_array
+    """Those rows to each seed's share of an estimate's error; the squares add up to the variance."""
+    cluster: csr_array
+    """Adds up the seeds of a cluster: the blocks of one contrast that are linked by shared seeds."""
+    total: csr_array
+    """Adds up the clusters of a contrast."""
+    cluster_df: Floats
+    seeds: NDArray[np.int64]
+
+
+def within_seed_test(
+    grid: RunGrid, contrasts: Sequence[Contrast], scores: Floats, influences: Iterable[Floats | None]
+) -> tuple[Estimates, Noise]:
+    """`scores` has a column for each panel, and `influences` a matrix (measurements by items) or None."""
+    maps = _operators(grid, contrasts)
+    within = maps.within @ scores
+    by_cluster = maps.cluster @ (maps.deviation @ within) ** 2
+    seed_variance = maps.total @ by_cluster
+    item_variance, product = np.zeros_like(seed_variance), np.zeros_like(seed_variance)
+    items = np.zeros(scores.shape[1], dtype=np.int64)
+    for column, influence in enumerate(influences):
+        if influence is not None:
+            item_variance[:, column], product[:, column] = _item_noise(maps, influence)
+            items[column] = influence.shape[1]
+
+    variance = seed_variance + item_variance
+    se = standard_error(variance, scores)
+    se[maps.seeds == 1] = np.nan
+    with np.errstate(divide="ignore", invalid="ignore"):
+        welch = seed_variance**2 / (maps.total @ (by_cluster**2 / maps.cluster_df[:, None]))
+        item_share = np.nan_to_num(item_variance / variance)
+    df = np.where(item_share < 1, welch, items - 1)
+    df[np.isnan(se)] = np.nan
+    estimates = Estimates(maps.mean @ within, se, df, maps.seeds, items, item_share)
+    return estimates, Noise(seed_variance, item_variance, product)
+
+
+def _item_noise(maps: _Operators, influence: Floats) -> tuple[Floats, Floats]:
+    of_mean, by_seed = np.zeros(maps.mean.shape[0]), np.zeros(maps.deviation.shape[0])
+    for start in range(0, influence.shape[1], _ITEMS_AT_ONCE):
+        within = maps.within @ influence[:, start : start + _ITEMS_AT_ONCE]
+        of_mean += ((maps.mean @ within) ** 2).sum(axis=1)
+        by_seed += ((maps.deviation @ within) ** 2).sum(axis=1)
+    product = maps.total @ (maps.cluster @ by_seed)
+    # The scatter across seeds and the scatter across items both hold the product term; it counts once.
+    return np.maximum(of_mean - product, 0), product
+
+
+def _blocks(contrast: Contrast, grid: RunGrid, cache: dict[Term, list[Seeds]]) -> Blocks:
+    blocks: Blocks = defaultdict(lambda: defaultdict(float))
+    for weight, term in contrast.weighted_terms():
+        if term not in cache:
+            cache[term] = _seeds_used(term, grid)
+        for (state, sign), seeds in zip(term.corners, cache[term], strict=True):
+            blocks[seeds][state] += weight * sign
+    return blocks
+
+
+def _seeds_used(term: Term, grid: RunGrid) -> list[Seeds]:
+    """Each corner takes the seeds that all corners share, unless that would throw away half of the runs."""
+    own = [grid.seeds(state) for state, _ in term.corners]
+    trained = [seeds for seeds in own if seeds]
+    shared = tuple(sorted(set.intersection(*map(set, trained)))) if trained else ()
+    if len(shared) >= 2 and 2 * len(shared) * len(trained) > sum(map(len, trained)):
+        return [shared if seeds else () for seeds in own]
+    return own
+
+
+def _clusters(blocks: Blocks) -> list[list[Seeds]]:
+    clusters: list[list[Seeds]] = []
+    for seeds in (seeds for seeds in blocks if len(seeds) > 1):
+        linked = [c for c in clusters if any(not set(seeds).isdisjoint(other) for other in c)]
+        clusters = [c for c in clusters if c not in linked] + [[seeds, *(s for c in linked for s in c)]]
+    return clusters
+
+
+def _cluster_df(cluster: list[Seeds], blocks: Blocks) -> float:
+    """One less than the seeds; where blocks differ in seeds, the harmonic mean by their weight."""
+    counts = np.array([len(seeds) for seeds in cluster])
+    shares = np.array([sum(w * w for w in blocks[seeds].values()) for seeds in cluster]) / counts
+    return float(shares.sum() / (shares / (counts - 1)).sum()) if shares.any() else counts.min() - 1.0
+
+
+def _operators(grid: RunGrid, contrasts: Sequence[Contrast]) -> _Operators:
+    # Each matrix is built as a list of rows, and a row as {column: value}.
+    within: list[dict[int, float]] = []
+    mean: list[dict[int, float]] = []
+    deviation: list[dict[int, float]] = []
+    cluster: list[dict[int, float]] = []
+    total: list[dict[int, float]] = []
+    cluster_df, fewest = [], []
+    cache: dict[Term, list[Seeds]] = {}
+    for contrast in contrasts:
+        blocks = _blocks(contrast, grid, cache)
+        rows: dict[Seeds, range] = {}
+        for seeds, weights in blocks.items():
+            rows[seeds] = range(len(within), len(within) + max(len(seeds), 1))
+            within += [_row(grid, weights, seed) for seed in seeds or [None]]
+        mean.append({row: 1 / len(block) for block in rows.values() for row in block})
+        fewest.append(min((len(seeds) for seeds in blocks if seeds), default=0))
+        total.append({})
+        for linked in _clusters(blocks):
+            by_seed = _deviations({seeds: rows[seeds] for seeds in linked})
+            total[-1][len(cluster)] = 1.0
+            cluster.append(dict.fromkeys(range(len(deviation), len(deviation) + len(by_seed)), 1.0))
+            deviation += by_seed
+            cluster_df.append(_cluster_df(linked, blocks))
+    return _Operators(
+        _matrix(within, grid.size),
+        _matrix(mean, len(within)),
+        _matrix(deviation, len(within)),
+        _matrix(cluster, len(deviation)),
+        _matrix(total, len(cluster)),
+        np.array(cluster_df),
+        np.array(fewest),
+    )
+
+
+def _row(grid: RunGrid, weights: dict[DatasetSet, float], seed: int | None) -> dict[int, float]:
+    row: dict[int, float] = defaultdict(float)
+    for state, weight in weights.items():
+        row[grid.runs[state][seed]] += weight
+    return row
+
+
+def _deviations(rows: dict[Seeds, range]) -> list[dict[int, float]]:
+    by_seed: dict[int, dict[int, float]] = defaultdict(dict)
+    for seeds, block in rows.items():
+        count = len(seeds)
+        scale = (count * (count - 1)) ** -0.5
+        for seed, own in zip(seeds, block, strict=True):
+            by_seed[seed].update({row: scale * ((row == own) - 1 / count) for row in block})
+    return list(by_seed.values())
+
+
+def _matrix(rows: list[dict[int, float]], width: int) -> csr_array:
+    values = np.array([value for row in rows for value in row.values()], dtype=np.float64)
+    columns = np.array([column for row in rows for column in row], dtype=np.int64)
+    return csr_array((values, columns, np.cumsum([0, *map(len, rows)])), shape=(len(rows), width))

@@ -1,0 +1,1 @@
+"""The built-in data: its catalogue, its downloads and the demo's generator."""

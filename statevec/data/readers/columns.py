@@ -1,0 +1,256 @@
+"""Which columns make an example: those that the study names, then those that the file shows."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from statevec.data.readers.labels import class_name
+from statevec.data.splits import SPLIT_NAMES
+from statevec.errors import InputError
+from statevec.study.sources import Source
+from statevec.tables.numbers import is_numeric
+from statevec.tables.table import Table, fold, listing, quote
+
+Shape = Literal["labelled", "text", "utterance", "chat", "completion", "minimal_pair", "choice"]
+
+# The keys that a shape reads. A `pair` is never required.
+KEYS: dict[Shape, tuple[str, ...]] = {
+    "chat": ("messages",),
+    "minimal_pair": ("good", "bad"),
+    "choice": ("choices", "text", "pair", "label"),
+    "utterance": ("tags", "text", "label"),
+    "completion": ("prompt", "completion", "pair"),
+    "labelled": ("text", "pair", "label"),
+    "text": ("text", "pair"),
+}
+COLUMN_KEYS = tuple(dict.fromkeys(key for keys in KEYS.values() for key in keys))
+_TELLING_KEYS: dict[Shape, tuple[str, ...]] = {
+    shape: tuple(key for key in keys if key not in KEYS["labelled"]) for shape, keys in KEYS.items()
+}
+
+NAMES = {
+    "text": ("text", "sentence", "utterance", "utt", "question", "query", "ctx", "words", "tokens"),
+    "label": ("label", "labels", "class", "target", "gold_label"),
+    "tags": ("tags", "bio", "slots", "slot_tags", "annot_utt"),
+    "messages": ("messages", "conversations", "conversation"),
+    "prompt": ("prompt", "instruction", "question", "input"),
+    "completion": ("completion", "response", "output", "answer"),
+    "good": ("good", "sentence_good", "grammatical"),
+    "bad": ("bad", "sentence_bad", "ungrammatical"),
+    "choices": ("choices", "options", "endings"),
+}
+_LABELS: dict[Shape, tuple[str, ...]] = {
+    "choice": ("answer", "answer_key", "correct", "gold", *NAMES["label"]),
+    "utterance": ("intent", *NAMES["label"]),
+}
+_LIKELY_LABELS = re.compile(
+    r"label|class|sentiment|categor|topic|intent|stars?$|rating|score|emotion|polarity"
+)
+_BOOKKEEPING = re.compile(
+    r"(?i:^(idx|index|no|nr|#|row|column \d+|unnamed.*)$|(^|[\W_])(id|date|url)($|[\W_]))|[a-z](I[Dd]|Date)$"
+)
+_PAIRS = (
+    ("text", "pair"),
+    ("text", "text_pair"),
+    ("text1", "text2"),
+    ("text_a", "text_b"),
+    ("sentence1", "sentence2"),
+    ("sentence_a", "sentence_b"),
+    ("question1", "question2"),
+    ("premise", "hypothesis"),
+    ("question", "sentence"),
+    ("question", "passage"),
+    ("#1 String", "#2 String"),
+)
+SLOT = re.compile(r"""\[([^\[\]:"']+):([^\[\]]*)\]""")
+_SLOTS = re.compile(rf"""(?:^|[\s"'])[BbIi]-\w|{SLOT.pattern}""")
+_SAMPLE = 2_000
+
+
+@dataclass(frozen=True)
+class Columns:
+    """`named` is by the study's keys. `rivals` are the other columns that could have served for a key."""
+
+    shape: Shape
+    named: dict[str, str]
+    choices: tuple[str, ...] = ()
+    rivals: dict[str, list[str]] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+def choose_columns(table: Table, source: Source, wanted: Sequence[Shape]) -> Columns:
+    """`wanted` are the shapes that would serve, of which the last is taken if the file shows no other."""
+    given = [key for key in COLUMN_KEYS if getattr(source, key)]
+    shape = _shape(table, given, wanted)
+    if unread := [key for key in given if key not in KEYS[shape]]:
+        raise InputError(f"`{unread[0]}` does not go with `{KEYS[shape][0]}`; remove one of them")
+    named = {
+        key: table.require(getattr(source, key), f"correct `{key}`") for key in given if key != "choices"
+    }
+    choices = _choice_columns(table, source) if shape == "choice" else ()
+    if shape in ("labelled", "text") and not {"text", "pair"} & named.keys():
+        named |= _known_pair(table, list(named.values()))
+
+    def free() -> list[str]:
+        taken = {*named.values(), *choices, split_column(table, source)}
+        return [column for column in table.header if column not in taken]
+
+    rivals, notes = {}, []
+    for key in (key for key in KEYS[shape] if key not in (*named, "pair", "choices")):
+        names, left = _LABELS.get(shape, NAMES[key]) if key == "label" else NAMES[key], free()
+        if known := next((column for name in names if (column := table.find(name)) in left), None):
+            named[key] = known
+        elif key == "text" and "tags" in named and any(map(SLOT.search, _sample(table, named["tags"]))):
+            named[key] = named["tags"]
+        else:
+            named[key], *rivals[key] = _by_content(table, key, left)
+            notes.append(f"{table.source}: {quote(named[key])} was taken for the {key} (`{key}` sets this)")
+
+    if shape == "completion" and "pair" not in named and fold(named["prompt"]) == "instruction":
+        context = table.find("input", "context")
+        named |= {"pair": context} if context and context in free() else {}
+    if shape == "labelled" and named["text"] == named["label"]:
+        raise InputError(f"`text` and `label` are both {quote(named['text'])}; correct one of them")
+    if shape in ("labelled", "choice") and "text" not in (*given, *rivals) and "pair" not in named:
+        notes += [
+            f"{table.source}: only {quote(named['text'])} was read as the text, and not {quote(column)} "
+            "(`text` and `pair` set this)"
+            for column in _text_columns(table, [named["text"], *free()])
+            if column != named["text"]
+        ]
+    return Columns(shape, named, choices, {key: rest for key, rest in rivals.items() if rest}, tuple(notes))
+
+
+def _by_content(table: Table, key: str, columns: Sequence[str]) -> list[str]:
+    """The columns that could serve for a key, the likeliest first."""
+    found = {"text": _text_columns, "label": _label_columns}.get(key, lambda *_: [])(table, columns)
+    if not found:
+        raise InputError(
+            f"{table.source}: none of its columns, {listing(table.header)}, looks like the {key}; "
+            f"set `{key}`{table.header_hint}"
+        )
+    _check_header(table, key, found[0])
+    return found
+
+
+def split_column(table: Table, source: Source) -> str | None:
+    if source.split:
+        return table.require(source.split, "correct `split`")
+    for column in filter(None, map(table.find, ("split", "partition", "set", "subset", "fold"))):
+        if any(fold(cell) in SPLIT_NAMES for cell in set(table.texts(column))):
+            return column
+    return None
+
+
+def _shape(table: Table, given: Sequence[str], wanted: Sequence[Shape]) -> Shape:
+    for shape, keys in _TELLING_KEYS.items():
+        if set(keys) & set(given):
+            return shape
+    for shape in wanted[:-1]:
+        if set(given) <= set(KEYS[shape]) and _shows(table, shape, given):
+            return shape
+    return "labelled" if wanted[-1] == "text" and "label" in given else wanted[-1]
+
+
+def _shows(table: Table, shape: Shape, given: Sequence[str]) -> bool:
+    def has(key: str) -> str | None:
+        return table.find(*NAMES[key])
+
+    match shape:
+        case "choice":
+            asks = "text" in given or has("text")
+            return bool(has("choices") or (asks and _lettered(table))) and bool(
+                "label" in given or table.find(*_LABELS["choice"])
+            )
+        case "utterance":
+            tags = has("tags")
+            return tags is not None and any(map(_SLOTS.search, table.texts(tags)[:_SAMPLE]))
+        case "completion":
+            return bool(has("prompt") and has("completion")) and not has("label")
+        case "text":
+            # Text alone is the reading only where nothing could be a label, lest a label be overlooked.
+            labels = _label_columns(table, table.header)
+            return not has("label") and not set(labels) - {has("text"), table.find("split", "partition")}
+        case _:
+            return all(has(key) for key in KEYS[shape] if key != "pair")
+
+
+def _known_pair(table: Table, taken: Sequence[str]) -> dict[str, str]:
+    for names in _PAIRS:
+        text, pair = map(table.find, names)
+        if text and pair and text not in taken and pair not in taken:
+            return {"text": text, "pair": pair}
+    return {}
+
+
+def _choice_columns(table: Table, source: Source) -> tuple[str, ...]:
+    if source.choices:
+        names = (source.choices,) if isinstance(source.choices, str) else source.choices
+        return tuple(table.require(name, "correct `choices`") for name in names)
+    listed = table.find(*NAMES["choices"])
+    if found := (listed,) if listed else _lettered(table):
+        return found
+    raise InputError(
+        f"{table.source}: none of its columns, {listing(table.header)}, looks like the choices; set `choices`"
+    )
+
+
+def _lettered(table: Table) -> tuple[str, ...]:
+    """Columns such as A, B, C, or option1, option2, in the order of their letters or numbers."""
+    pattern = re.compile(r"(?:choice|option|ending)?([a-j])|(?:choice|option|ending)(\d\d?)")
+    marks = {
+        column: found[1] or found[2].zfill(2)
+        for column in table.header
+        if (found := pattern.fullmatch(fold(column)))
+    }
+    return tuple(sorted(marks, key=marks.__getitem__)) if len(marks) > 1 else ()
+
+
+def _sample(table: Table, column: str) -> list[str]:
+    index, stride = table.header.index(column), len(table) // _SAMPLE + 1
+    return [cell for row in table.rows[::stride] if (cell := row[index].strip())]
+
+
+def _text_columns(table: Table, columns: Sequence[str]) -> list[str]:
+    """Columns of words that differ from row to row: the longest, and those nearly as long."""
+    lengths = {}
+    for column in columns:
+        cells = _sample(table, column)
+        wordy = sum(any(map(str.isalpha, cell)) for cell in cells)
+        if wordy > len(cells) / 2 and not _BOOKKEEPING.search(column) and fold(column) not in NAMES["label"]:
+            lengths[column] = sum(map(len, set(cells))) / len(cells)
+    ranked = sorted(lengths, key=lambda column: -lengths[column])
+    return [column for column in ranked if 3 * lengths[column] > lengths[ranked[0]]]
+
+
+def _label_columns(table: Table, columns: Sequence[str]) -> list[str]:
+    """Columns of a few repeated values, then columns of numbers; of these, only those named like a label."""
+    classes, numbers = [], []
+    for column in columns:
+        cells = _sample(table, column)
+        distinct = set(map(class_name, cells))
+        likely = _LIKELY_LABELS.search(fold(column))
+        if not cells or (not likely and (len(distinct) < 2 or _BOOKKEEPING.search(column))):
+            continue
+        if len(distinct) <= len(cells) / 2 and not cells[0].startswith(("[", "{")):
+            classes.append(column)
+        elif sum(map(is_numeric, distinct)) > len(distinct) / 2 or likely:
+            numbers.append(column)
+    return [each for each in classes + numbers if _LIKELY_LABELS.search(fold(each))] or classes + numbers
+
+
+def _check_header(table: Table, key: str, column: str) -> None:
+    """Without a header, the first example would be lost to the names of the columns."""
+    if table.header_line is None:
+        return
+    cells = _sample(table, column)
+    if key == "label":
+        is_example = class_name(column) in set(map(class_name, cells)) or is_numeric(column)
+    else:
+        is_example = len(table.header) == 1 and len(column.split()) > 2
+    if is_example:
+        raise InputError(
+            f"{table.source}: {table.unit} {table.header_line} looks like an example, not like the names of "
+            f"columns; name them with `columns`, such as [text, label], or if it is the header set `{key}`"
+        )

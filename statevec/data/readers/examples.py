@@ -1,0 +1,118 @@
+"""A source's examples, by the splits that it has, in whatever shape its rows have."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from statevec.corpus import Example
+from statevec.data.readers.choices import read_choices
+from statevec.data.readers.columns import COLUMN_KEYS, Columns, Shape, choose_columns, split_column
+from statevec.data.readers.conversations import read_chats, read_completions
+from statevec.data.readers.files import TREEBANK, open_table
+from statevec.data.readers.labels import class_name
+from statevec.data.readers.rows import Reading, Tables, first, read_labelled, read_minimal_pairs, read_texts
+from statevec.data.readers.treebank import read_sentences, read_trees
+from statevec.data.readers.utterances import read_utterances
+from statevec.data.splits import SPLIT_NAMES, UNSPLIT, Splits
+from statevec.errors import InputError
+from statevec.study.sources import Source
+from statevec.tables.table import Table, fold, listing, quote
+
+READERS: dict[Shape, Callable[[Tables, Reading], Splits]] = {
+    "labelled": read_labelled,
+    "text": read_texts,
+    "minimal_pair": read_minimal_pairs,
+    "utterance": read_utterances,
+    "chat": read_chats,
+    "completion": read_completions,
+    "choice": read_choices,
+}
+
+Parts = Mapping[str, Path | Table]
+"""By split: a user's file, or a table that the catalogue or the hub has opened."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    shapes: tuple[Shape, ...]
+    """The shapes that would serve; the last is taken where the file shows no other."""
+    numbers: bool | None = None
+    guess: bool = False
+    """Take the likeliest of several columns, where otherwise the user is asked."""
+
+
+@dataclass(frozen=True)
+class Found:
+    splits: dict[str, Sequence[Example]]
+    notes: list[str]
+    columns: Columns | None = None
+
+
+def read_examples(parts: Parts, source: Source, wanted: Wanted) -> Found:
+    treebanks = {n: p for n, p in parts.items() if isinstance(p, Path) and p.suffix.lower() == TREEBANK}
+    if treebanks:
+        if len(treebanks) < len(parts):
+            raise InputError(f"only some of its files are treebanks; give a {TREEBANK} file for each split")
+        if keys := [key for key in (*COLUMN_KEYS, "split", "where") if getattr(source, key)]:
+            raise InputError(f"`{keys[0]}` is for tables, and this is a treebank; remove the key")
+        read = read_sentences if wanted.shapes[-1] == "text" else read_trees
+        return Found({name: read(path, source.encoding) for name, path in treebanks.items()}, [])
+
+    opened = {name: open_table(p, source) if isinstance(p, Path) else p for name, p in parts.items()}
+    tables = _filter(opened, source.where)
+    columns = choose_columns(first(tables), source, wanted.shapes)
+    for key, rivals in columns.rivals.items():
+        if not wanted.guess:
+            raise InputError(
+                f"{first(tables).source}: the {key} could be any of "
+                f"{listing([columns.named[key], *rivals])}; "
+                f"set `{key}`{', and `pair` for a second text' if key == 'text' else ''}"
+            )
+    reading = Reading(columns, source, wanted.numbers)
+    reading.notes.extend([*(note for table in opened.values() for note in table.notes), *columns.notes])
+    splits = READERS[columns.shape](_by_split(tables, source), reading)
+    if not any(splits.values()):
+        raise InputError(f"no row is left to use: {'; '.join(reading.notes[-2:])}")
+    return Found({name: each for name, each in splits.items() if each}, reading.notes, columns)
+
+
+def _filter(tables: Tables, where: Mapping[str, str | list[str]]) -> Tables:
+    for column, values in where.items():
+        cells = {name: t.texts(t.require(column, "correct `where`")) for name, t in tables.items()}
+        names = {cell: class_name(cell) for each in cells.values() for cell in set(each)}
+        wanted = {class_name(value): value for value in ([values] if isinstance(values, str) else values)}
+        if (unknown := sorted(wanted.keys() - names.values())) or not wanted:
+            raise InputError(
+                f"{first(tables).source}: no row has {quote(wanted[unknown[0]] if unknown else '[]')} in "
+                f"{quote(column)}; correct `where` to some of {listing(sorted(names), 30)}"
+            )
+        kept = {
+            n: [row for row, cell in enumerate(each) if names[cell] in wanted] for n, each in cells.items()
+        }
+        tables = {name: tables[name].take(rows) for name, rows in kept.items() if rows}
+    return tables
+
+
+def _by_split(tables: Tables, source: Source) -> Tables:
+    if UNSPLIT not in tables:
+        if source.split:
+            raise InputError(
+                "`split` is for one file with every split in it, and here each has its own; remove it"
+            )
+        return tables
+    whole = tables[UNSPLIT]
+    column = split_column(whole, source)
+    if column is None:
+        return tables
+    cells = whole.texts(column)
+    names = {cell: SPLIT_NAMES.get(fold(cell)) for cell in set(cells)}
+    rows = defaultdict(list)
+    for row, cell in enumerate(cells):
+        if (name := names[cell]) is None:
+            raise InputError(
+                f"{whole.place(row)}: {quote(cell)} in {quote(column)} is no split; "
+                "write train, dev or test, or leave such rows out with `where`"
+            )
+        rows[name].append(row)
+    return {name: whole.take(each) for name, each in rows.items()}

@@ -1,0 +1,1 @@
+"""Scores that were measured elsewhere, read into a state table."""

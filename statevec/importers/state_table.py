@@ -1,0 +1,277 @@
+"""A user's table of scores, long or wide, into the form that a results folder gives."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import TypeVar
+from unicodedata import normalize
+
+import polars as pl
+from pydantic import ValidationError
+
+from statevec.errors import InputError, named
+from statevec.importers.units import UNNAMED, metric_in_header, table_metric
+from statevec.metrics import METRICS, Metric
+from statevec.notes import first_few, note
+from statevec.store.results import SCORES
+from statevec.study.sets import NONE, format_set, parse_set
+from statevec.study.sources import Layout
+from statevec.tables.numbers import is_missing, is_numeric
+from statevec.tables.read import read_table
+from statevec.tables.table import Table, quote
+
+T = TypeVar("T")
+
+DEFAULTS = {"model": "model", "variant": "default", "step": "final", "layer": "last"}
+"""The labels of a table that lacks these columns."""
+
+_KEY = ("model", "variant", "datasets", "seed", "step", "probe", "layer", "metric")
+_OTHER_NAMES = {"datasets": ("dataset",), "seed": ("seeds",), "model": ("models",), "score": ("value",)}
+
+
+@dataclass(frozen=True)
+class StateTable:
+    scores: pl.DataFrame
+    datasets: tuple[str, ...]
+    metrics: dict[str, Metric]
+
+
+def read_state_table(
+    source: Path | pl.DataFrame, read: Mapping[str, object], metric: str | None = None
+) -> StateTable:
+    """`metric` is what the scores are, for a table known not to say so itself."""
+    if isinstance(source, pl.DataFrame):
+        rows = [["" if value is None else str(value) for value in row] for row in source.iter_rows()]
+        table = Table("the frame", tuple(source.columns), rows, range(len(rows)), "row", decimal=".")
+        return _state_table(table, metric)
+    return read_with(source, read, lambda table: _state_table(table, metric))
+
+
+def read_with(path: Path, read: Mapping[str, object], use: Callable[[Table], T]) -> T:
+    """Read a table as `--read` says, and name that flag in any message that names one of its keys."""
+    try:
+        layout = Layout.model_validate(read)
+    except ValidationError as error:
+        first = error.errors()[0]
+        keys = ", ".join(Layout.model_fields)
+        raise InputError(
+            f"--read {'.'.join(map(str, first['loc']))}: {first['msg']}; its keys are {keys}"
+        ) from None
+    try:
+        table = read_table(path, layout)
+        for text in table.notes:
+            note(text)
+        return use(table)
+    except InputError as error:
+        if any(f"`{key}" in str(error) for key in Layout.model_fields):
+            raise InputError(f"{error} (as --read KEY=VALUE)") from None
+        raise
+
+
+def _state_table(table: Table, metric: str | None) -> StateTable:
+    names = (*_KEY, "score", "unit", "better")
+    columns = {name: found for name in names if (found := table.find(name, *_OTHER_NAMES.get(name, ())))}
+    if "datasets" not in columns:
+        table.require("datasets", f"a state table names each row's state there, as `cola+sst2` or `{NONE}`")
+    if "probe" in columns and "score" not in columns:
+        table.require("score", "a table with a `probe` column has its scores there")
+
+    labels, datasets = _states(table, columns["datasets"])
+    rows = pl.DataFrame({"datasets": labels}).with_row_index("row")
+    rows = rows.with_columns(seed=pl.Series(_seeds(table, columns.get("seed"), labels), dtype=pl.Int64))
+    for name in (*DEFAULTS, "probe", "metric"):
+        if name in columns:
+            rows = rows.with_columns(pl.Series(name, _labels(table, columns[name], name, labels)))
+        elif name in DEFAULTS:
+            rows = rows.with_columns(pl.lit(DEFAULTS[name]).alias(name))
+    scores = _without_repeats(table, _scores(table, columns, rows, metric), "seed" in columns)
+
+    # An initial state with one score under every seed was measured once.
+    place = [name for name in _KEY if name != "seed"]
+    once = (pl.col("datasets") == NONE) & (pl.col("score").n_unique().over(place) == 1)
+    if unseeded := scores.filter(pl.col("seed").is_null(), pl.len().over(place) > 1, ~once)["row"].to_list():
+        raise InputError(
+            f"{table.place(unseeded[0])} has no seed, but other rows of its state do; fill it in"
+        )
+    scores = scores.with_columns(once=once, result=pl.int_range(pl.len())).with_columns(
+        result=pl.when("once").then(pl.col("result").min().over(place)).otherwise("result").cast(pl.String)
+    )
+    return StateTable(scores.select(*SCORES.names(), "once"), datasets, _metrics(table, columns, scores))
+
+
+def _as_text(cell: str) -> str:
+    """Undo the apostrophe with which our CSV keeps a name such as =x from being a formula."""
+    return cell[1:] if re.match(r"'['\s]*[=+\-@]", cell) else cell
+
+
+def _one_spelling(table: Table, what: str, names: Iterable[str]) -> dict[str, str]:
+    """Names that differ only in case or in runs of spaces are one name, spelt the commonest way."""
+    spellings = defaultdict(list)
+    for name, _ in sorted(Counter(names).items(), key=lambda item: (-item[1], item[0])):
+        spellings[" ".join(normalize("NFC", name).casefold().split())].append(name)
+    if merged := [" = ".join(map(quote, same)) for same in spellings.values() if len(same) > 1]:
+        note(f"{table.source}: these spellings were read as one {what}: {first_few(merged)}")
+    return {name: same[0] for same in spellings.values() for name in same}
+
+
+def _states(table: Table, column: str) -> tuple[list[str], tuple[str, ...]]:
+    cells = [_as_text(cell) for cell in table.texts(column)]
+    written: dict[str, list[str]] = {}
+    for row, cell in enumerate(cells):
+        if cell not in written:
+            if not cell:
+                raise InputError(f"{table.place(row)} names no state; write `{NONE}` for the initial state")
+            try:
+                written[cell] = [name.strip() for name in cell.split("+")] if parse_set(cell) else []
+            except InputError as error:
+                raise InputError(f"{table.place(row)}: {error}") from None
+    spelling = _one_spelling(table, "dataset", (name for cell in cells for name in written[cell]))
+    for cell, names in written.items():
+        names[:] = [spelling[name] for name in names]
+        if len(set(names)) < len(names):
+            raise InputError(f"{table.place(cells.index(cell))}: {quote(cell)} names a dataset twice")
+        for name in names:
+            pieces = re.split(r"\s*[,;&]\s*", name.strip("[](){}"))
+            if len(pieces) > 1 and all(piece.strip("'\"") in spelling for piece in pieces):
+                raise InputError(
+                    f"{table.place(cells.index(cell))}: {quote(name)} looks like several datasets; "
+                    "join them with +, or rename it if it is one"
+                )
+    order = _written_order(written.values())
+    labels = {cell: format_set(names, order) for cell, names in written.items()}
+    return [labels[cell] for cell in cells], order
+
+
+def _written_order(sets: Iterable[list[str]]) -> tuple[str, ...]:
+    """The order in which the table writes its sets, else the alphabet's; the order of rows plays no part."""
+    before: dict[str, set[str]] = {}
+    for names in sets:
+        for name in names:
+            before.setdefault(name, set())
+        for first, second in pairwise(names):
+            before[second].add(first)
+    order: dict[str, None] = {}
+    while left := before.keys() - order.keys():
+        order[min(left, key=lambda name: (bool(before[name] - order.keys()), name.casefold()))] = None
+    return tuple(order)
+
+
+def _seeds(table: Table, column: str | None, states: list[str]) -> list[int | None]:
+    if column is None:
+        return [None] * len(table)
+    cells, seeds = table.texts(column), table.numbers(column, missing=True)
+    any_seed = any(seed is not None for seed, state in zip(seeds, states, strict=True) if state != NONE)
+    for row, (seed, state) in enumerate(zip(seeds, states, strict=True)):
+        if seed is None and state != NONE and any_seed:
+            raise InputError(f"{table.place(row)} has no seed, though other runs have one; fill it in")
+        if seed is not None and (not seed.is_integer() or abs(seed) >= 2**63):
+            raise InputError(
+                f"{table.place(row)}: the seed {quote(cells[row])} is not a whole number of 64 bits"
+            )
+    # A float cannot tell long seeds apart.
+    return [
+        None if seed is None else int(cell if cell.isdecimal() else seed)
+        for cell, seed in zip(cells, seeds, strict=True)
+    ]
+
+
+def _labels(table: Table, column: str, name: str, states: list[str]) -> list[str]:
+    cells = [_as_text(cell) for cell in table.texts(column)]
+    if name in DEFAULTS and not any(cells):
+        return [DEFAULTS[name]] * len(cells)
+    for row, cell in enumerate(cells):
+        if not cell and states[row] == NONE and name in ("variant", "step"):
+            cells[row] = DEFAULTS[name]
+        elif not cell:
+            raise InputError(f"{table.place(row)} has nothing under {quote(column)}; fill it in")
+    if name in ("step", "layer"):
+        numeric = [row for row, cell in enumerate(cells) if is_numeric(cell)]
+        for row, value in zip(numeric, table.take(numeric).numbers(column), strict=True):
+            cells[row] = f"{value:.15g}"
+        return [cell.casefold() for cell in cells]
+    if name == "metric":
+        cells = [cell.casefold() if cell.casefold() in METRICS else cell for cell in cells]
+    spelling = _one_spelling(table, name, cells)
+    return [spelling[cell] for cell in cells]
+
+
+def _scores(table: Table, columns: dict[str, str], rows: pl.DataFrame, metric: str | None) -> pl.DataFrame:
+    """A row for each score."""
+    others = [header for header in table.header if header not in columns.values()]
+    if "probe" in columns:
+        headers = [columns["score"]]
+    else:
+        headers = [h for h in table.header if h == columns.get("score") or h in others]
+        headers = [header for header in headers if _holds_scores(table, header)]
+    if unread := [quote(header) for header in others if header not in headers]:
+        note(f"{table.source}: these columns hold no scores and were not read: {first_few(unread)}")
+    parts = []
+    for header in headers:
+        part = rows.with_columns(score=pl.Series(table.numbers(header, missing=True), dtype=pl.Float64))
+        if "probe" not in columns:
+            part = part.with_columns(probe=pl.lit(_as_text(header)))
+        if "metric" not in columns:
+            part = part.with_columns(
+                pl.Series("metric", [metric or metric_in_header(probe) for probe in part["probe"]])
+            )
+        parts.append(part)
+    if not any(part["score"].count() for part in parts):
+        raise InputError(f"{table.source} holds no scores; add a column of numbers for each probe")
+    scores = pl.concat(parts)
+    if empty := scores.filter(pl.col("score").is_null()).select("row", "probe").rows():
+        places = first_few((f"{table.unit} {table.lines[row]} ({probe})" for row, probe in empty), most=8)
+        note(f"{table.source}: there is no score at {places}")
+    return scores.drop_nulls("score")
+
+
+def _holds_scores(table: Table, header: str) -> bool:
+    """Not remarks, and not the row numbers that pandas and R save in a column without a name."""
+    filled = [cell for cell in table.texts(header) if not is_missing(cell)]
+    if re.fullmatch(r"column \d+|Unnamed: \d+|(?i:index|id)|__index_level_\d+__", header):
+        return not all(cell.isdecimal() for cell in filled) and any(map(is_numeric, filled))
+    return any(is_numeric(cell.rstrip("% ")) for cell in filled)
+
+
+def _without_repeats(table: Table, scores: pl.DataFrame, has_seeds: bool) -> pl.DataFrame:
+    distinct = scores.unique([*_KEY, "score"], keep="first", maintain_order=True)
+    clashes = distinct.filter(pl.len().over(_KEY) > 1).group_by(_KEY, maintain_order=True).agg("row")
+    for clash in clashes.head(1).iter_rows(named=True):
+        first, second = clash["row"][:2]
+        fix = (
+            "remove one, or tell them apart by seed, step or variant" if has_seeds else "add a `seed` column"
+        )
+        raise InputError(
+            f"{table.place(second)} gives {quote(clash['probe'])} of {quote(clash['datasets'])} another "
+            f"score than {table.unit} {table.lines[first]}; {fix}"
+        )
+    if len(distinct) < len(scores):
+        repeats = scores.filter(~pl.struct(_KEY).is_first_distinct())["row"].unique().sort()
+        places = first_few((str(table.lines[row]) for row in repeats), most=8)
+        note(f"{table.source}: a score that repeats an earlier one counts once, at {table.unit} {places}")
+    return distinct
+
+
+def _metrics(table: Table, columns: dict[str, str], scores: pl.DataFrame) -> dict[str, Metric]:
+    stated = {name: table.texts(columns[name]) if name in columns else None for name in ("unit", "better")}
+    metrics = {}
+    for name, rows in scores.group_by("metric").agg("row").iter_rows():
+        unit, better = (
+            {_as_text(cells[row]) for row in rows} - {""} if cells else set() for cells in stated.values()
+        )
+        better = {word.casefold() for word in better}
+        if len(unit) > 1 or len(better) > 1 or better - {"higher", "lower"}:
+            fix = "add a `metric` column" if name == UNNAMED else "give the metrics different names"
+            raise InputError(
+                f"{table.source}: the metric {quote(name)} needs one `unit`, and `better` as higher or "
+                f"lower; it has {first_few(map(quote, sorted(unit | better)))}. Correct them, or {fix}"
+            )
+        own = scores.filter(pl.col("metric") == name)
+        by_probe = dict(own.group_by("probe", maintain_order=True).agg(pl.col("score").abs().max()).rows())
+        with named(table.source):
+            metrics[name] = table_metric(name, by_probe, "".join(unit), "".join(better))
+    if hidden := sorted(name for name, metric in metrics.items() if metric.diagnostic):
+        note(f"{first_few(hidden)}: a diagnostic metric is contrasted only under --where metric=NAME")
+    return metrics

@@ -1,0 +1,1 @@
+"""Probes that score what a language model predicts, and fit nothing."""

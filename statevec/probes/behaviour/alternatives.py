@@ -1,0 +1,107 @@
+"""Items that a model gets right by finding one text likelier than its alternatives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from statevec.errors import InputError
+from statevec.metrics import Floats, Score, score_items
+from statevec.model.loading import load_tokenizer
+from statevec.model.tokens import CHUNK, Indices, offsets_of, token_limit
+from statevec.probes.behaviour.likelihood import Queries, common_prefix, make_queries, require_decoder
+from statevec.probes.inputs import Inputs
+from statevec.study.models import Model
+from statevec.study.probing import Probe
+
+
+@dataclass(frozen=True)
+class Item:
+    prompt: str
+    """Read, but not scored."""
+    continuations: Sequence[str]
+    """The right one first."""
+
+
+@dataclass(frozen=True)
+class Alternatives:
+    ids: Sequence[str]
+    queries: Queries
+    """A sequence for each continuation."""
+    offsets: Indices
+    """Item i has the sequences from `offsets[i]`, the right one, to `offsets[i + 1]`."""
+    characters: Indices
+    """The length of each continuation."""
+
+
+def prepare_alternatives(
+    name: str, ids: Sequence[str], items: Sequence[Item], probe: Probe, model: Model
+) -> Inputs:
+    require_decoder(name, model)
+
+    def count(found: list[str]) -> str:
+        return f"probe {name}: {len(found):,} of {len(items):,} items (the first begins {found[0][:50]!r})"
+
+    if lone := [item.prompt for item in items if len(item.continuations) < 2]:
+        raise InputError(f"{count(lone)} have fewer than two choices; add a wrong one, or remove them")
+    tokenizer = load_tokenizer(model)
+    offsets = offsets_of([len(item.continuations) for item in items])
+    prompts = _after_start_token(name, tokenizer, [item.prompt for item in items])
+    texts = [item.prompt + continuation for item in items for continuation in item.continuations]
+    sequences = _after_start_token(name, tokenizer, texts)
+    limit = token_limit(tokenizer, probe.max_tokens)
+    scored, too_long, empty, tied = [], [], [], []
+    for prompt, first, end in zip(prompts, offsets, offsets[1:], strict=False):
+        own = sequences[first:end]
+        # A token may span the end of the prompt. Scoring all from one place keeps them comparable.
+        start = min(common_prefix(prompt, sequence) for sequence in own)
+        scored += [np.arange(len(sequence)) >= start for sequence in own]
+        too_long += [texts[first]] * (max(map(len, own)) > limit)
+        empty += [texts[first]] * (min(map(len, own)) == start)
+        tied += [texts[first]] * any(np.array_equal(own[0], other) for other in own[1:])
+    if too_long:
+        fix = "raise max_tokens, or shorten" if limit < tokenizer.model_max_length else "shorten or remove"
+        raise InputError(f"{count(too_long)} pass the limit of {limit} tokens; {fix} them")
+    if empty:
+        raise InputError(f"{count(empty)} have an alternative with no tokens; fill it in, or remove them")
+    notes = (
+        (f"{count(tied)} have a wrong alternative equal to the right one, and count as wrong",)
+        if tied
+        else ()
+    )
+    queries = make_queries(sequences, scored)
+    characters = np.array([max(len(text.strip()), 1) for item in items for text in item.continuations])
+    return Inputs(Alternatives(ids, queries, offsets, characters), queries.contexts, notes, lm_head="causal")
+
+
+def margins(alternatives: Alternatives, values: Floats) -> Floats:
+    """By how much each item's right alternative beats the best wrong one."""
+    firsts = alternatives.offsets[:-1]
+    wrong = values.copy()
+    wrong[firsts] = -np.inf
+    return values[firsts] - np.maximum.reduceat(wrong, firsts)
+
+
+def preference_scores(alternatives: Alternatives, log_likelihoods: Floats) -> list[Score]:
+    """A tie is no preference for the right answer, and counts as wrong."""
+    margin = margins(alternatives, log_likelihoods)
+    return [
+        score_items("accuracy", alternatives.ids, margin > 0),
+        score_items("likelihood_margin", alternatives.ids, margin),
+    ]
+
+
+def _after_start_token(name: str, tokenizer: Any, texts: Sequence[str]) -> list[Indices]:
+    """With a start token before it, a text's first token has a probability too."""
+    start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+    if start is None:
+        raise InputError(
+            f"probe {name}: the tokenizer of {tokenizer.name_or_path} has no start or end token to put "
+            "before a text; set its bos_token"
+        )
+    return [
+        np.array([start, *ids], dtype=np.int64)
+        for first in range(0, len(texts), CHUNK)
+        for ids in tokenizer(texts[first : first + CHUNK], add_special_tokens=False, verbose=False).input_ids
+    ]

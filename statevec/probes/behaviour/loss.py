@@ -1,0 +1,45 @@
+"""Held-out loss: the model's cross-entropy on text, or on the answers of conversations."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from statevec.corpus import Chat, Completion, Corpus, Text
+from statevec.metrics import Score, score_items
+from statevec.model.answers import tokenise_answers
+from statevec.model.encode import Encoder
+from statevec.model.loading import load_tokenizer
+from statevec.model.tokens import token_limit
+from statevec.probes.behaviour.likelihood import Queries, log_likelihoods, make_queries, require_decoder
+from statevec.probes.inputs import Inputs
+from statevec.study.models import Model
+from statevec.study.probing import Probe
+
+
+@dataclass(frozen=True)
+class LossInputs:
+    ids: Sequence[str]
+    queries: Queries
+
+
+def prepare(name: str, corpus: Corpus[Text | Chat | Completion], probe: Probe, model: Model) -> Inputs:
+    require_decoder(name, model)
+    tokenizer = load_tokenizer(model)
+    answers = tokenise_answers(tokenizer, corpus.splits["test"], probe.max_tokens, f"probe {name}")
+    tokens, bounds = answers.tokens, answers.tokens.offsets[1:-1]
+    queries = make_queries(np.split(tokens.ids, bounds), np.split(answers.scored, bounds))
+    notes = []
+    if tokens.truncated:
+        notes.append(
+            f"probe {name}: {tokens.truncated:,} of {len(tokens):,} examples are cut at "
+            f"{token_limit(tokenizer, probe.max_tokens)} tokens, and the rest of them is not scored"
+        )
+    return Inputs(
+        LossInputs(corpus.item_ids("test"), queries), queries.contexts, tuple(notes), lm_head="causal"
+    )
+
+
+def measure(held_out: LossInputs, probe: Probe, encoder: Encoder) -> list[Score]:
+    losses = -log_likelihoods(encoder.network, held_out.queries, probe.precision)
+    return [score_items("loss", held_out.ids, losses, np.bincount(held_out.queries.sequences))]

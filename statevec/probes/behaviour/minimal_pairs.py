@@ -1,0 +1,19 @@
+"""Minimal pairs: does the model find the good sentence likelier than the bad one?"""
+
+from statevec.corpus import Corpus, MinimalPair
+from statevec.metrics import Score
+from statevec.model.encode import Encoder
+from statevec.probes.behaviour.alternatives import Alternatives, Item, preference_scores, prepare_alternatives
+from statevec.probes.behaviour.likelihood import log_likelihoods
+from statevec.probes.inputs import Inputs
+from statevec.study.models import Model
+from statevec.study.probing import Probe
+
+
+def prepare(name: str, corpus: Corpus[MinimalPair], probe: Probe, model: Model) -> Inputs:
+    items = [Item("", (pair.good, pair.bad)) for pair in corpus.splits["test"]]
+    return prepare_alternatives(name, corpus.item_ids("test"), items, probe, model)
+
+
+def measure(pairs: Alternatives, probe: Probe, encoder: Encoder) -> list[Score]:
+    return preference_scores(pairs, log_likelihoods(encoder.network, pairs.queries, probe.precision))

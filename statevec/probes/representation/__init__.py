@@ -1,0 +1,1 @@
+"""Probes that are fitted to a checkpoint's hidden states: sentence, structural, depth and edge probes."""

@@ -1,0 +1,53 @@
+"""What the word-level probes share: a treebank's words as tokens, and as features by split."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from statevec.corpus import Corpus, Tree
+from statevec.errors import InputError
+from statevec.model.encode import Encoder
+from statevec.model.loading import layer_number, load_config, load_tokenizer
+from statevec.model.word_alignment import WordTokens, tokenise_words
+from statevec.probes.fitting.conditional import BASELINE_LAYER
+from statevec.probes.inputs import Inputs
+from statevec.study.models import Model
+from statevec.study.probing import Probe
+
+SPLITS = ("train", "dev", "test")
+
+
+@dataclass(frozen=True)
+class Treebank:
+    trees: Mapping[str, Sequence[Tree]]
+    words: WordTokens
+    """The sentences of `train`, `dev` and `test`, in that order."""
+    test_ids: list[str]
+    layers: dict[str, int]
+    """The number of each layer asked for, by its label."""
+
+
+def prepare_treebank(name: str, corpus: Corpus[Tree], probe: Probe, model: Model) -> Inputs:
+    for split in SPLITS:
+        if not corpus.splits.get(split):
+            raise InputError(f"probe {name} has no {split} sentences; give it a file for each split")
+    config = load_config(model)
+    layers = {str(layer): layer_number(layer, config, name) for layer in probe.layers}
+    trees = {split: corpus.splits[split] for split in SPLITS}
+    sentences = [tree.words for split in SPLITS for tree in trees[split]]
+    words = tokenise_words(load_tokenizer(model), sentences, probe.max_tokens)
+    notes = (
+        (f"probe {name}: {words.too_long:,} sentences pass the token limit, and are read in several windows",)
+        if words.too_long
+        else ()
+    )
+    return Inputs(Treebank(trees, words, corpus.item_ids("test"), layers), words.tokens, notes)
+
+
+def word_features(treebank: Treebank, probe: Probe, encoder: Encoder) -> dict[int, dict[str, Tensor]]:
+    """A row for each word, by layer number and split. Only the layers that the probe reads are kept."""
+    numbers = {*treebank.layers.values(), *([BASELINE_LAYER] if probe.conditional else [])}
+    features = encoder.words(treebank.words, sorted(numbers), probe.precision)
+    sizes = [sum(len(tree.words) for tree in treebank.trees[split]) for split in SPLITS]
+    return {number: dict(zip(SPLITS, features[number].split(sizes), strict=True)) for number in numbers}
