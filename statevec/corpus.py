@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, Literal, TypeVar
+from typing import Generic, TypeVar
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,10 @@ class Choice:
 Example = Labelled | Utterance | Tree | Text | Chat | Completion | MinimalPair | Choice
 E = TypeVar("E", bound=Example, covariant=True)
 
-Task = Literal["classification", "regression", "nlu", "causal_lm", "masked_lm", "sft"]
-Kind = Literal[
-    "sentence", "structural", "depth", "edge", "minimal_pairs", "multiple_choice", "loss", "custom"
-]
+Task = str
+"""A name in `kinds.tasks.TASKS`."""
+Kind = str
+"""A name in `kinds.probes.PROBE_KINDS`."""
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,7 @@ def init(
     """
     from statevec.drafting.draft import draft_study
     from statevec.drafting.survey import gather, survey
+    from statevec.kinds.tasks import tasks_on_plain_text
     from statevec.report.formats.grid import visible
 
     if not (files or base or probes):
@@ -64,8 +65,11 @@ def init(
         given = {key: value for path in each for key, value in settings[path].items()}
         try:
             entry = survey(name, paths, given, as_probe=name not in datasets)
-            if entry.task == "causal_lm" and "task" not in given and model and not _is_decoder(model):
-                entry = survey(name, paths, given | {"task": "masked_lm"}, as_probe=False)
+            is_plain_text = entry.task in tasks_on_plain_text("causal") and "task" not in given
+            if is_plain_text and model and not _is_decoder(model):
+                entry = survey(
+                    name, paths, given | {"task": tasks_on_plain_text("masked")[0]}, as_probe=False
+                )
         except InputError as error:
             hint = f"\nTo set a key here, add --read {shlex.quote(f'{each[0]}:KEY=VALUE')}" * (
                 "`" in str(error)

@@ -7,6 +7,8 @@ from typing import Any
 
 from statevec.corpus import Corpus, Example, Kind, Labelled, MinimalPair, Task, Utterance
 from statevec.data.content import class_of, identity, squeezed, texts
+from statevec.kinds.probes import PROBE_KINDS
+from statevec.kinds.tasks import TASKS
 from statevec.tables.table import listing, quote
 
 # A score on fewer items than this has an interval about 20 points wide.
@@ -17,7 +19,7 @@ _SHORTEST_TELLING_PART = 20
 
 def dataset_notes(name: str, task: Task, corpus: Corpus[Any]) -> list[str]:
     notes = [*_label_notes(corpus), *_leak_notes(corpus)]
-    if task == "regression":
+    if TASKS[task].reads.numbers:
         values = [example.label for example in corpus.splits["train"]]
         if max(map(abs, values)) > 100:
             notes.append(
@@ -28,11 +30,12 @@ def dataset_notes(name: str, task: Task, corpus: Corpus[Any]) -> list[str]:
 
 
 def probe_notes(name: str, kind: Kind, corpus: Corpus[Any]) -> list[str]:
-    test = corpus.splits["test"]
+    test, declared = corpus.splits["test"], PROBE_KINDS[kind]
     notes = [*_label_notes(corpus), *_leak_notes(corpus)] if "train" in corpus.splits else []
-    if len(test) < FEW_TEST_ITEMS and kind != "custom":
+    # A user's own function need not score the test examples at all.
+    if len(test) < FEW_TEST_ITEMS and "function" not in declared.settings:
         notes.append(f"it has only {len(test):,} test examples, so its intervals will be wide")
-    if kind == "sentence":
+    if declared.reads.converted_to is Labelled:
         commonest, count = Counter(map(class_of, test)).most_common(1)[0]
         if count >= 0.9 * len(test):
             notes.append(

@@ -21,7 +21,7 @@ from statevec.corpus import (
 )
 from statevec.data.builtin.catalogue import Builtin, look_up
 from statevec.data.content import as_answer, as_labelled, as_text, class_of, texts
-from statevec.data.readers.columns import Columns, Shape
+from statevec.data.readers.columns import Columns
 from statevec.data.readers.examples import Found, Parts, Wanted, read_examples
 from statevec.data.readers.files import locate, unread_notes
 from statevec.data.readers.hub import open_hub
@@ -29,6 +29,9 @@ from statevec.data.readers.labels import refuse_quantities
 from statevec.data.readers.utterances import with_unseen_values
 from statevec.data.splits import Splits, at_most, for_fitting, for_testing, for_training
 from statevec.errors import InputError, named
+from statevec.kinds.probes import PROBE_KINDS
+from statevec.kinds.reads import ANYTHING, Reads
+from statevec.kinds.tasks import TASKS, TaskKind, tasks_on_plain_text
 from statevec.study.probing import Probe
 from statevec.study.sources import Layout, Source
 from statevec.study.training import Dataset
@@ -52,117 +55,87 @@ class LoadedProbe:
     family: str | None
 
 
-@dataclass(frozen=True)
-class _Use:
-    """What a task or a kind of probe reads, and how it makes that of another type of example."""
-
-    wanted: Wanted
-    convert: Callable[[Example], Example | None] = lambda example: example
-
-
-def _only(*types: type) -> Callable[[Example], Example | None]:
-    return lambda example: example if isinstance(example, types) else None
-
-
-_ANY: tuple[Shape, ...] = ("chat", "minimal_pair", "choice", "utterance", "completion", "text", "labelled")
-_CLASSES = _Use(Wanted(("labelled",), numbers=False), as_labelled)
-_TEXT = _Use(Wanted(("chat", "minimal_pair", "choice", "completion", "text")), as_text)
-_TREES = _Use(Wanted(_ANY), _only(Tree))
-_USES: dict[Task | Kind | None, _Use] = {
-    None: _Use(Wanted(_ANY)),
-    "classification": _CLASSES,
-    "regression": _Use(Wanted(("labelled",), numbers=True), _only(Labelled)),
-    "nlu": _Use(Wanted(("utterance",)), _only(Utterance)),
-    "causal_lm": _TEXT,
-    "masked_lm": _TEXT,
-    "sft": _Use(Wanted(("chat", "choice", "utterance", "completion", "labelled")), as_answer),
-    "sentence": _CLASSES,
-    "structural": _TREES,
-    "depth": _TREES,
-    "edge": _TREES,
-    "minimal_pairs": _Use(Wanted(("minimal_pair",)), _only(MinimalPair)),
-    "multiple_choice": _Use(Wanted(("choice",)), _only(Choice)),
-    "loss": replace(
-        _TEXT, convert=lambda each: each if isinstance(each, Chat | Completion) else as_text(each)
-    ),
-    "custom": _Use(Wanted(_ANY)),
+_CONVERTERS: dict[type, Callable[[Example], Example | None]] = {
+    Labelled: as_labelled,
+    Text: as_text,
+    Completion: as_answer,
 }
-# What each type of example is called, and the task and the kind that it has unless the study gives one.
-_TYPES: dict[type, tuple[str, Task | None, Kind]] = {
-    Labelled: ("labelled texts", "classification", "sentence"),
-    Utterance: ("utterances with slots", "nlu", "sentence"),
-    Tree: ("dependency trees", None, "structural"),
-    Text: ("plain texts", "causal_lm", "loss"),
-    Chat: ("conversations", "sft", "loss"),
-    Completion: ("prompts with completions", "sft", "loss"),
-    MinimalPair: ("minimal pairs", None, "minimal_pairs"),
-    Choice: ("multiple-choice questions", "sft", "multiple_choice"),
-}
-_METRICS: dict[Task, tuple[str, ...]] = {
-    "classification": ("accuracy", "matthews"),
-    "regression": ("pearson", "spearman"),
-    "nlu": ("frame_accuracy", "intent_accuracy", "span_f1"),
-    "causal_lm": ("loss",),
-    "masked_lm": ("loss", "accuracy"),
-    "sft": ("loss",),
+# What messages call each type of example.
+_CALLED: dict[type, str] = {
+    Labelled: "labelled texts",
+    Utterance: "utterances with slots",
+    Tree: "dependency trees",
+    Text: "plain texts",
+    Chat: "conversations",
+    Completion: "prompts with completions",
+    MinimalPair: "minimal pairs",
+    Choice: "multiple-choice questions",
 }
 # F1 needs a positive class. These are plainly one, and each sorts after its opposite, as training expects.
 _POSITIVE = {"1", "true", "yes", "pos", "positive"}
-FITS_NOTHING = ("minimal_pairs", "multiple_choice", "loss")
 
 
 def load_dataset(name: str, dataset: Dataset, data_dir: Path | None) -> LoadedDataset:
     """The corpus has `train` and `dev`, any `test` that its source has, and the study's further `tests`."""
     with named(f"datasets.{name}"):
         builtin = look_up(dataset.builtin) if dataset.builtin else None
-        found = read_source(dataset, dataset.task or (builtin and builtin.task) or None, data_dir)
+        given = dataset.task or (builtin.task if builtin else None)
+        found = read_source(dataset, TASKS[given].reads if given else None, data_dir)
         task = dataset.task or task_of(found)
+        reads = TASKS[task].reads
         splits = for_training(found.splits)
         notes = list(found.notes)
         for test, file in dataset.tests.items():
             with named(f"tests.{test}"):
-                splits[test] = _further_test(test, file, splits, dataset, found.columns, task, notes)
-        if builtin and builtin.question and task == "sft":
+                splits[test] = _further_test(test, file, splits, dataset, found.columns, reads, notes)
+        if builtin and builtin.question and reads.converted_to is Completion:
             splits = {split: [_in_words(e, builtin) for e in each] for split, each in splits.items()}
-        corpus = Corpus(_convert(splits, task, "task"), tuple(dict.fromkeys(notes)))
+        corpus = Corpus(_convert(splits, reads, "task", task), tuple(dict.fromkeys(notes)))
     metrics = builtin.metrics if builtin and task == builtin.task else ()
     return LoadedDataset(
         task,
         corpus,
-        metrics or _metrics(task, corpus.splits["train"]),
+        metrics or _metrics(TASKS[task], corpus.splits["train"]),
         dataset.group or (builtin.group if builtin else None),
         dataset.family or (builtin.family if builtin else None),
     )
 
 
 def load_probe(name: str, probe: Probe, data_dir: Path | None) -> LoadedProbe:
-    """The corpus has `train`, `dev` and `test`, or only `test` for a kind that fits nothing."""
+    """The corpus has `train`, `dev` and `test`, or as few of them as the probe's kind takes."""
     with named(f"probes.{name}"):
         builtin = look_up(probe.builtin) if probe.builtin else None
-        found = read_source(probe, probe.kind, data_dir, is_probe=True)
+        reads = PROBE_KINDS[probe.kind].reads if probe.kind else None
+        found = read_source(probe, reads, data_dir, is_probe=True)
         kind = probe.kind or kind_of(found)
         if probe.kind is None:
             refuse_quantities(class_of(example) for each in found.splits.values() for example in each)
-        splits = (for_testing if kind in FITS_NOTHING else for_fitting)(found.splits)
+        splits, notes = _probe_splits(name, probe, kind, found.splits)
         sizes = {**(builtin.sizes if builtin else {}), **probe.sizes.model_dump(exclude_none=True)}
         for split, examples in splits.items():
             if (size := sizes.get(split, "all")) != "all":
                 splits[split] = at_most(examples, int(size))
-        corpus = Corpus(_convert(splits, kind, "kind"), tuple(dict.fromkeys(found.notes)))
+        corpus = Corpus(
+            _convert(splits, PROBE_KINDS[kind].reads, "kind", kind),
+            tuple(dict.fromkeys([*found.notes, *notes])),
+        )
     return LoadedProbe(kind, corpus, probe.family or (builtin.family if builtin else None))
 
 
 def read_source(
     source: Source,
-    use: Task | Kind | None,
+    reads: Reads | None,
     data_dir: Path | None,
     *,
     is_probe: bool = False,
     guess: bool = False,
 ) -> Found:
-    """The examples as the source has them: neither split by a draw, nor converted."""
-    wanted = replace(_USES[use].wanted, guess=guess)
-    if is_probe and use is None:
+    """The examples as the source has them: neither split by a draw, nor converted.
+
+    `reads` is that of the task or the kind of probe, where the study gives one.
+    """
+    wanted = Wanted((reads or ANYTHING).shapes, (reads or ANYTHING).numbers, guess)
+    if is_probe and reads is None:
         wanted = replace(wanted, numbers=False)
     parts: Parts
     notes: list[str] = []
@@ -183,32 +156,80 @@ def read_source(
 
 
 def task_of(found: Found) -> Task:
+    """The task of a dataset for which the study gives none."""
     example = next(iter(found.splits.values()))[0]
-    if isinstance(example, Labelled) and isinstance(example.label, float):
-        return "regression"
-    called, task, _ = _TYPES[type(example)]
-    if task is None:
-        raise InputError(
-            f"it holds {called}, which are for a probe; "
-            "to train on their sentences, set `task` to causal_lm or masked_lm"
-        )
-    return task
+    if task := default_task(example):
+        return task
+    raise InputError(
+        f"it holds {called(example)}, which are for a probe; "
+        f"to train on their sentences, set `task` to {' or '.join(tasks_on_plain_text())}"
+    )
 
 
 def kind_of(found: Found) -> Kind:
-    return _TYPES[type(next(iter(found.splits.values()))[0])][2]
+    """The kind of a probe for which the study gives none."""
+    example = next(iter(found.splits.values()))[0]
+    if kind := default_kind(example):
+        return kind
+    raise InputError(
+        f"it holds {called(example)}, which are for training; "
+        "list it under `datasets`, or score it with a `function` of your own"
+    )
 
 
-def _convert(splits: Splits, use: Task | Kind, key: str) -> dict[str, Sequence[Example]]:
+def default_task(example: Example) -> Task | None:
+    """The task that is declared for examples like this one, if there is one."""
+    is_number = isinstance(getattr(example, "label", None), float)
+    for name, task in TASKS.items():
+        if isinstance(example, task.default_for) and task.reads.numbers in (None, is_number):
+            return name
+    return None
+
+
+def default_kind(example: Example) -> Kind | None:
+    """The kind of probe that is declared for examples like this one, if there is one."""
+    return next((name for name, kind in PROBE_KINDS.items() if isinstance(example, kind.default_for)), None)
+
+
+def called(example: Example) -> str:
+    """What a message calls examples like this one."""
+    return _CALLED[type(example)]
+
+
+def _probe_splits(
+    name: str, probe: Probe, kind: Kind, given: Splits
+) -> tuple[dict[str, Sequence[Example]], list[str]]:
+    """The splits that this kind of probe takes, and a note if it could have tested on more rows."""
+    takes = PROBE_KINDS[kind].splits
+    if takes == "test":
+        return for_testing(given), []
+    if takes == "optional_train" and given.keys() <= {"dev", "test"}:
+        return (dict(given) if "test" in given else for_testing(given)), []
+    splits = for_fitting(given)
+    if takes == "fitted" or given.keys() & {"dev", "test"}:
+        return splits, []
+    sizes = ", ".join(f"{len(examples):,} {split}" for split, examples in splits.items())
+    way = "; to test on all of a file, write `path: {test: FILE}`" if probe.path else ""
+    return splits, [f"probe {name}: its {sum(map(len, splits.values())):,} rows are split into {sizes}{way}"]
+
+
+def _convert(splits: Splits, reads: Reads, key: str, use: Task | Kind) -> dict[str, Sequence[Example]]:
+    """The examples as the types that `use` takes. `key` is the study's key for it: `task` or `kind`."""
+
+    def convert(example: Example) -> Example | None:
+        if isinstance(example, reads.as_they_are):
+            return example
+        return _CONVERTERS[reads.converted_to](example) if reads.converted_to else None
+
     converted = {}
     for split in sorted(splits, key=lambda split: (split != "train", split != "dev", split != "test")):
-        converted[split] = [each for each in map(_USES[use].convert, splits[split]) if each is not None]
+        converted[split] = [each for each in map(convert, splits[split]) if each is not None]
         if len(converted[split]) < len(splits[split]):
-            called, task, kind = _TYPES[type(splits[split][0])]
-            fitting = (task or "causal_lm or masked_lm") if key == "task" else kind
-            raise InputError(
-                f"it holds {called}, which do not suit the {key} {use}; set `{key}` to {fitting}"
-            )
+            first = splits[split][0]
+            any_text = " or ".join(tasks_on_plain_text())
+            fitting = (default_task(first) or any_text) if key == "task" else default_kind(first)
+            fix = f"set `{key}` to {fitting}" if fitting else "list it under `datasets`"
+            raise InputError(f"it holds {called(first)}, which do not suit the {key} {use}; {fix}")
     return dict(converted)
 
 
@@ -218,7 +239,7 @@ def _further_test(
     splits: Splits,
     dataset: Dataset,
     columns: Columns | None,
-    task: Task,
+    reads: Reads,
     notes: list[str],
 ) -> Sequence[Example]:
     if name in splits or ":" in name or not name.strip():
@@ -232,7 +253,7 @@ def _further_test(
         raise InputError("every held-out row has no slot, or a value that training has; name a file instead")
     keys = {**columns.named, "choices": columns.choices or None} if columns and not dataset.builtin else {}
     source = dataset.model_copy(update={**keys, "split": None, "where": {}})
-    wanted = _USES[task].wanted
+    wanted = Wanted(reads.shapes, reads.numbers)
     if columns:
         wanted = replace(
             wanted,
@@ -251,6 +272,7 @@ def _in_words(example: Example, builtin: Builtin) -> Example:
     return Completion("\n".join((builtin.question, *texts(example))), answer)
 
 
-def _metrics(task: Task, train: Sequence[Example]) -> tuple[str, ...]:
-    classes = {class_of(example) or "" for example in train} if task == "classification" else set()
-    return (*_METRICS[task], "f1") if len(classes) == 2 and max(classes) in _POSITIVE else _METRICS[task]
+def _metrics(task: TaskKind, train: Sequence[Example]) -> tuple[str, ...]:
+    classes = {class_of(example) or "" for example in train} if task.two_class_metrics else set()
+    has_positive = len(classes) == 2 and max(classes) in _POSITIVE
+    return (*task.metrics, *task.two_class_metrics) if has_positive else task.metrics

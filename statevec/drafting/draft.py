@@ -9,6 +9,8 @@ from typing import Any
 import yaml
 
 from statevec.drafting.survey import Files, SurveyedSource, own_probe
+from statevec.kinds.probes import PROBE_KINDS
+from statevec.kinds.tasks import TASKS
 from statevec.study.syntax import parse
 
 SMALL_ENCODER = "google/bert_uncased_L-2_H-128_A-2"
@@ -35,9 +37,8 @@ def draft_study(
     """`folder` is where the study will be saved."""
     datasets = [entry for entry in entries if entry.task]
     decoder = any(
-        entry.kind in ("loss", "minimal_pairs", "multiple_choice")
+        (TASKS[entry.task] if entry.task else PROBE_KINDS[entry.kind or ""]).lm_head == "causal"
         for entry in entries
-        if entry.task != "masked_lm"
     )
     blocks = [
         ["# `statevec plan` checks this study and tells its cost, and `statevec run` runs it."],

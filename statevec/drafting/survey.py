@@ -9,15 +9,17 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from statevec.corpus import Chat, Completion, Corpus, Kind, Task
+from statevec.corpus import Chat, Choice, Completion, Corpus, Kind, Task
 from statevec.data.checks import dataset_notes, probe_notes
 from statevec.data.content import class_of, texts
-from statevec.data.load import FITS_NOTHING, kind_of, load_dataset, load_probe, read_source, task_of
+from statevec.data.load import default_task, load_dataset, load_probe, read_source, task_of
 from statevec.data.readers.examples import Found
 from statevec.data.readers.files import split_in_name
 from statevec.data.readers.labels import UnsureOfTask
 from statevec.data.splits import SPLIT_NAMES
 from statevec.errors import InputError
+from statevec.kinds.probes import PROBE_KINDS
+from statevec.kinds.tasks import TASKS
 from statevec.study.probing import Probe
 from statevec.study.sets import AVERAGE, NONE
 from statevec.study.training import Dataset
@@ -25,8 +27,6 @@ from statevec.tables.table import listing
 
 Files = Path | dict[str, Path]
 """A file or folder, or a file for each split."""
-
-_ONLY_PROBES = ("structural", "minimal_pairs", "multiple_choice")
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,8 @@ class SurveyedSource:
     keys: dict[str, Any]
     task: Task | None
     """None for a probe."""
-    kind: Kind
+    kind: Kind | None
+    """For a dataset, the kind of probe that can measure its task."""
     corpus: Corpus[Any]
     doubts: dict[str, str] = field(default_factory=dict)
     notes: Sequence[str] = ()
@@ -89,27 +90,33 @@ def survey(name: str, files: Files, given: Mapping[str, object], as_probe: bool)
     """`given` are keys that the user has set."""
     path = str(files) if isinstance(files, Path) else {split: str(file) for split, file in files.items()}
     source = _validate({**given, "path": path}, as_probe)
-    use = source.kind if isinstance(source, Probe) else source.task
+    if isinstance(source, Probe):
+        use = PROBE_KINDS[source.kind].reads if source.kind else None
+    else:
+        use = TASKS[source.task].reads if source.task else None
     doubts = {}
     try:
         found = read_source(source, use, None, is_probe=as_probe, guess=True)
     except UnsureOfTask:
-        found = read_source(source, "regression", None, guess=True)
+        found = read_source(
+            source, next(t.reads for t in TASKS.values() if t.reads.numbers), None, guess=True
+        )
         doubts["task"] = "classification, if the numbers stand for classes"
     keys = {**_columns(found), **source.model_dump(mode="json", exclude_defaults=True, exclude={"path"})}
     doubts |= {
         key: listing(rivals, 5) for key, rivals in (found.columns.rivals if found.columns else {}).items()
     }
 
-    if isinstance(source, Probe) or (not use and kind_of(found) in _ONLY_PROBES):
+    first = next(iter(found.splits.values()))[0]
+    if isinstance(source, Probe) or (not use and (isinstance(first, Choice) or not default_task(first))):
         probe = load_probe(name, Probe.model_validate({**keys, "path": path}), None)
         notes = probe_notes(name, probe.kind, probe.corpus)
         return SurveyedSource(
             name, files, keys | {"kind": probe.kind}, None, probe.kind, probe.corpus, doubts, notes
         )
-    task = source.task or ("regression" if "task" in doubts else task_of(found))
+    task = source.task or task_of(found)
     corpus = load_dataset(name, Dataset.model_validate({**keys, "task": task, "path": path}), None).corpus
-    kind: Kind = "sentence" if task in ("classification", "regression", "nlu") else "loss"
+    kind = TASKS[task].probed_by
     return SurveyedSource(
         name, files, keys | {"task": task}, task, kind, corpus, doubts, dataset_notes(name, task, corpus)
     )
@@ -118,12 +125,12 @@ def survey(name: str, files: Files, given: Mapping[str, object], as_probe: bool)
 def own_probe(dataset: SurveyedSource) -> dict[str, Any] | None:
     """The keys of a probe that is tested on rows which this dataset holds out, if its labels allow one."""
     splits = dataset.corpus.splits
-    if dataset.task in ("regression", "masked_lm"):
+    if dataset.kind is None:
         return None
     keys = {key: value for key, value in dataset.keys.items() if key in Probe.model_fields}
     # A smaller draw of a whole file's rows lies within the tenth that a dataset of that file holds out.
     test = min(1_000, len(splits.get("test") or splits["dev"]))
-    if dataset.kind in FITS_NOTHING:
+    if PROBE_KINDS[dataset.kind].splits == "test":
         return keys | {"kind": dataset.kind, "sizes": {"test": test}}
     if len(splits["train"]) < 10 or len(set(map(class_of, splits["train"]))) < 2:
         return None

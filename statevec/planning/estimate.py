@@ -13,6 +13,7 @@ import numpy as np
 
 from statevec.corpus import Corpus
 from statevec.data.splits import at_most
+from statevec.kinds.probes import PROBE_KINDS
 from statevec.planning.plan import Plan
 from statevec.planning.prepare import Prepared
 from statevec.planning.runs import Run
@@ -21,8 +22,6 @@ from statevec.planning.work import Work
 from statevec.study.probing import Pooling
 
 _SAMPLE_SECONDS = 3.0
-# The most examples of a split on which a kind of probe is fitted, to time it. Other kinds fit nothing.
-_FITTED = {"sentence": 10_000, "structural": 200, "depth": 200, "edge": 200}
 # An adapter's weights, for each unit of rank and each of the model's own: about 2 / width.
 _ADAPTER_SHARE = 2 / 768
 
@@ -81,15 +80,16 @@ def time_needed(plan: Plan, work: Work, prepared: Prepared) -> TimeNeeded:
     def probe_cost(name: str, shape: str, threads: int) -> _ProbeCost:
         source, tokenised = plan.inputs[name], prepared.inputs[name]
         assert isinstance(source, ProbeInput)
-        probe, fitting = source.probe, 0.0
-        if source.kind in _FITTED:
+        probe, kind, fitting = source.probe, PROBE_KINDS[source.kind], 0.0
+        if kind.timed_on:
             # The time of a fit varies tenfold with the number of classes.
             classes = getattr(tokenised.inputs.data, "classes", None)
             fit = (shape, source.kind, classes, probe.conditional, probe.decodability)
-            fitting = rate(fit, threads, partial(_fitting, source, device)) * len(probe.layers)
+            layers = len(probe.layers) if "layers" in kind.settings else 1
+            fitting = rate(fit, threads, partial(_fitting, source, kind.timed_on, device)) * layers
         shared = (prepared.pass_of(name), probe.layers, probe.pooling)
         encoded = tokenised.tokens * _share_of_layers(source)
-        at_one_token = source.kind == "sentence" and probe.pooling != "mean"
+        at_one_token = "pooling" in kind.settings and probe.pooling != "mean"
         return _ProbeCost(shared, encoded, "last" if at_one_token else "mean", tokenised.tokens * fitting)
 
     def encoding(run: Run, pooling: Pooling) -> float:
@@ -128,7 +128,8 @@ def _share_of_layers(source: ProbeInput) -> float:
     from statevec.model.configuration import load_config
 
     layers, config = source.probe.layers, load_config(source.model)
-    if "last" in layers or source.kind not in _FITTED or config.model_type not in ARCHITECTURES:
+    reads_layers = "layers" in PROBE_KINDS[source.kind].settings
+    if "last" in layers or not reads_layers or config.model_type not in ARCHITECTURES:
         return 1.0
     return max(map(int, layers)) / int(config.num_hidden_layers)
 
@@ -175,12 +176,11 @@ def _training(run: Run, prepared: Prepared, device: str) -> float:
     return (ends[-1] - ends[0]) / math.fsum(len(each.indices) * mean_lengths[each.dataset] for each in timed)
 
 
-def _fitting(source: ProbeInput, device: str) -> float:
+def _fitting(source: ProbeInput, most: int, device: str) -> float:
     """Seconds for each token of fitting at one layer: the embedding layer, which costs nothing to encode."""
     from statevec.model.loading import load_network
     from statevec.probes.measure import measure, prepare_probe
 
-    most = _FITTED[source.kind]
     corpus = Corpus({split: at_most(rows, most) for split, rows in source.corpus.splits.items()})
     probe = source.probe.model_copy(update={"layers": (0,), "pooling": "mean"})
     sample = prepare_probe(**vars(replace(source, corpus=corpus, probe=probe)))

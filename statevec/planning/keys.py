@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from statevec.corpus import Corpus, Kind, Task
+from statevec.kinds.probes import PROBE_KINDS
 from statevec.probes.version import PROBING_VERSION
 from statevec.study.probing import Probe, function_source
 from statevec.study.training import Dataset, Train
@@ -46,6 +47,13 @@ def resume_key(run: str, workers: int) -> str:
 
 
 def probe_key(kind: Kind, corpus: Corpus, probe: Probe) -> str:
+    """A probe's key, which holds only the settings that its kind reads."""
+    read = {name: value for name, value in probe.for_key().items() if name in PROBE_KINDS[kind].settings}
+    return digest("probe", PROBING_VERSION, corpus.digests, read | {"kind": kind}, function_source(probe))
+
+
+def former_probe_key(kind: Kind, corpus: Corpus, probe: Probe) -> str:
+    """The key under which the first release stored a probe's scores: it holds ignored settings too."""
     settings = probe.for_key() | {"kind": kind}
     return digest("probe", PROBING_VERSION, corpus.digests, settings, function_source(probe))
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import psutil
 
-from statevec.data.load import FITS_NOTHING
+from statevec.kinds.probes import PROBE_KINDS
+from statevec.kinds.tasks import TASKS
 from statevec.planning.plan import Plan
 from statevec.planning.runs import Run
 from statevec.planning.sources import DatasetInput, ProbeInput
@@ -82,11 +83,8 @@ def prepare(plan: Plan, work: Work, known_notes: Mapping[str, list[str]]) -> Pre
 
 def _predicts(source: DatasetInput | ProbeInput) -> bool:
     """Whether it needs a decoder's language-model head."""
-    return (
-        source.task in ("causal_lm", "sft")
-        if isinstance(source, DatasetInput)
-        else source.kind in FITS_NOTHING
-    )
+    declared = TASKS[source.task] if isinstance(source, DatasetInput) else PROBE_KINDS[source.kind]
+    return declared.lm_head == "causal"
 
 
 def _open(model: Model, predicts: bool) -> tuple[int, bool]:

@@ -1,6 +1,6 @@
 """A study's models, datasets and probes, each opened once however many variants use it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -41,6 +41,19 @@ class ProbeInput:
     corpus: Corpus
     probe: Probe
     model: Model
+
+
+@dataclass(frozen=True)
+class PlannedProbe:
+    """A probe's keys, and the name of its tokenised form among a plan's inputs."""
+
+    key: str
+    former_key: str
+    """The first release's key. It differs only where the study sets something that the probe ignores."""
+    input: str
+
+    def __iter__(self) -> Iterator[str]:
+        return iter((self.former_key, self.input))
 
 
 @dataclass
@@ -88,16 +101,19 @@ class Sources:
             examples,
         )
 
-    def probes(self, study: Study, model: PinnedModel) -> dict[str, tuple[str, str]]:
-        """Each probe's key, and the name of its tokenised form."""
+    def probes(self, study: Study, model: PinnedModel) -> dict[str, PlannedProbe]:
+        """The study's probes by name, as planned for this model."""
         found = {}
         for name, settings in study.probes.items():
             probe, loaded = settings.under(study.probing), self.probe(name, study)
             with named(f"probes.{name}"):
                 probe.check_keys(loaded.kind)
                 key = keys.probe_key(loaded.kind, loaded.corpus, probe)
-            found[name] = key, keys.digest(name, key, model.shape)
-            self.inputs[found[name][1]] = ProbeInput(name, loaded.kind, loaded.corpus, probe, model.settings)
+                former_key = keys.former_probe_key(loaded.kind, loaded.corpus, probe)
+            found[name] = PlannedProbe(key, former_key, keys.digest(name, key, model.shape))
+            self.inputs[found[name].input] = ProbeInput(
+                name, loaded.kind, loaded.corpus, probe, model.settings
+            )
         return found
 
     def check(self, study: Study) -> None:

@@ -87,7 +87,7 @@ def prepare(name: str, corpus: Corpus[Example], probe: Probe, model: Model) -> I
     custom = Custom(name, probe.function.rpartition(":")[0], *found, corpus.splits, test_ids, layers)
     # A file that cannot be run should fail now, and not after the training.
     _load(custom)
-    return Inputs(custom, Tokens.of([]), lm_head="any")
+    return Inputs(custom, Tokens.of([]))
 
 
 def measure(custom: Custom, probe: Probe, encoder: Encoder) -> list[Score]:

@@ -1,9 +1,8 @@
 """What a kind of probe makes of its corpus, once for each tokenizer."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
-from statevec.model.network import LmHead
 from statevec.model.tokens import Tokens
 
 
@@ -14,5 +13,3 @@ class Inputs:
     tokens: Tokens
     """All that will be encoded."""
     notes: tuple[str, ...] = ()
-    lm_head: LmHead | Literal["any"] | None = None
-    """The language-model head that the probe needs; `any` is the checkpoint's own, if it has one."""

@@ -1,6 +1,6 @@
 """Probes of every kind, prepared once for a tokenizer and then measured on any of its checkpoints.
 
-A kind of probe is the module of its name in this package, with two functions:
+A kind of probe is an entry of `PROBE_KINDS` and the module that the entry names, which has two functions:
 
     prepare(name, corpus, probe, model) -> Inputs
     measure(inputs.data, probe, encoder) -> list[Score]
@@ -9,13 +9,13 @@ A kind of probe is the module of its name in this package, with two functions:
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from types import ModuleType
 
 from statevec.corpus import Corpus, Example, Kind
-from statevec.errors import named
+from statevec.errors import InputError, named
+from statevec.kinds.probes import PROBE_KINDS, ProbeKind
 from statevec.metrics import Score
 from statevec.model.encode import Encoder
-from statevec.model.loading import load_network
+from statevec.model.loading import is_decoder, load_config, load_network
 from statevec.probes.inputs import Inputs
 from statevec.study.models import Model
 from statevec.study.probing import Probe
@@ -23,8 +23,10 @@ from statevec.study.probing import Probe
 
 @dataclass(frozen=True, eq=False)
 class PreparedProbe:
+    """A probe tokenised for one model. It carries its kind's declaration, so a worker needs no table."""
+
     name: str
-    kind: Kind
+    kind: ProbeKind
     settings: Probe
     inputs: Inputs
 
@@ -44,7 +46,14 @@ def prepare_probe(
     """Check a probe against a model and tokenise it, without reading any weights."""
     with named(f"probe {name}"):
         probe.check_keys(kind)
-    return PreparedProbe(name, kind, probe, _module(kind).prepare(name, corpus, probe, model))
+    declared = PROBE_KINDS[kind]
+    if declared.lm_head == "causal" and not is_decoder(load_config(model)):
+        raise InputError(
+            f"probe {name} scores what a model predicts, which needs a causal language model, and "
+            f"{model.path} is an encoder; remove the probe, or put the decoders in a study of their own"
+        )
+    inputs = import_module(declared.module).prepare(name, corpus, probe, model)
+    return PreparedProbe(name, declared, probe, inputs)
 
 
 def measure(
@@ -55,7 +64,7 @@ def measure(
     Probes of the same sentences share one pass. Others never share a batch, since rounding depends on
     a batch's shape, and a score must be the same whichever probes it was measured with.
     """
-    heads = [probe.inputs.lm_head for probe in probes if probe.inputs.lm_head]
+    heads = [probe.kind.lm_head for probe in probes if probe.kind.lm_head]
     lm_head = min(heads, key="any".__eq__, default=None)
     encoder = Encoder(load_network(model, seed=seed, lm_head=lm_head, device=device))
     readers: dict[str, list[int]] = {}
@@ -63,12 +72,13 @@ def measure(
         readers.setdefault(probe.inputs.tokens.digest, []).append(index)
     for indices in readers.values():
         for index in indices:
-            probe = probes[index]
-            yield index, _module(probe.kind).measure(probe.inputs.data, probe.settings, encoder)
+            yield index, _scores(probes[index], encoder)
 
 
-def _module(kind: Kind) -> ModuleType:
-    if kind == "custom":
-        return import_module("statevec.probes.custom")
-    behaviour = kind in ("minimal_pairs", "multiple_choice", "loss")
-    return import_module(f"statevec.probes.{'behaviour' if behaviour else 'representation'}.{kind}")
+def _scores(probe: PreparedProbe, encoder: Encoder) -> list[Score]:
+    scores: list[Score] = import_module(probe.kind.module).measure(probe.inputs.data, probe.settings, encoder)
+    if undeclared := {score.metric for score in scores} - {*probe.kind.metrics, *probe.settings.metrics}:
+        raise ValueError(
+            f"{probe.kind.module} returned {sorted(undeclared)}, which its kind does not declare"
+        )
+    return scores

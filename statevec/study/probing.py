@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
 from statevec.corpus import Kind
 from statevec.errors import InputError
+from statevec.kinds.probes import PROBE_KINDS
 from statevec.metrics import METRICS, Metric
-from statevec.study.settings import Count, Positive, Settings, Whole
+from statevec.study.settings import Count, NameIn, Positive, Settings, Whole
 from statevec.study.sources import Source
 
 Pooling = Literal["cls", "mean", "last"]
@@ -69,7 +70,7 @@ class OwnMetric(Settings):
 class Probe(Source, Method):
     not_in_key = frozenset({*Source.model_fields, "family", "sizes", "function"})
 
-    kind: Kind | None = None
+    kind: Annotated[str, NameIn(PROBE_KINDS)] | None = None
     """The kind of probe. By default it follows from the data."""
     family: str | None = None
     """The probe's family, for spill-overs. Built-in probes have one already."""
@@ -92,10 +93,9 @@ class Probe(Source, Method):
     @classmethod
     def _kind_follows_from_its_keys(cls, values: Any) -> Any:
         if isinstance(values, dict) and values.get("kind") is None:
-            if values.get("function"):
-                return {**values, "kind": "custom"}
-            if values.get("target"):
-                return {**values, "kind": "edge"}
+            for name, kind in PROBE_KINDS.items():
+                if kind.implied_by and values.get(kind.implied_by):
+                    return {**values, "kind": name}
         return values
 
     @field_validator("function")
@@ -118,16 +118,20 @@ class Probe(Source, Method):
         return metrics
 
     @model_validator(mode="after")
-    def _custom_has_a_function(self) -> "Probe":
-        if self.kind == "custom" and self.function is None:
-            raise ValueError("a custom probe needs `function: file.py:name`")
+    def _has_a_function_to_call(self) -> "Probe":
+        if self.kind and "function" in PROBE_KINDS[self.kind].settings and self.function is None:
+            raise ValueError(f"a {self.kind} probe needs `function: file.py:name`")
         return self
 
     def check_keys(self, kind: Kind) -> None:
-        """Refuse a key that this kind of probe would ignore. The kind may be known only from the data."""
-        given = self.model_dump(exclude_defaults=True)
-        for key, kinds in _KINDS_OF_KEY.items():
-            if key in given and kind not in kinds:
+        """Refuse a key that this kind of probe would ignore. The kind may be known only from the data.
+
+        The keys of `probing` are let through, since they are set for probes of all kinds at once.
+        """
+        for_all = {*Source.model_fields, *Method.model_fields, "kind", "family"}
+        for key in self.model_dump(exclude_defaults=True, exclude=for_all):
+            kinds = [name for name, each in PROBE_KINDS.items() if key in each.settings]
+            if kind not in kinds:
                 raise InputError(
                     f"`{key}` applies to probes of kind {', '.join(kinds)}, and this one is {kind}; "
                     "remove the key or set `kind`"
@@ -139,17 +143,6 @@ class Probe(Source, Method):
         """This probe, with the study's `probing` for whatever it does not set itself."""
         inherited = set(Method.model_fields) - self.model_fields_set
         return self.model_copy(update={name: getattr(probing, name) for name in inherited})
-
-
-_KINDS_OF_KEY: dict[str, tuple[Kind, ...]] = {
-    "conditional": ("sentence", "structural", "depth", "edge"),
-    "decodability": ("sentence", "structural", "depth", "edge"),
-    "loss_threshold": ("sentence", "edge"),
-    "target": ("edge",),
-    "rank": ("structural", "depth"),
-    "function": ("custom",),
-    "metrics": ("custom",),
-}
 
 
 def function_source(probe: Probe) -> tuple[str, str] | None:

@@ -1,8 +1,11 @@
 """The base of every block of settings in a study file."""
 
-from typing import Annotated, Any, ClassVar
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter
+from pydantic_core import CoreSchema, core_schema
 
 
 def _not_a_boolean(value: object) -> object:
@@ -15,6 +18,24 @@ Whole = Annotated[int, Field(ge=0), BeforeValidator(_not_a_boolean)]
 Count = Annotated[int, Field(gt=0), BeforeValidator(_not_a_boolean)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_a_boolean)]
 Share = Annotated[float, Field(ge=0, lt=1), BeforeValidator(_not_a_boolean)]
+
+
+@dataclass(frozen=True, eq=False)
+class NameIn:
+    """Annotates a text that must be a key of this table, as the table is when a study is read."""
+
+    table: Mapping[str, object]
+
+    def __get_pydantic_core_schema__(self, *_: object) -> CoreSchema:
+        return core_schema.no_info_before_validator_function(
+            lambda value: self._names().validate_python(value), core_schema.str_schema()
+        )
+
+    def __get_pydantic_json_schema__(self, *_: object) -> dict[str, Any]:
+        return self._names().json_schema()
+
+    def _names(self) -> TypeAdapter[str]:
+        return TypeAdapter(Literal[tuple(self.table)])  # type: ignore[arg-type]
 
 
 class Settings(BaseModel):

@@ -4,15 +4,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from statevec.corpus import Task
-from statevec.study.settings import Count, Positive, Settings, Share
+from statevec.kinds.tasks import TASKS
+from statevec.study.settings import Count, NameIn, Positive, Settings, Share
 from statevec.study.sources import Source
 
 
 class Dataset(Source):
     not_in_key = frozenset({*Source.model_fields, "group", "family", "tests", "examples"})
 
-    task: Task | None = None
+    task: Annotated[str, NameIn(TASKS)] | None = None
     """The objective. By default it follows from the data."""
     examples: Count | Literal["all"] | None = None
     """How many examples the seed draws; by default `train.examples`."""

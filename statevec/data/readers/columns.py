@@ -3,16 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 from statevec.data.readers.labels import class_name
 from statevec.data.splits import SPLIT_NAMES
 from statevec.errors import InputError
+from statevec.kinds.reads import Shape
 from statevec.study.sources import Source
 from statevec.tables.numbers import is_numeric
 from statevec.tables.table import Table, fold, listing, quote
-
-Shape = Literal["labelled", "text", "utterance", "chat", "completion", "minimal_pair", "choice"]
 
 # The keys that a shape reads. A `pair` is never required.
 KEYS: dict[Shape, tuple[str, ...]] = {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from statevec.corpus import Example
 from statevec.data.readers.choices import read_choices
-from statevec.data.readers.columns import COLUMN_KEYS, Columns, Shape, choose_columns, split_column
+from statevec.data.readers.columns import COLUMN_KEYS, Columns, choose_columns, split_column
 from statevec.data.readers.conversations import read_chats, read_completions
 from statevec.data.readers.files import TREEBANK, open_table
 from statevec.data.readers.labels import class_name
@@ -16,6 +16,7 @@ from statevec.data.readers.treebank import read_sentences, read_trees
 from statevec.data.readers.utterances import read_utterances
 from statevec.data.splits import SPLIT_NAMES, UNSPLIT, Splits
 from statevec.errors import InputError
+from statevec.kinds.reads import Shape
 from statevec.study.sources import Source
 from statevec.tables.table import Table, fold, listing, quote
 

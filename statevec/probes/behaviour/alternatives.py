@@ -10,7 +10,7 @@ from statevec.errors import InputError
 from statevec.metrics import Floats, Score, score_items
 from statevec.model.loading import load_tokenizer
 from statevec.model.tokens import CHUNK, Indices, offsets_of, token_limit
-from statevec.probes.behaviour.likelihood import Queries, common_prefix, make_queries, require_decoder
+from statevec.probes.behaviour.likelihood import Queries, common_prefix, make_queries
 from statevec.probes.inputs import Inputs
 from statevec.study.models import Model
 from statevec.study.probing import Probe
@@ -38,8 +38,6 @@ class Alternatives:
 def prepare_alternatives(
     name: str, ids: Sequence[str], items: Sequence[Item], probe: Probe, model: Model
 ) -> Inputs:
-    require_decoder(name, model)
-
     def count(found: list[str]) -> str:
         return f"probe {name}: {len(found):,} of {len(items):,} items (the first begins {found[0][:50]!r})"
 
@@ -72,7 +70,7 @@ def prepare_alternatives(
     )
     queries = make_queries(sequences, scored)
     characters = np.array([max(len(text.strip()), 1) for item in items for text in item.continuations])
-    return Inputs(Alternatives(ids, queries, offsets, characters), queries.contexts, notes, lm_head="causal")
+    return Inputs(Alternatives(ids, queries, offsets, characters), queries.contexts, notes)
 
 
 def margins(alternatives: Alternatives, values: Floats) -> Floats:

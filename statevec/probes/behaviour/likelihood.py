@@ -6,14 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from statevec.errors import InputError
 from statevec.metrics import Floats
 from statevec.model.encode import in_batches
 from statevec.model.forward import hidden_states, logits
-from statevec.model.loading import is_decoder, load_config
 from statevec.model.network import Network
 from statevec.model.tokens import Indices, Tokens, ranges
-from statevec.study.models import Model
 
 LOGITS_AT_ONCE = 2**24
 
@@ -33,14 +30,6 @@ class Queries:
     """The token that each query asks about."""
     sequences: Indices
     """The sequence that each query belongs to."""
-
-
-def require_decoder(name: str, model: Model) -> None:
-    if not is_decoder(load_config(model)):
-        raise InputError(
-            f"probe {name} scores text by its likelihood, which needs a causal language model, and "
-            f"{model.path} is an encoder; remove the probe, or put the decoders in a study of their own"
-        )
 
 
 def make_queries(sequences: Sequence[NDArray[np.integer]], scored: Sequence[NDArray[np.bool_]]) -> Queries:

@@ -11,7 +11,7 @@ from statevec.model.answers import tokenise_answers
 from statevec.model.encode import Encoder
 from statevec.model.loading import load_tokenizer
 from statevec.model.tokens import token_limit
-from statevec.probes.behaviour.likelihood import Queries, log_likelihoods, make_queries, require_decoder
+from statevec.probes.behaviour.likelihood import Queries, log_likelihoods, make_queries
 from statevec.probes.inputs import Inputs
 from statevec.study.models import Model
 from statevec.study.probing import Probe
@@ -24,7 +24,6 @@ class LossInputs:
 
 
 def prepare(name: str, corpus: Corpus[Text | Chat | Completion], probe: Probe, model: Model) -> Inputs:
-    require_decoder(name, model)
     tokenizer = load_tokenizer(model)
     answers = tokenise_answers(tokenizer, corpus.splits["test"], probe.max_tokens, f"probe {name}")
     tokens, bounds = answers.tokens, answers.tokens.offsets[1:-1]
@@ -35,9 +34,7 @@ def prepare(name: str, corpus: Corpus[Text | Chat | Completion], probe: Probe, m
             f"probe {name}: {tokens.truncated:,} of {len(tokens):,} examples are cut at "
             f"{token_limit(tokenizer, probe.max_tokens)} tokens, and the rest of them is not scored"
         )
-    return Inputs(
-        LossInputs(corpus.item_ids("test"), queries), queries.contexts, tuple(notes), lm_head="causal"
-    )
+    return Inputs(LossInputs(corpus.item_ids("test"), queries), queries.contexts, tuple(notes))
 
 
 def measure(held_out: LossInputs, probe: Probe, encoder: Encoder) -> list[Score]:
