@@ -24,8 +24,8 @@ def check_weights(learner: Learner, step: int) -> None:
 
 def write_checkpoint(folder: Path, learner: Learner, job: Job, progress: Progress, step: int) -> None:
     """`step` is the one that the weights come from, which `select` may make earlier than the latest."""
-    words = learner.words
-    with words.written_into(learner.network.base.get_input_embeddings()) if words else nullcontext():
+    used = learner.used_embeddings
+    with used.written_into(learner.network.base.get_input_embeddings()) if used else nullcontext():
         learner.save_network(folder)
     learner.network.tokenizer.save_pretrained(folder)
 

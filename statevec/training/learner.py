@@ -17,7 +17,7 @@ from statevec.study.training import Train
 from statevec.training.draws import stream
 from statevec.training.examples import Examples, Level
 from statevec.training.job import Job, PreparedDataset
-from statevec.training.vocabulary import UsedWords
+from statevec.training.vocabulary import UsedEmbeddings
 
 HEAD_DROPOUT = 0.1
 HEAD_DEVIATION = 0.02
@@ -33,7 +33,7 @@ class Learner(nn.Module):
         self.module = network.module
         self.heads = heads.to(network.device)
         self.dropout = nn.Dropout(HEAD_DROPOUT if train.dropout is None else train.dropout)
-        self.words: UsedWords | None = None
+        self.used_embeddings: UsedEmbeddings | None = None
         self.save_network: Callable[[Path], None] = network.module.save_pretrained
 
     def train(self, mode: bool = True) -> Self:

@@ -11,7 +11,7 @@ from statevec.training.job import Job
 from statevec.training.learner import Learner, new_heads
 from statevec.training.lora import attach_lora
 from statevec.training.objectives import OBJECTIVES
-from statevec.training.vocabulary import UsedWords
+from statevec.training.vocabulary import UsedEmbeddings
 
 
 def new_learner(job: Job, drawn: Sequence[Examples], device: torch.device) -> Learner:
@@ -35,5 +35,7 @@ def new_learner(job: Job, drawn: Sequence[Examples], device: torch.device) -> Le
     elif train.lora:
         learner.save_network = attach_lora(network.module, job.model, train.lora, job.seed)
     elif not needed and network.packed and type(embedding) is torch.nn.Embedding:
-        learner.words = UsedWords(embedding, np.concatenate([each.tokens.ids for each in drawn]))
+        learner.used_embeddings = UsedEmbeddings(
+            embedding, np.concatenate([each.tokens.ids for each in drawn])
+        )
     return learner.train()

@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
-class UsedWords(nn.Module):
-    """Answers in place of an embedding table, which it freezes.
+class UsedEmbeddings(nn.Module):
+    """A trainable copy of the used rows of an embedding table. It freezes the table and stands in for it.
 
     `weight` has the used rows, and then a row of ones. That row has no gradient either, so it holds the
     decay of all the others, and travels with the weights into resume points and the best model so far.
