@@ -17,6 +17,7 @@ def _not_a_boolean(value: object) -> object:
 Whole = Annotated[int, Field(ge=0), BeforeValidator(_not_a_boolean)]
 Count = Annotated[int, Field(gt=0), BeforeValidator(_not_a_boolean)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_a_boolean)]
+NotNegative = Annotated[float, Field(ge=0), BeforeValidator(_not_a_boolean)]
 Share = Annotated[float, Field(ge=0, lt=1), BeforeValidator(_not_a_boolean)]
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
 from statevec.errors import InputError
+from statevec.study.aim import Aim
 from statevec.study.models import Model
 from statevec.study.probing import Probe, Probing
 from statevec.study.resources import Resources
@@ -73,6 +74,8 @@ class Study(Settings):
     """The probes, by name."""
     probing: Probing = Probing()
     """How and when to probe."""
+    aim: Aim | None = None
+    """The probes to improve and to protect. They are corrected as a family of their own."""
     vary: dict[str, list[Any]] = {}
     """Values for dotted keys; each combination is a variant."""
     variants: dict[str, dict[str, Any]] = {}

@@ -13,7 +13,7 @@ from statevec.study.validation import validate
 
 DEFAULT = "default"
 MAX_VARIANTS = 1_000
-_WHOLE_STUDY = ("name", "variants", "checkpoints", "keep_checkpoints", "base")
+_WHOLE_STUDY = ("name", "variants", "checkpoints", "keep_checkpoints", "base", "aim")
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,19 @@ def expand(study: Study) -> list[Variant]:
             variants.append(Variant(label, whole, name, varied, own | varied))
     for variant in variants:
         teacher_of(variant, variants)
+    if study.aim:
+        study.aim.check_against(dict.fromkeys(name for each in variants for name in _measured(each.study)))
     return variants
+
+
+def _measured(study: Study) -> list[str]:
+    """The names under which a study's scores can be stored: its probes', and its datasets' own."""
+    own = [
+        f"{split}:{name}"
+        for name, dataset in study.datasets.items()
+        for split in ("dev", "test", *dataset.tests)
+    ]
+    return [*study.probes, *own]
 
 
 def teacher_of(student: Variant, variants: list[Variant]) -> Variant | None:
