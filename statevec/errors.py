@@ -1,6 +1,6 @@
 """The errors that reach a user as one message, without a traceback."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 
@@ -10,6 +10,14 @@ class StatevecError(Exception):
 
 class InputError(StatevecError):
     """The input is wrong. The message names the file, the line or key, and the fix."""
+
+
+class BadExamples(InputError):
+    """Some examples cannot be tokenised. `causes` says why, by their positions in the list that was given."""
+
+    def __init__(self, message: str, causes: Mapping[int, str] | None = None) -> None:
+        super().__init__(message)
+        self.causes = dict(causes or {})
 
 
 class Stopped(KeyboardInterrupt):

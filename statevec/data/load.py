@@ -23,7 +23,7 @@ from statevec.data.builtin.catalogue import Builtin, look_up
 from statevec.data.content import as_answer, as_labelled, as_text, class_of, texts
 from statevec.data.readers.columns import Columns
 from statevec.data.readers.examples import Found, Parts, Wanted, read_examples
-from statevec.data.readers.files import locate, unread_notes
+from statevec.data.readers.files import open_path
 from statevec.data.readers.hub import open_hub
 from statevec.data.readers.labels import refuse_quantities
 from statevec.data.readers.utterances import with_unseen_values
@@ -143,12 +143,10 @@ def read_source(
         if keys := [key for key in Layout.model_fields if key in source.model_dump(exclude_defaults=True)]:
             raise InputError(f"`{keys[0]}` is for your own files, and built-in data needs none; remove it")
         parts = look_up(source.builtin).open(data_dir)
-    elif source.hub:
-        parts, classes, notes = open_hub(source)
+    else:
+        parts, classes, notes = open_hub(source) if source.hub else open_path(source)
         if wanted.numbers is None and (source.label or "label") in classes:
             wanted = replace(wanted, numbers=False)
-    else:
-        parts, notes = locate(source.path or {}), unread_notes(source.path or {})
     found = read_examples(parts, source, wanted)
     if source.builtin and found.columns:
         return replace(found, notes=[note for note in found.notes if note not in found.columns.notes])

@@ -7,7 +7,7 @@ from typing import Any
 
 from statevec.corpus import Corpus, Example, Tree, Utterance
 from statevec.data.content import texts
-from statevec.data.readers.files import TREEBANK
+from statevec.data.readers.paths import TREEBANK
 from statevec.data.readers.treebank import MAX_WORDS, format_tree
 from statevec.errors import InputError
 from statevec.tables.table import listing

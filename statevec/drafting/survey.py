@@ -14,8 +14,8 @@ from statevec.data.checks import dataset_notes, probe_notes
 from statevec.data.content import class_of, texts
 from statevec.data.load import default_task, load_dataset, load_probe, read_source, task_of
 from statevec.data.readers.examples import Found
-from statevec.data.readers.files import split_in_name
 from statevec.data.readers.labels import UnsureOfTask
+from statevec.data.readers.paths import split_in_name
 from statevec.data.splits import SPLIT_NAMES
 from statevec.errors import InputError
 from statevec.kinds.probes import PROBE_KINDS

@@ -5,9 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from statevec.errors import InputError
+from statevec.packed import stored
+from statevec.progress import with_progress
 from statevec.study.sources import Layout
 from statevec.tables.grid import SAMPLE_ROWS, GridRow, fits, split_header, to_table
 from statevec.tables.table import MAX_ROW_CHARACTERS, Table, listing
@@ -20,7 +23,7 @@ def read_delimited(path: Path, layout: Layout) -> Table:
     lines = read_lines(path, layout.encoding)
     separator = layout.separator
     if declared := re.fullmatch(r'"?sep=([^"])"?[ ,;\t]*', lines[0]):
-        separator, lines[0] = separator or declared[1], ""
+        separator, lines = separator or declared[1], stored(chain([""], lines[1:]))
     separator = separator or _find_separator(path, lines, layout)
 
     if layout.quoting is not None or not any('"' in line for line in lines):
@@ -117,7 +120,8 @@ def _opens(row: GridRow) -> bool:
 
 
 def _read(path: Path, lines: Sequence[str], layout: Layout, separator: str, quoting: bool) -> Table:
-    return to_table(str(path), list(_rows(path, lines, separator, quoting)), layout, separator)
+    rows = with_progress(_rows(path, lines, separator, quoting), f"Reading {path.name}")
+    return to_table(str(path), stored(rows), layout, separator)
 
 
 def _rows(path: Path, lines: Sequence[str], separator: str, quoting: bool) -> Iterator[GridRow]:

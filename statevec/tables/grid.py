@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from statevec.errors import InputError
+from statevec.packed import stored
 from statevec.study.sources import Layout
-from statevec.tables.table import Table, shortened
+from statevec.tables.table import Table, check_row_count, shortened
 
 SAMPLE_ROWS = 200
 
@@ -74,6 +75,7 @@ def fits(row: GridRow, header: GridRow) -> bool:
 def to_table(source: str, rows: Sequence[GridRow], layout: Layout, separator: str | None = None) -> Table:
     unit = "line" if separator else "row"
     above, header, body = split_header(rows, layout)
+    check_row_count(source, len(body))
     if header is None:
         wrong = f"nothing at {unit} {layout.header_row}; correct `header_row`" if rows else "no rows"
         raise InputError(f"{source} has {wrong}")
@@ -88,7 +90,7 @@ def to_table(source: str, rows: Sequence[GridRow], layout: Layout, separator: st
         )
     if repeats := [row.line for row in body if row.cells == header.cells]:
         notes.append(f"{source}: the header is repeated, and was left out, at {unit} {shortened(repeats)}")
-        body = [row for row in body if row.cells != header.cells]
+        body = stored(row for row in body if row.cells != header.cells)
 
     names = {
         index: cell.strip() or f"column {index + 1}"
@@ -96,12 +98,12 @@ def to_table(source: str, rows: Sequence[GridRow], layout: Layout, separator: st
         if cell.strip() or any(index < len(row.cells) and row.cells[index].strip() for row in body)
     }
     width = len(header.cells)
-    cells = [
+    cells = stored(
         row.cells
         if len(row.cells) == len(names) == width
         else [row.cells[index] if index < len(row.cells) else "" for index in names]
         for row in body
-    ]
+    )
     lines = [row.line for row in body]
     header_line = header.line or None
     return Table(

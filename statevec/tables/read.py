@@ -6,9 +6,10 @@ from pathlib import Path
 from statevec.errors import InputError
 from statevec.study.sources import Layout
 from statevec.tables.delimited import read_delimited
-from statevec.tables.records import read_json, read_parquet
+from statevec.tables.json_files import read_json
+from statevec.tables.records import read_parquet
 from statevec.tables.table import Table
-from statevec.tables.text import check_file
+from statevec.tables.text import check_file, unpacked
 from statevec.tables.workbook import read_workbook
 
 FORMATS: dict[str, Callable[[Path, Layout], Table]] = {
@@ -26,12 +27,17 @@ FORMATS: dict[str, Callable[[Path, Layout], Table]] = {
 
 
 def read_table(path: Path | str, options: Layout | None = None) -> Table:
-    """Read a file that has at least one row, in the format that its extension names."""
+    """Read a file that has at least one row, in the format that its extension names.
+
+    A text format may be compressed, as in `a.jsonl.gz` or `a.csv.zst`.
+    """
     path = Path(path)
     check_file(path)
-    reader = FORMATS.get(path.suffix.lower())
+    reader = FORMATS.get(unpacked(path).suffix.lower())
     if reader is None:
         raise InputError(f"{path} is in no format that can be read; save it as one of {', '.join(FORMATS)}")
+    if unpacked(path) != path and reader in (read_parquet, read_workbook):
+        raise InputError(f"{path} is compressed twice, since its format has its own compression; unpack it")
     table = reader(path, options or Layout())
     if not table.rows:
         raise InputError(f"{table.source} has column names but no rows{table.header_hint}")

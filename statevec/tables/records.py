@@ -1,22 +1,44 @@
-"""Formats whose rows are records with named values: JSON, JSON Lines and Parquet."""
+"""Records with named values, from JSON, Parquet or Arrow, into a table."""
 
 import json
 import math
-import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from statevec.errors import InputError
+from statevec.packed import mapped, stored
+from statevec.progress import with_progress
 from statevec.study.sources import Layout
-from statevec.tables.table import MAX_COLUMNS, Table, check_row_length, fold
-from statevec.tables.text import check_size, read_text
+from statevec.tables.table import (
+    MAX_COLUMNS,
+    MAX_ROW_CHARACTERS,
+    Table,
+    check_row_count,
+    fold,
+    shortened,
+)
+from statevec.tables.text import check_size
 
 if TYPE_CHECKING:
     import pyarrow
 
-_SPACE = re.compile(r"[\s\ufeff]*")
-_SURROGATE = re.compile("[\ud800-\udfff]")
+BATCH_ROWS = 1024
+_as_json = json.JSONEncoder(ensure_ascii=False, default=str, check_circular=False).encode
+
+
+@dataclass(frozen=True)
+class BadRecord:
+    """What is wrong with a record that makes no row, and how to mend it."""
+
+    cause: str
+    fix: str
+    line: int = 0
+
+    def error(self, place: str) -> InputError:
+        return InputError(f"{place} {self.cause}; {self.fix}")
 
 
 def cell_text(value: object) -> str:
@@ -29,80 +51,94 @@ def cell_text(value: object) -> str:
         case float() if math.isnan(value):
             return ""
         case bool() | list() | dict():
-            return json.dumps(value, ensure_ascii=False, default=str)
+            return _as_json(value)
         case _:
             return str(value)
 
 
-def read_json(path: Path, layout: Layout) -> Table:
-    """One object a line, a list of objects, or an object that wraps such a list."""
-    values = list(_json_values(path, read_text(path, layout.encoding)))
-    if len(values) == 1:
-        whole = values[0][1]
-        if isinstance(whole, dict) and path.suffix.lower() == ".json" and not whole.get("messages"):
-            lists = [v for v in whole.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
-            whole = lists[0] if len(lists) == 1 else whole
-        if isinstance(whole, list):
-            return from_records(str(path), enumerate(whole, 1), "record", layout.decimal)
-    return from_records(str(path), values, "line", layout.decimal)
+class Header:
+    """The columns of records whose keys may differ: one for each key that any of them has."""
 
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self._positions: dict[str, int] = {}
 
-def _json_values(path: Path, text: str) -> Iterator[tuple[int, object]]:
-    decoder = json.JSONDecoder()
-    line, previous, end = 1, 0, 0
-    while (space := _SPACE.match(text, end)) and (start := space.end()) < len(text):
-        line += text.count("\n", previous, start)
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            # An unfinished line of JSON Lines only fails where the next record begins.
-            at = line if error.colno == 1 else error.lineno
-            raise InputError(f"{path}, line {at} is not valid JSON ({error.msg}); correct it") from None
-        except (RecursionError, ValueError):
-            raise InputError(f"{path}, line {line} nests too deeply or has too long a number") from None
-        previous = start
-        yield line, value
+    def row(self, cells: Mapping[str, str]) -> list[str]:
+        """The cells in the order of the columns so far."""
+        if not cells.keys() <= self._positions.keys():
+            self._add(cells)
+        row = [""] * len(self.names)
+        for key, cell in cells.items():
+            row[self._positions[key]] = cell
+        return row
+
+    def padded(self, row: list[str]) -> list[str]:
+        """A row that was made before the last columns were met, with empty cells for them."""
+        return row + [""] * (len(self.names) - len(row))
+
+    def _add(self, cells: Mapping[str, str]) -> None:
+        """A key that respells one of an earlier record, and stands in its place, is the same column."""
+        absent = {fold(name): self._positions[name] for name in self.names if name not in cells}
+        for key in cells:
+            if key not in self._positions:
+                self._positions[key] = absent.pop(fold(key), len(self.names))
+                if self._positions[key] == len(self.names):
+                    self.names.append(key)
 
 
 def from_records(
-    source: str, records: Iterable[tuple[int, object]], unit: str, decimal: str | None = None
+    source: str,
+    records: Iterable[tuple[int, object]],
+    unit: str,
+    decimal: str | None = None,
+    skip_bad_rows: bool = False,
 ) -> Table:
-    """A table with a column for each key that any record has."""
-    header: list[str] = []
-    places: dict[str, int] = {}
-    rows, lines = [], []
-    for line, record in records:
-        place = f"{source}, {unit} {line}"
-        if not isinstance(record, Mapping):
-            raise InputError(f'{place} is not an object; write each row as {{"column": value, ...}}')
-        if not record.keys() <= places.keys():
-            _add_columns(record, header, places)
-            if len(header) > MAX_COLUMNS:
-                raise InputError(f"{place} takes the file past the limit of {MAX_COLUMNS:,} columns")
-        row = [""] * len(header)
-        for key, value in record.items():
-            row[places[key]] = cell_text(value)
-        joined = "".join(row)
-        check_row_length(len(joined), place)
-        if _SURROGATE.search(joined):
-            raise InputError(f"{place} holds half of a character (a lone surrogate escape); remove it")
-        rows.append(row)
-        lines.append(line)
-    if not header:
-        raise InputError(f"{source} has no rows")
-    for row in rows:
-        row.extend([""] * (len(header) - len(row)))
-    return Table(source, tuple(header), rows, lines, unit, decimal=decimal)
+    """A table of numbered records."""
+    header, lines = Header(), list[int]()
+    skipped: dict[str, list[int]] = defaultdict(list)
+
+    def each_row() -> Iterator[list[str]]:
+        for line, record in with_progress(records, f"Reading {Path(source).name}"):
+            if isinstance(cells := _cells(record), BadRecord):
+                if not skip_bad_rows:
+                    raise cells.error(f"{source}, {unit} {line}")
+                skipped[cells.cause].append(line)
+                continue
+            lines.append(line)
+            check_row_count(source, len(lines))
+            yield header.row(cells)
+            if len(header.names) > MAX_COLUMNS:
+                raise InputError(
+                    f"{source}, {unit} {line} takes the file past the limit of {MAX_COLUMNS:,} columns"
+                )
+
+    rows = stored(each_row())
+    total = len(rows) + sum(map(len, skipped.values()))
+    notes = tuple(
+        f"{source}: left out {len(each):,} of {total:,} rows ({unit} {shortened(each)}), where a row {cause}"
+        for cause, each in skipped.items()
+    )
+    if not header.names:
+        raise InputError("; ".join([f"{source} has no rows", *notes[:1]]))
+    if len(rows[0]) < len(header.names):
+        rows = mapped(rows, header.padded)
+    return Table(source, tuple(header.names), rows, lines, unit, decimal=decimal, notes=notes)
 
 
-def _add_columns(record: Mapping[str, object], header: list[str], places: dict[str, int]) -> None:
-    """A key that respells one of an earlier record, and stands in its place, is the same column."""
-    absent = {fold(name): places[name] for name in header if name not in record}
-    for key in record:
-        if key not in places:
-            places[key] = absent.pop(fold(key), len(header))
-            if places[key] == len(header):
-                header.append(key)
+def _cells(record: object) -> dict[str, str] | BadRecord:
+    if isinstance(record, BadRecord):
+        return record
+    if not isinstance(record, dict):
+        return BadRecord("is not an object", 'write each row as {"column": value, ...}')
+    cells = {key: cell_text(value) for key, value in record.items()}
+    joined = "".join(cells.values())
+    if len(joined) > MAX_ROW_CHARACTERS:
+        return BadRecord(f"is longer than the limit of {MAX_ROW_CHARACTERS:,} characters", "split it")
+    try:
+        joined.encode()
+    except UnicodeEncodeError:
+        return BadRecord("holds half of a character (a lone surrogate escape)", "remove it")
+    return cells
 
 
 def read_parquet(path: Path, layout: Layout) -> Table:
@@ -110,15 +146,17 @@ def read_parquet(path: Path, layout: Layout) -> Table:
     import pyarrow.parquet
 
     try:
-        with pyarrow.parquet.ParquetFile(path) as file:
+        # With a buffer, a row group of gigabytes is read a page at a time.
+        with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
             groups = range(file.num_row_groups)
             check_size(path, sum(file.metadata.row_group(i).total_byte_size for i in groups))
-            return from_arrow(str(path), file.iter_batches(batch_size=1024), layout.decimal)
+            check_row_count(path, file.metadata.num_rows)
+            return from_arrow(str(path), file.iter_batches(BATCH_ROWS), layout)
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{path} cannot be read as Parquet ({error}); save it again") from None
 
 
-def from_arrow(source: str, batches: Iterable["pyarrow.RecordBatch"], decimal: str | None = None) -> Table:
+def from_arrow(source: str, batches: Iterable["pyarrow.RecordBatch"], layout: Layout) -> Table:
     import pyarrow
 
     def records() -> Iterator[dict[str, object]]:
@@ -129,4 +167,5 @@ def from_arrow(source: str, batches: Iterable["pyarrow.RecordBatch"], decimal: s
             columns = [c.cast("string") if c.type == pyarrow.float32() else c for c in batch.columns]
             yield from pyarrow.RecordBatch.from_arrays(columns, batch.schema.names).to_pylist()
 
-    return from_records(source, enumerate(records(), 1), "row", decimal)
+    skip = getattr(layout, "skip_bad_rows", False)
+    return from_records(source, enumerate(records(), 1), "row", layout.decimal, skip)

@@ -2,22 +2,28 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, overload
 
 from statevec.errors import InputError
+from statevec.packed import subset
+from statevec.places import Places
 from statevec.tables import numbers
 
-MAX_FILE_BYTES = 2**30
+MAX_FILE_BYTES = 32 * 2**30
+MAX_WHOLE_BYTES = 2**30
+MAX_ROWS = 20_000_000
 MAX_ROW_CHARACTERS = 1_000_000
 MAX_COLUMNS = 2_000
 
 
 @dataclass(frozen=True)
 class Table:
-    """`lines[i]` is the number of the line, row or record (`unit`) at which `rows[i]` starts.
+    """Rows of text under a header. A long table's `rows` are on disk, so loop over them and do not list them.
 
+    `lines[i]` is the number of the line, row or record (`unit`) at which `rows[i]` starts. In a table
+    of several files, `files[i]` is that row's own file and unit.
     An absent value is the empty string, and a list or an object is its JSON.
     `notes` are warnings for the user about what the reader left out or decided.
     """
@@ -31,6 +37,7 @@ class Table:
     separator: str | None = None
     decimal: str | None = None
     notes: tuple[str, ...] = ()
+    files: Sequence[tuple[str, str]] = ()
 
     def __post_init__(self) -> None:
         if len(self.header) > MAX_COLUMNS:
@@ -44,8 +51,13 @@ class Table:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def places(self) -> Places:
+        return Places(self.source, self.unit, self.lines, self.files)
+
     def place(self, row: int) -> str:
-        return f"{self.source}, {self.unit} {self.lines[row]}"
+        source, unit = self.files[row] if self.files else (self.source, self.unit)
+        return f"{source}, {unit} {self.lines[row]}"
 
     def find(self, *names: str) -> str | None:
         """The header's own spelling of the first of `names` that it has, in any case or spacing."""
@@ -83,6 +95,11 @@ class Table:
         index = self.header.index(self.require(column))
         return [row[index].strip() if strip else row[index] for row in self.rows]
 
+    def cells(self, *columns: str) -> Iterator[tuple[str, ...]]:
+        """Each row's cells in these columns, as they are, and one row at a time."""
+        indices = [self.header.index(self.require(column)) for column in columns]
+        return (tuple(row[index] for index in indices) for row in self.rows)
+
     @overload
     def numbers(self, column: str, *, missing: Literal[False] = False) -> list[float]: ...
     @overload
@@ -104,7 +121,8 @@ class Table:
 
     def take(self, rows: Iterable[int]) -> "Table":
         kept = list(rows)
-        return replace(self, rows=[self.rows[i] for i in kept], lines=[self.lines[i] for i in kept])
+        files = subset(self.files, kept) if self.files else ()
+        return replace(self, rows=subset(self.rows, kept), lines=subset(self.lines, kept), files=files)
 
     def _decimal_mark(self, column: str, cells: Sequence[str]) -> str:
         # Where fields end at semicolons, numbers are mostly written the continental way: 1.234 may be whole.
@@ -142,6 +160,11 @@ def listing(values: Iterable[str], limit: int = 12) -> str:
 def shortened(values: Sequence[object], limit: int = 5) -> str:
     more = f" and {len(values) - limit:,} more" if len(values) > limit else ""
     return ", ".join(map(str, values[:limit])) + more
+
+
+def check_row_count(source: object, count: int) -> None:
+    if count > MAX_ROWS:
+        raise InputError(f"{source} has more than the limit of {MAX_ROWS:,} rows; use a sample")
 
 
 def check_row_length(length: int, place: str) -> None:

@@ -14,7 +14,7 @@ from statevec.study.sources import Layout
 from statevec.tables.grid import SAMPLE_ROWS, GridRow, to_table
 from statevec.tables.records import cell_text
 from statevec.tables.table import MAX_COLUMNS, Table, check_row_length, fold, listing, quote
-from statevec.tables.text import check_size
+from statevec.tables.text import check_whole_size
 
 
 def read_workbook(path: Path, layout: Layout) -> Table:
@@ -22,7 +22,7 @@ def read_workbook(path: Path, layout: Layout) -> Table:
 
     try:
         with zipfile.ZipFile(path) as archive:
-            check_size(path, sum(member.file_size for member in archive.infolist()))
+            check_whole_size(path, sum(member.file_size for member in archive.infolist()))
         with (
             warnings.catch_warnings(action="ignore"),  # They are about styles and other parts that go unread.
             closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,

@@ -225,7 +225,7 @@ def test_input_past_a_limit_is_refused_at_once(read, tmp_path):
     with pytest.raises(InputError, match="limit of 2,000 columns"):
         read(",".join(f"c{i}" for i in range(3000)) + "\n" + "1," * 2999 + "1\n")
     with open(tmp_path / "big.csv", "wb") as file:
-        file.truncate(2**30 + 1)
-    with pytest.raises(InputError, match="limit of 1 GiB"):
+        file.truncate(32 * 2**30 + 1)
+    with pytest.raises(InputError, match="limit of 32 GiB"):
         read_table(tmp_path / "big.csv")
     assert time.process_time() - start < 2

@@ -9,8 +9,9 @@ from statevec.corpus import Example
 from statevec.data.readers.choices import read_choices
 from statevec.data.readers.columns import COLUMN_KEYS, Columns, choose_columns, split_column
 from statevec.data.readers.conversations import read_chats, read_completions
-from statevec.data.readers.files import TREEBANK, open_table
+from statevec.data.readers.files import open_table
 from statevec.data.readers.labels import class_name
+from statevec.data.readers.paths import TREEBANK, format_of
 from statevec.data.readers.rows import Reading, Tables, first, read_labelled, read_minimal_pairs, read_texts
 from statevec.data.readers.treebank import read_sentences, read_trees
 from statevec.data.readers.utterances import read_utterances
@@ -51,7 +52,7 @@ class Found:
 
 
 def read_examples(parts: Parts, source: Source, wanted: Wanted) -> Found:
-    treebanks = {n: p for n, p in parts.items() if isinstance(p, Path) and p.suffix.lower() == TREEBANK}
+    treebanks = {n: p for n, p in parts.items() if isinstance(p, Path) and format_of(p) == TREEBANK}
     if treebanks:
         if len(treebanks) < len(parts):
             raise InputError(f"only some of its files are treebanks; give a {TREEBANK} file for each split")
