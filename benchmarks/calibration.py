@@ -17,16 +17,15 @@ from statevec.analysis.inference.paper import paper_test
 from statevec.analysis.inference.within_seed import within_seed_test
 from statevec.analysis.panels import RunGrid
 from statevec.metrics import METRICS, Floats
-from statevec.study.sets import DatasetSet
+from statevec.study.states import INITIAL, State
 
-NONE: DatasetSet = frozenset()
-A, B = frozenset("a"), frozenset("b")
-STATES = [frozenset(chosen) for size in range(4) for chosen in combinations("abc", size)]
+A, B = State.of("a"), State.of("b")
+STATES = [State.of(chosen) for size in range(4) for chosen in combinations("abc", size)]
 CONTRASTS = {
-    "effect": Contrast("a", "none", (term_of((A,), NONE),)),
+    "effect": Contrast("a", "none", (term_of((A,), INITIAL),)),
     "effect at b": Contrast("a", "b", (term_of((A,), B),)),
-    "average": Contrast("a", "average", tuple(term_of((A,), at) for at in STATES if not at & A)),
-    "interaction": Contrast("a:b", "none", (term_of((A, B), NONE),)),
+    "average": Contrast("a", "average", tuple(term_of((A,), at) for at in STATES if at.can_add(A))),
+    "interaction": Contrast("a:b", "none", (term_of((A, B), INITIAL),)),
 }
 SMALL_P = 0.002
 """What a lone effect needs for a star in a table of 25."""
@@ -61,8 +60,8 @@ SCENARIOS = {
 }
 
 
-def layout_of(states: list[DatasetSet], seeds: int, scenario: Scenario) -> RunGrid:
-    runs: list[tuple[DatasetSet, int | None]] = []
+def layout_of(states: list[State], seeds: int, scenario: Scenario) -> RunGrid:
+    runs: list[tuple[State, int | None]] = []
     for number, state in enumerate(states):
         first = number * seeds if scenario.seeds_apart else 0
         own = range(first + (scenario.seeds_missing and state == A), first + seeds)
@@ -76,12 +75,12 @@ def run_noise(random: np.random.Generator, grid: RunGrid, scenario: Scenario, dr
     noise = np.zeros((grid.size, draws))
     for state, seed, index in grid.entries:
         if seed is not None:
-            for name in sorted(state):
+            for name in sorted(state.datasets):
                 shared.setdefault((name, seed), random.normal(size=draws))
-            drawn = [shared[name, seed] for name in sorted(state)] or [random.normal(size=draws)]
+            drawn = [shared[name, seed] for name in sorted(state.datasets)] or [random.normal(size=draws)]
             noise[index] = np.sqrt(scenario.correlation / len(drawn)) * np.sum(drawn, axis=0)
             noise[index] += np.sqrt(1 - scenario.correlation) * random.normal(size=draws)
-            noise[index] *= scenario.spread * (3 if scenario.unequal and state >= A else 1)
+            noise[index] *= scenario.spread * (3 if scenario.unequal and "a" in state.datasets else 1)
     return noise
 
 
@@ -103,7 +102,7 @@ def rejections(scenario: Scenario, seeds: int, draws: int, effect: float = 0.0) 
     """For each method, the share of draws with p < 0.05 in each contrast; and the default's coverage."""
     random = np.random.default_rng([seeds, draws])
     grid, contrasts = layout_of(STATES, seeds, scenario), list(CONTRASTS.values())
-    truth = np.array([70.0 + effect * (state >= A) for state, _, _ in grid.entries])
+    truth = np.array([70.0 + effect * ("a" in state.datasets) for state, _, _ in grid.entries])
     true_effects = np.array([[effect], [effect], [effect], [0.0]])
     counts = {name: np.zeros(len(contrasts)) for name in ("default", "small", "paper", "covered")}
     for start in range(0, draws, _AT_ONCE):
@@ -163,24 +162,26 @@ def forecasts(truth: Truth, draws: int, seeds: int = 5, size: int = 3) -> dict[s
     """Six datasets: every mixture of `size` is forecast from the singles and pairs."""
     random = np.random.default_rng([seeds, draws, size])
     names = "abcdef"
-    states = [frozenset(chosen) for count in (1, 2, size) for chosen in combinations(names, count)]
+    states = [State.of(chosen) for count in (1, 2, size) for chosen in combinations(names, count)]
     own = {name: 2 * random.normal(size=draws) for name in names}
     pairs = {p: 2 * random.normal(size=draws) * (random.random(draws) < 0.2) for p in combinations(names, 2)}
     true = {}
     for state in states:
-        joint = [np.zeros(draws), *(pairs[pair] for pair in combinations(sorted(state), 2))]
-        true[state] = truth(np.array([own[name] for name in sorted(state)]), np.array(joint))
+        joint = [np.zeros(draws), *(pairs[pair] for pair in combinations(sorted(state.datasets), 2))]
+        true[state] = truth(np.array([own[name] for name in sorted(state.datasets)]), np.array(joint))
     scenario = Scenario(correlation=0.3)
     grid = layout_of(states, seeds, scenario)
     scores = np.array([true[state] for state, _, _ in grid.entries])
     scores += 1.5 * run_noise(random, grid, scenario, draws)
     means = {state: scores[list(grid.runs[state].values())].mean(axis=0) for state in states}
-    known, asked = [s for s in states if len(s) <= 2], [s for s in states if len(s) > 2]
+    known, asked = [s for s in states if s.size <= 2], [s for s in states if s.size > 2]
     measured = np.array([means[state] for state in asked])
     estimate, half = forecast(trained_of(grid, scores, known), asked)
     guesses = {
         "forecast": estimate,
-        "additive": np.array([sum(means[frozenset(name)] for name in state) for state in asked]),
+        "additive": np.array(
+            [sum(means[State.of(name)] for name in sorted(state.datasets)) for state in asked]
+        ),
         "mean": np.mean([means[state] for state in known], axis=0),
         "noise": np.array([true[state] for state in asked]),
     }

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from statevec.analysis.effects import effect_contrasts
+from statevec.analysis.forming import effect_contrasts
 from statevec.analysis.inference.contrasts import Contrast, Term, term_of
 from statevec.analysis.inference.estimates import Correction
 from statevec.analysis.inference.table import Method, estimate, tested
@@ -14,7 +14,7 @@ from statevec.analysis.selection import Where, parse_reference, select, states_i
 from statevec.analysis.verdicts import Margin, with_verdicts
 from statevec.errors import InputError
 from statevec.notes import first_few, note
-from statevec.study.sets import DatasetSet
+from statevec.study.states import INITIAL, State
 from statevec.tables.table import fold
 
 COMPARABLE = ("variant", "step", "model", "layer")
@@ -49,7 +49,7 @@ def compare(
 
     # The second side's states are marked as if by one more dataset. A difference is then that dataset's
     # effect, and a difference of effects is its interaction.
-    mark = frozenset({f"{by}:{second}"})
+    mark = State.of([f"{by}:{second}"])
     sides = _paired(selection.panels(), by, first, second)
     panels = [_joined(left, right, mark) for left, right in sides]
     known = states_in([panel for pair in sides for panel in pair], results)
@@ -66,7 +66,7 @@ def compare(
             )
         shared_start = all(_same_start(panel, mark) for panel in panels)
         asked = [state for (state,) in selection.datasets] or [s for s in known if s or not shared_start]
-        contrasts = [Contrast(results.label(state), first, (term_of((mark,), state),)) for state in asked]
+        contrasts = [Contrast(results.label(s), first, (term_of((mark,), s),), parts=(s,)) for s in asked]
     rows = tested(results, estimate(results, panels, contrasts, method), method, correction)
     if effects:
         rows = _with_agreement(results, rows, sides, plain, method, correction)
@@ -104,27 +104,27 @@ def _paired(panels: list[Panel], by: str, first: str, second: str) -> list[tuple
 
 
 def _unpaired(panel: Panel, by: str, shown: set[tuple[str, str]]) -> str:
-    """A step, say, that the table lacks altogether, or else the probe."""
+    """A name for a panel without a twin: a label that the table lacks altogether, or else the probe."""
     labels = [(name, getattr(panel.place, name)) for name in COMPARABLE if name != "layer"]
     apart = [f"{name} {label}" for name, label in labels if (name, label) not in shown]
     return f"{' '.join(apart) or panel.place.probe} ({getattr(panel.place, by)} only)"
 
 
-def _joined(left: Panel, right: Panel, mark: DatasetSet) -> Panel:
-    marked = [(right.place.layer, m._replace(state=m.state | mark)) for m in right.measurements]
+def _joined(left: Panel, right: Panel, mark: State) -> Panel:
+    marked = [(right.place.layer, m._replace(state=m.state.plus(mark))) for m in right.measurements]
     return panel_of(right.place, [*((left.place.layer, m) for m in left.measurements), *marked])
 
 
-def _same_start(panel: Panel, mark: DatasetSet) -> bool:
-    """Variants and steps share the initial state, and a row for it would only say so."""
+def _same_start(panel: Panel, mark: State) -> bool:
+    """Whether both sides have one initial state, as variants and steps do. It then needs no row."""
     runs = panel.grid.runs
-    starts = [panel.runs_of(state).tolist() if state in runs else None for state in (frozenset(), mark)]
+    starts = [panel.runs_of(state).tolist() if state in runs else None for state in (INITIAL, mark)]
     return starts[0] == starts[1]
 
 
-def _differenced(term: Term, mark: DatasetSet) -> Term:
+def _differenced(term: Term, mark: State) -> Term:
     before = tuple((state, -sign) for state, sign in term.corners)
-    return Term(term.reference, before + tuple((state | mark, sign) for state, sign in term.corners))
+    return Term(term.reference, before + tuple((state.plus(mark), sign) for state, sign in term.corners))
 
 
 def _with_agreement(
@@ -135,7 +135,7 @@ def _with_agreement(
     method: Method,
     correction: Correction,
 ) -> pl.DataFrame:
-    """Each side's own effect, over the references that both have, with q over both sides together."""
+    """The rows with each side's own effect over their common references, and whether the two agree."""
     own = []
     for side in (0, 1):
         panels = []

@@ -9,6 +9,7 @@ import polars as pl
 
 from statevec.analysis.compare import column_of, compare
 from statevec.analysis.effects import effects
+from statevec.analysis.inference.contrasts import additions
 from statevec.analysis.inference.estimates import ALPHA, Correction, adjust
 from statevec.analysis.inference.items import ItemReader
 from statevec.analysis.inference.table import LABELS
@@ -18,7 +19,7 @@ from statevec.analysis.results import Results, ResultsLike, load_results
 from statevec.analysis.selection import Selection, Where, parse_reference, select, states_in
 from statevec.errors import InputError
 from statevec.notes import collected_notes
-from statevec.study.sets import DatasetSet
+from statevec.study.states import INITIAL, State
 
 Weights = Mapping[str, float]
 """A weight for each probe, by the prefix of its metric; the ordinary probe has none."""
@@ -74,13 +75,19 @@ def decodability(
     elif first is None or second is None or reference:
         raise InputError("give both FIRST and SECOND, as `epoch:1 final`, and then no --reference")
     else:
-        at, by = frozenset(), by or column_of(ordinary, str(first), str(second))
+        at, by = INITIAL, by or column_of(ordinary, str(first), str(second))
         changes = _changes(results, lambda one: compare(one, first, second, by=by, where=asked), correction)
     rows = _with_measures(results, changes["ordinary"], selection, at, by)
     return selection.shown(_with_verdicts(rows, changes))
 
 
-def _against_one_state(selection: Selection, asked: Where, reference: str | None) -> tuple[DatasetSet, Where]:
+def states_by_addition(results: Results, reference: State) -> dict[str, State]:
+    """The states that are set against a reference, by the `datasets` of their rows."""
+    found = additions(reference, results.states.values())
+    return {results.label(added): state for added, state in found.items()}
+
+
+def _against_one_state(selection: Selection, asked: Where, reference: str | None) -> tuple[State, Where]:
     """The reference, and the `where` under which `effects` sets each larger state against it."""
     results = selection.results
     named = [parse_reference(results, text) for text in (reference, *selection.references) if text]
@@ -89,14 +96,14 @@ def _against_one_state(selection: Selection, asked: Where, reference: str | None
         raise InputError(
             "a drop is between two states; give one reference, such as none or a+b, and not average"
         )
-    added = [results.label(state - at) for state in states_in(selection.panels(), results) if state > at]
+    added = list(additions(at, states_in(selection.panels(), results)))
     if not added:
         raise InputError(
             f"no state adds a dataset to {results.label(at)}; choose another --reference, or give two "
             "layers, steps, variants or models to compare"
         )
     datasets = {} if selection.datasets else {"datasets": added}
-    return at, {**asked, **datasets, "reference": results.label(at)}
+    return at, {**asked, **datasets, "reference": at}
 
 
 def _changes(
@@ -162,7 +169,7 @@ def _beside(rows: pl.DataFrame, other: pl.DataFrame, on: list[str], how: Any) ->
 
 
 def _with_measures(
-    results: Results, rows: pl.DataFrame, selection: Selection, at: DatasetSet, by: str | None
+    results: Results, rows: pl.DataFrame, selection: Selection, at: State, by: str | None
 ) -> pl.DataFrame:
     """Each measure on both sides: its mean over seeds, and for the permutation test the largest p."""
     metric = pl.col("metric")
@@ -172,9 +179,10 @@ def _with_measures(
     scores = pl.concat([results.scores.with_columns(metric.replace(_BOUNDS)), is_bound])
     keep = {name: labels for name, labels in selection.labels.items() if name in ("probe", "seed")}
     panels = {panel.place: panel for panel in panels_of(replace(results, scores=scores), keep)}
+    states = results.states if by else states_by_addition(results, at)
 
     def runs(row: Mapping[str, Any], side: str, name: str) -> list[float] | None:
-        place, state = Place(*(row[label] for label in Place._fields)), at | results.parse(row["datasets"])
+        place, state = Place(*(row[label] for label in Place._fields)), states[row["datasets"]]
         if side == "before":
             place, state = (place._replace(**{by: row["reference"]}), state) if by else (place, at)
         panel = panels.get(place if name == "score" else place._replace(metric=name))

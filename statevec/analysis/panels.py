@@ -13,14 +13,16 @@ import polars as pl
 from statevec.analysis.results import Results
 from statevec.metrics import Floats
 from statevec.notes import first_few
-from statevec.study.sets import DatasetSet
+from statevec.study.states import Portion, State
 
 _NUMBER = re.compile(r"((?:^-)?\d+(?:\.\d+)?)(k?)\D*$")
 _UNKNOWN_SEED = -1
-"""Stands for the one run of a trained state in a table without seeds."""
+"""The seed that stands for the one run of a trained state in a table without seeds."""
 
 
 class Place(NamedTuple):
+    """The labels that all scores of a panel share."""
+
     model: str
     variant: str
     step: str
@@ -30,7 +32,9 @@ class Place(NamedTuple):
 
 
 class Measurement(NamedTuple):
-    state: DatasetSet
+    """One run's score."""
+
+    state: State
     seed: int | None
     """None for an initial state that was measured once."""
     result: str
@@ -41,11 +45,11 @@ class Measurement(NamedTuple):
 class RunGrid:
     """Which measurement each state has under each seed. Panels with the same grid are tested together."""
 
-    entries: tuple[tuple[DatasetSet, int | None, int], ...]
+    entries: tuple[tuple[State, int | None, int], ...]
 
     @cached_property
-    def runs(self) -> dict[DatasetSet, dict[int | None, int]]:
-        runs: dict[DatasetSet, dict[int | None, int]] = {}
+    def runs(self) -> dict[State, dict[int | None, int]]:
+        runs: dict[State, dict[int | None, int]] = {}
         for state, seed, measurement in self.entries:
             runs.setdefault(state, {})[seed] = measurement
         return runs
@@ -54,13 +58,15 @@ class RunGrid:
     def size(self) -> int:
         return 1 + max(measurement for _, _, measurement in self.entries)
 
-    def seeds(self, state: DatasetSet) -> tuple[int, ...]:
-        """No seeds means a state that was measured once."""
+    def seeds(self, state: State) -> tuple[int, ...]:
+        """The seeds of a state's runs, of which a state that was measured once has none."""
         return tuple(seed for seed in self.runs[state] if seed is not None)
 
 
 @dataclass(frozen=True, eq=False)
 class Panel:
+    """The scores of every run at one place. `grid` says which of `scores` belongs to which run."""
+
     place: Place
     grid: RunGrid
     scores: Floats
@@ -68,17 +74,24 @@ class Panel:
     sources: tuple[tuple[str, str], ...]
     """For each score, the result and the layer that hold its test items."""
 
-    def runs_of(self, state: DatasetSet) -> Floats:
+    def runs_of(self, state: State) -> Floats:
         return self.scores[list(self.grid.runs[state].values())]
 
 
 def panel_of(place: Place, by_layer: Iterable[tuple[str, Measurement]]) -> Panel:
-    """Two measurements with the same result and layer are one, so that their difference is exactly zero."""
-    rows = sorted(by_layer, key=lambda row: (len(row[1].state), sorted(row[1].state), row[1].seed or 0))
+    """The panel of these measurements, each given with its layer.
+
+    Two with the same result and layer are one, so that their difference is exactly zero.
+    """
+    rows = sorted(by_layer, key=lambda row: (_alphabetical(row[1].state), row[1].seed or 0))
     scores = {(m.result, layer): m.score for layer, m in rows}
     index = {source: number for number, source in enumerate(scores)}
     grid = RunGrid(tuple((m.state, m.seed, index[m.result, layer]) for layer, m in rows))
     return Panel(place, grid, np.array(list(scores.values())), tuple(m for _, m in rows), tuple(scores))
+
+
+def _alphabetical(state: State) -> list[tuple[int, list[Portion]]]:
+    return [(len(stage), sorted(stage)) for stage in state.stages]
 
 
 def panels_of(results: Results, keep: Mapping[str, Sequence[object]]) -> list[Panel]:
@@ -94,7 +107,7 @@ def panels_of(results: Results, keep: Mapping[str, Sequence[object]]) -> list[Pa
     initial: dict[Place, dict[int | None, Measurement]] = defaultdict(dict)
     for *labels, datasets, seed, result, score, once in scores.iter_rows():
         seed = None if once else _UNKNOWN_SEED if seed is None else seed
-        measurement = Measurement(results.sets[datasets], seed, result, score)
+        measurement = Measurement(results.states[datasets], seed, result, score)
         if measurement.state:
             trained[Place(*labels)].append(measurement)
         else:
@@ -148,7 +161,7 @@ def _by_number(label: str) -> tuple[bool, str, float]:
 
 
 def number_in(label: str) -> float | None:
-    """10 for `epoch:10`, 500 for `checkpoint-500`, 5,000 for `5k`, -1 for `-1`."""
+    """The number in a label: 10 for `epoch:10`, 500 for `checkpoint-500`, 5,000 for `5k`, -1 for `-1`."""
     found = _NUMBER.search(label)
     return float(found[1]) * (1000 if found[2] else 1) if found else None
 

@@ -10,7 +10,7 @@ import polars as pl
 from scipy.optimize import brentq
 from scipy.special import chdtri, ndtr, softmax
 
-from statevec.analysis.effects import effect_contrasts, interaction_contrasts, references_of
+from statevec.analysis.forming import effect_contrasts, interaction_contrasts, references_of
 from statevec.analysis.inference.estimates import ALPHA, joint_critical_value
 from statevec.analysis.inference.table import estimate, with_units
 from statevec.analysis.panels import Place

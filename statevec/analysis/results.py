@@ -1,6 +1,6 @@
 """The scores to analyse, from a results folder, a state table, or the first paper's published runs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os.path import expanduser
@@ -13,7 +13,16 @@ from statevec.errors import InputError
 from statevec.metrics import METRICS, Metric
 from statevec.notes import note
 from statevec.store.results import About
-from statevec.study.sets import NONE, DatasetSet, format_set, parse_set
+from statevec.study.states import (
+    INITIAL,
+    NONE,
+    Portion,
+    State,
+    format_state,
+    parse_state,
+    sort_key,
+    written_stages,
+)
 from statevec.tables.table import fold, listing
 
 PAPER = "paper"
@@ -47,33 +56,66 @@ class Results:
     """Whether these are the first paper's own scores."""
 
     @cached_property
-    def sets(self) -> dict[str, DatasetSet]:
-        """Each state by its label: smaller sets first, then in the order of the datasets."""
-        parsed = {label: parse_set(label) for label in self.scores["datasets"].unique()}
+    def states(self) -> dict[str, State]:
+        """Each state by its label in `scores`: smaller states first, then in the order of the datasets."""
+        names = set(self.datasets)
+        parsed = {label: parse_state(label, names) for label in self.scores["datasets"].unique()}
         return dict(sorted(parsed.items(), key=lambda item: self.rank(item[1])))
 
+    @property
+    def sets(self) -> dict[str, frozenset[str]]:
+        """The names of each state's datasets, by its label."""
+        return {label: state.datasets for label, state in self.states.items()}
+
     @cached_property
-    def base(self) -> DatasetSet:
-        """What the other datasets are added to: the study's base, or a table's if it plainly has one."""
+    def portions(self) -> list[Portion]:
+        """Each dataset whole, and at every other amount that some state's last stage has of it."""
+        found = {portion for state in self.states.values() for portion in state.last}
+        return sorted({*found, *map(Portion, self.datasets)}, key=lambda each: self.rank(State.of([each])))
+
+    @cached_property
+    def base(self) -> State:
+        """The state that datasets are added to: the study's base, or a table's if it plainly has one."""
         if self.about:
-            return frozenset(self.about.base)
-        trained = [state for state in self.sets.values() if state]
-        common = frozenset.intersection(*trained) if trained else frozenset()
-        return common if common in trained and len(self.datasets) - len(common) >= 2 else frozenset()
+            return parse_state("+".join(self.about.base) or NONE, self.datasets)
+        trained = [state for state in self.states.values() if state]
+        if not trained:
+            return INITIAL
+        # A table's base is a state that two or more things were added to, and that lacks nothing else.
+        longest = [state for state in trained if len(state.stages) == len(trained[-1].stages)]
+        common = longest[0].before_last.then(frozenset.intersection(*(state.last for state in longest)))
+        added = [state.minus(common) for state in longest]
+        portions = {portion for each in added if each for portion in each.last}
+        return common if common in longest and None not in added and len(portions) >= 2 else INITIAL
 
     @property
     def placebos(self) -> tuple[str, ...]:
+        """The datasets whose labels were shuffled."""
         return self.about.placebos if self.about else ()
 
-    def rank(self, state: DatasetSet) -> tuple[int, list[int]]:
-        return len(state), sorted(map(self.datasets.index, state))
+    def rank(self, state: State) -> tuple[object, ...]:
+        """The key that puts states in the order of these results' tables."""
+        return sort_key(state, self.datasets)
 
-    def label(self, state: DatasetSet) -> str:
-        return format_set(state, self.datasets)
+    def label(self, state: State | Iterable[str]) -> str:
+        """A state, or a set of whole datasets, as the tables write it."""
+        return format_state(state if isinstance(state, State) else State.of(state), self.datasets)
 
-    def parse(self, text: str) -> DatasetSet:
-        """A set as a user typed it: in any order, and in any case where that leaves no doubt."""
-        return frozenset(spelt(name, list(self.datasets), "dataset") for name in parse_set(text))
+    def parse(self, text: str | State) -> State:
+        """The state that a user typed, with its datasets in any order, and in any case that is clear."""
+        if isinstance(text, State):
+            return text
+        known = list(self.datasets)
+        folded = {name.casefold() for name in known}
+        # A name that holds `@` or ` then ` may be typed in another case too.
+        typed = [piece.strip() for piece in text.split("+") if piece.strip().casefold() in folded]
+        stages = [
+            [Portion(spelt(name, known, "dataset"), amount) for name, amount in stage]
+            for stage in written_stages(text, {*known, *typed})
+        ]
+        if any(len(dict(stage)) < len(stage) for stage in stages):
+            raise InputError(f"the state {text!r} names a dataset twice; a stage has no repeats")
+        return State.in_stages(stages)
 
     def dataset_family(self, name: str) -> str | None:
         return self.about.dataset_families.get(name) if self.about else _DATASET_FAMILIES.get(fold(name))

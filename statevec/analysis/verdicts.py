@@ -1,10 +1,11 @@
 """What a tested estimate means: whether it matters, and whether it spills over into another family."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import polars as pl
 
+from statevec.analysis.inference.contrasts import Contrast
 from statevec.analysis.results import Results, spelt
 from statevec.errors import InputError
 from statevec.notes import first_few, note
@@ -39,7 +40,7 @@ def amounts(rows: pl.DataFrame, given: Margin, flag: str) -> pl.Series:
 
 
 def with_verdicts(rows: pl.DataFrame, margin: Margin | None) -> pl.DataFrame:
-    """`helps` and `harms` need the whole interval beyond the margin, and a star."""
+    """The rows with their `margin` and `verdict`. `helps` and `harms` need a star and an interval past it."""
     if margin is None:
         return rows
     low, high, limit = pl.col("ci_low"), pl.col("ci_high"), pl.col("margin")
@@ -61,11 +62,15 @@ def improves() -> pl.Expr:
     return (pl.col("estimate") > 0) == (pl.col("better") == "higher")
 
 
-def with_spill_overs(results: Results, rows: pl.DataFrame) -> pl.DataFrame:
-    """A significant effect on a probe of another family than the dataset's; null where either has none."""
+def with_spill_overs(results: Results, rows: pl.DataFrame, contrasts: Iterable[Contrast]) -> pl.DataFrame:
+    """The rows with `spill_over`: whether the effect is significant on a probe of another family.
+
+    It is null where the dataset or the probe has no family.
+    """
+    names = {contrast.datasets: contrast.parts[0].datasets for contrast in contrasts}
     crosses = {}
     for datasets, probe in rows.select("datasets", "probe").unique().iter_rows():
-        families = {results.dataset_family(name) for name in datasets.split("+")}
+        families = {results.dataset_family(name) for name in names[datasets]}
         family = results.probe_family(probe)
         crosses[datasets, probe] = None if family is None or None in families else family not in families
     other = pl.Series(

@@ -5,12 +5,13 @@ from pathlib import Path
 import click
 
 from statevec.cli.options import legend_of, print_sections, printed_notes
-from statevec.study.sets import NONE
+from statevec.study.states import NONE
 
 
 def print_summary(location: str | Path) -> None:
     """Effects and interactions at the last step, or the scores themselves where no two states differ."""
     from statevec.analysis.effects import effects, interactions, states
+    from statevec.analysis.inference.contrasts import additions
     from statevec.analysis.panels import labels_of
     from statevec.analysis.results import load_results
 
@@ -19,15 +20,15 @@ def print_summary(location: str | Path) -> None:
         shown = [name for name in labels_of(results, "metric") if not results.metrics[name].diagnostic]
         if not shown:
             return
-        trained = [state for state in results.sets.values() if state]
+        trained = [state for state in results.states.values() if state]
         runs = results.scores.filter(results.scores["datasets"] != NONE)
         steps = runs.group_by("variant").agg("step")["step"].to_list()
         last = [max(set(own), key=labels_of(results, "step").index) for own in steps]
         where = {"metric": shown, "step": last} if last else {"metric": shown}
         tables = {}
-        if trained and len(results.sets) > 1:
+        if trained and len(results.states) > 1:
             tables["Effects: what adding a dataset does to each probe"] = effects(results, where=where)
-        if any(len(state - results.base) == 2 for state in trained):
+        if any(added.size == 2 for added in additions(results.base, trained)):
             title = "Interactions: how far a pair differs from the sum of its effects"
             tables[title] = interactions(results, where=where)
         tables = {title: frame for title, frame in tables.items() if len(frame)}

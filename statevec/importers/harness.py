@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from os.path import expanduser
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,11 @@ from typing import Any
 import polars as pl
 
 from statevec.errors import InputError
+from statevec.importers.notation import notation_setting, read_states
 from statevec.importers.state_table import DEFAULTS, read_with
 from statevec.importers.units import lower_is_better
 from statevec.notes import first_few, note
-from statevec.study.sets import NONE, format_set, parse_set
+from statevec.study.states import NONE, State, format_state
 from statevec.tables.table import Table, quote
 from statevec.tables.text import read_text
 
@@ -29,6 +30,9 @@ _CONDITIONS = {"n-shot": "few-shot examples", "versions": "task version", "n-sam
 
 @dataclass(frozen=True)
 class _Run:
+    """The result files of one run, with its labels. `place` is where the user gave it."""
+
+    place: str = field(compare=False)
     path: Path
     model: str
     variant: str
@@ -50,6 +54,8 @@ def import_scores(
     runs = [run for source in listed for run in _runs(str(source), read or {})]
     if not runs:
         raise InputError("give the results to import, as 'evals/{datasets}/seed{seed}'")
+    written = read_states({run.datasets: run.place for run in runs}, notation_setting(read or {}))
+    runs = [replace(run, datasets=format_state(State.in_stages(written[run.datasets]))) for run in runs]
     # `none=PATH` names no model, and is then of the one model that the other sources name.
     models = {run.model for run in runs if run.datasets != NONE or run.model != DEFAULTS["model"]}
     if len(models) == 1:
@@ -124,17 +130,13 @@ def _by_table(table: Table, folder: Path) -> list[_Run]:
 
 
 def _run(path: Path, labels: Mapping[str, str], place: str) -> _Run:
-    try:
-        datasets = format_set(parse_set(labels["datasets"]))
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
     seed = re.fullmatch(r"(-?\d{1,18})(?:[.,]0+)?|", labels.get("seed", ""))
     if not seed:
         raise InputError(f"{place}: the seed {quote(labels['seed'])} is not a whole number; correct it")
     if not path.exists():
         raise InputError(f"{place}: {path} does not exist; correct the path")
     model, variant, step = (labels.get(name) or DEFAULTS[name] for name in ("model", "variant", "step"))
-    return _Run(path, model, variant, datasets, int(seed[1]) if seed[1] else None, step)
+    return _Run(place, path, model, variant, labels["datasets"], int(seed[1]) if seed[1] else None, step)
 
 
 def _files(path: Path) -> list[Path]:
@@ -162,7 +164,7 @@ def _content(file: Path) -> dict[str, Any]:
 def _check_conditions(
     run: _Run, file: Path, content: Mapping[str, Any], seen: dict[tuple[str, ...], tuple[object, Path]]
 ) -> None:
-    """A difference in how two states were evaluated would pass for the effect of a dataset."""
+    """Refuse states that were evaluated differently, which would pass for the effect of a dataset."""
     for key, what in _CONDITIONS.items():
         for task, given in content.get(key, {}).items():
             value = given.get("effective") if isinstance(given, dict) else given
@@ -209,7 +211,7 @@ def _without_repeats(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _in_points(frame: pl.DataFrame) -> pl.DataFrame:
-    """Most tasks give a share, and a few, such as SQuAD, a percentage under the same name."""
+    """The scores with accuracies in points. Most tasks give a share, but a few, as SQuAD, a percentage."""
     known = pl.col("metric").str.contains(_SHARE.pattern)
     share = known & (pl.col("score").abs().max().over("probe", "metric") <= 1)
     return frame.with_columns(

@@ -13,12 +13,14 @@ import polars as pl
 from pydantic import ValidationError
 
 from statevec.errors import InputError, named
+from statevec.importers.notation import KEY as NOTATION
+from statevec.importers.notation import notation_setting, read_states
 from statevec.importers.units import UNNAMED, metric_in_header, table_metric
 from statevec.metrics import METRICS, Metric
 from statevec.notes import first_few, note
 from statevec.store.results import SCORES
-from statevec.study.sets import NONE, format_set, parse_set
 from statevec.study.sources import Layout
+from statevec.study.states import NONE, Portion, State, format_state
 from statevec.tables.numbers import is_missing, is_numeric
 from statevec.tables.read import read_table
 from statevec.tables.table import Table, quote
@@ -34,6 +36,8 @@ _OTHER_NAMES = {"datasets": ("dataset",), "seed": ("seeds",), "model": ("models"
 
 @dataclass(frozen=True)
 class StateTable:
+    """A table's scores, in the columns that `Results.scores` has, with its datasets and metrics."""
+
     scores: pl.DataFrame
     datasets: tuple[str, ...]
     metrics: dict[str, Metric]
@@ -42,21 +46,22 @@ class StateTable:
 def read_state_table(
     source: Path | pl.DataFrame, read: Mapping[str, object], metric: str | None = None
 ) -> StateTable:
-    """`metric` is what the scores are, for a table known not to say so itself."""
+    """Read a file or a frame. `metric` names the scores' metric, for a table known not to say so itself."""
+    notation = notation_setting(read)
     if isinstance(source, pl.DataFrame):
         rows = [["" if value is None else str(value) for value in row] for row in source.iter_rows()]
         table = Table("the frame", tuple(source.columns), rows, range(len(rows)), "row", decimal=".")
-        return _state_table(table, metric)
-    return read_with(source, read, lambda table: _state_table(table, metric))
+        return _state_table(table, metric, notation)
+    return read_with(source, read, lambda table: _state_table(table, metric, notation))
 
 
 def read_with(path: Path, read: Mapping[str, object], use: Callable[[Table], T]) -> T:
     """Read a table as `--read` says, and name that flag in any message that names one of its keys."""
     try:
-        layout = Layout.model_validate(read)
+        layout = Layout.model_validate({key: value for key, value in read.items() if key != NOTATION})
     except ValidationError as error:
         first = error.errors()[0]
-        keys = ", ".join(Layout.model_fields)
+        keys = ", ".join([*Layout.model_fields, NOTATION])
         raise InputError(
             f"--read {'.'.join(map(str, first['loc']))}: {first['msg']}; its keys are {keys}"
         ) from None
@@ -71,7 +76,7 @@ def read_with(path: Path, read: Mapping[str, object], use: Callable[[Table], T])
         raise
 
 
-def _state_table(table: Table, metric: str | None) -> StateTable:
+def _state_table(table: Table, metric: str | None, notation: bool | None) -> StateTable:
     names = (*_KEY, "score", "unit", "better")
     columns = {name: found for name in names if (found := table.find(name, *_OTHER_NAMES.get(name, ())))}
     if "datasets" not in columns:
@@ -79,7 +84,7 @@ def _state_table(table: Table, metric: str | None) -> StateTable:
     if "probe" in columns and "score" not in columns:
         table.require("score", "a table with a `probe` column has its scores there")
 
-    labels, datasets = _states(table, columns["datasets"])
+    labels, datasets = _states(table, columns["datasets"], notation)
     rows = pl.DataFrame({"datasets": labels}).with_row_index("row")
     rows = rows.with_columns(seed=pl.Series(_seeds(table, columns.get("seed"), labels), dtype=pl.Int64))
     for name in (*DEFAULTS, "probe", "metric"):
@@ -108,7 +113,7 @@ def _as_text(cell: str) -> str:
 
 
 def _one_spelling(table: Table, what: str, names: Iterable[str]) -> dict[str, str]:
-    """Names that differ only in case or in runs of spaces are one name, spelt the commonest way."""
+    """The commonest spelling of each name, among those that differ only in case or in runs of spaces."""
     spellings = defaultdict(list)
     for name, _ in sorted(Counter(names).items(), key=lambda item: (-item[1], item[0])):
         spellings[" ".join(normalize("NFC", name).casefold().split())].append(name)
@@ -117,31 +122,34 @@ def _one_spelling(table: Table, what: str, names: Iterable[str]) -> dict[str, st
     return {name: same[0] for same in spellings.values() for name in same}
 
 
-def _states(table: Table, column: str) -> tuple[list[str], tuple[str, ...]]:
+def _states(table: Table, column: str, notation: bool | None) -> tuple[list[str], tuple[str, ...]]:
+    """The label of each row's state, and the names of the datasets."""
     cells = [_as_text(cell) for cell in table.texts(column)]
-    written: dict[str, list[str]] = {}
+    if "" in cells:
+        raise InputError(
+            f"{table.place(cells.index(''))} names no state; write `{NONE}` for the initial state"
+        )
+    places: dict[str, str] = {}
     for row, cell in enumerate(cells):
-        if cell not in written:
-            if not cell:
-                raise InputError(f"{table.place(row)} names no state; write `{NONE}` for the initial state")
-            try:
-                written[cell] = [name.strip() for name in cell.split("+")] if parse_set(cell) else []
-            except InputError as error:
-                raise InputError(f"{table.place(row)}: {error}") from None
-    spelling = _one_spelling(table, "dataset", (name for cell in cells for name in written[cell]))
-    for cell, names in written.items():
-        names[:] = [spelling[name] for name in names]
-        if len(set(names)) < len(names):
-            raise InputError(f"{table.place(cells.index(cell))}: {quote(cell)} names a dataset twice")
-        for name in names:
-            pieces = re.split(r"\s*[,;&]\s*", name.strip("[](){}"))
-            if len(pieces) > 1 and all(piece.strip("'\"") in spelling for piece in pieces):
-                raise InputError(
-                    f"{table.place(cells.index(cell))}: {quote(name)} looks like several datasets; "
-                    "join them with +, or rename it if it is one"
-                )
-    order = _written_order(written.values())
-    labels = {cell: format_set(names, order) for cell, names in written.items()}
+        if cell not in places:
+            places[cell] = table.place(row)
+    written = read_states(places, notation)
+    names = (name for cell in cells for stage in written[cell] for name, _ in stage)
+    spelling = _one_spelling(table, "dataset", names)
+    for cell, stages in written.items():
+        for stage in stages:
+            stage[:] = [Portion(spelling[name], amount) for name, amount in stage]
+            if len(dict(stage)) < len(stage):
+                raise InputError(f"{places[cell]}: {quote(cell)} names a dataset twice")
+            for name, _ in stage:
+                pieces = re.split(r"\s*[,;&]\s*", name.strip("[](){}"))
+                if len(pieces) > 1 and all(piece.strip("'\"") in spelling for piece in pieces):
+                    raise InputError(
+                        f"{places[cell]}: {quote(name)} looks like several datasets; "
+                        "join them with +, or rename it if it is one"
+                    )
+    order = _written_order([name for name, _ in stage] for stages in written.values() for stage in stages)
+    labels = {cell: format_state(State.in_stages(stages), order) for cell, stages in written.items()}
     return [labels[cell] for cell in cells], order
 
 
@@ -228,7 +236,7 @@ def _scores(table: Table, columns: dict[str, str], rows: pl.DataFrame, metric: s
 
 
 def _holds_scores(table: Table, header: str) -> bool:
-    """Not remarks, and not the row numbers that pandas and R save in a column without a name."""
+    """Whether a column holds scores, and not remarks or the row numbers that pandas and R save."""
     filled = [cell for cell in table.texts(header) if not is_missing(cell)]
     if re.fullmatch(r"column \d+|Unnamed: \d+|(?i:index|id)|__index_level_\d+__", header):
         return not all(cell.isdecimal() for cell in filled) and any(map(is_numeric, filled))

@@ -21,7 +21,7 @@ def lower_is_better(name: str) -> bool:
 
 
 def metric_in_header(header: str) -> str:
-    """A wide table has no metric column, but a header such as `val_loss` or `ppl_wiki` names one."""
+    """The metric that a wide table's header names, as `val_loss` and `ppl_wiki` do."""
     words = _words(header)
     found = [name for name in _ALWAYS_LOWER if f"_{name}_" in words]
     return next(iter(found + [name for name in _LOWER_AT_END if words.endswith(f"_{name}_")]), UNNAMED)

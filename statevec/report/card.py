@@ -1,6 +1,6 @@
 """The section on effects that Sahak, Zhu and Rudzicz propose for a dataset's card, in Markdown."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from statevec.analysis.inference.estimates import Correction
 from statevec.analysis.inference.table import Method
@@ -20,7 +20,7 @@ from statevec.report.content import (
 from statevec.report.findings import summary, uncorrected
 from statevec.report.formats.markdown import escape
 from statevec.report.phrasing import count, listed, probability, with_interval
-from statevec.study.sets import NONE
+from statevec.study.states import NONE
 
 Column = tuple[str, Callable[[Row], str]]
 
@@ -41,7 +41,7 @@ def dataset_card(
     if not content.results.datasets:
         raise InputError(f"{content.results.name} trains on no dataset, so there is no card to write")
     name = spelt(dataset, list(content.results.datasets), "dataset")
-    rows = [row for row in content.effects if row["datasets"] == name]
+    rows = [row for row in content.effects if _is_of(row, name)]
     if not rows:
         raise InputError(
             f"no two states with scores differ by just {name}, so it has no effect to put on a card; "
@@ -53,7 +53,7 @@ def dataset_card(
             f"Each effect is the change in a probe's score when {name} is added to training, averaged over "
             f"its references: the mixtures that it was added to. {summary(content, 'effect', rows)}"
         ),
-        *_persistent(content, name, rows),
+        *_persistent(content, rows),
         *_spill_overs(content, name, rows),
         *_interactions(content, name),
         "### All effects",
@@ -66,8 +66,14 @@ def dataset_card(
     return "\n\n".join(blocks) + "\n"
 
 
-def _persistent(content: Content, name: str, rows: Sequence[Row]) -> list[str]:
-    lasting = {key_of(row): row for row in content.persistent if row["datasets"] == name}
+def _is_of(row: Row, name: str) -> bool:
+    """Whether the dataset, at any amount, is a part of the row's effect or interaction."""
+    return any(name in part.datasets for part in row["contrast"].parts)
+
+
+def _persistent(content: Content, rows: Sequence[Row]) -> list[str]:
+    labels = {row["datasets"] for row in rows}
+    lasting = {key_of(row): row for row in content.persistent if row["datasets"] in labels}
     rule = f"significant, with one sign, from at least {PERSISTENT_SHARE:.0%} of the references"
 
     def share(row: Row) -> str:
@@ -113,7 +119,7 @@ def _spill_overs(content: Content, name: str, rows: Sequence[Row]) -> list[str]:
 
 
 def _interactions(content: Content, name: str) -> list[str]:
-    rows = [row for row in content.interactions if name in row["datasets"].split(":")]
+    rows = [row for row in content.interactions if _is_of(row, name)]
     if not rows:
         return [
             "### Interactions",
@@ -121,7 +127,7 @@ def _interactions(content: Content, name: str) -> list[str]:
         ]
 
     def partner(row: Row) -> str:
-        return next(other for other in row["datasets"].split(":") if other != name)
+        return content.results.label(next(p for p in row["contrast"].parts if name not in p.datasets))
 
     on_top = "" if rows[0]["reference"] == NONE else f", on top of {rows[0]['reference']}"
     text = (
@@ -145,11 +151,14 @@ def _conditions(content: Content) -> list[tuple[str, str]]:
     return rows + [("Warning", text) for text in (about.notes if about else ())]
 
 
-def _table(content: Content, rows: Iterable[Row], more: Sequence[Column], noun: str = "Effect") -> str:
+def _table(content: Content, rows: Sequence[Row], more: Sequence[Column], noun: str = "Effect") -> str:
     level = "p" if content.method == "paper" else "q"
 
     def probe(row: Row) -> str:
         return content.measure_name(measure_of(row)) + ", lower is better" * (row["better"] == "lower")
+
+    def amount(row: Row) -> str:
+        return str(row["datasets"])
 
     def setting(row: Row) -> str:
         return content.setting_name(setting_of(row))
@@ -162,6 +171,7 @@ def _table(content: Content, rows: Iterable[Row], more: Sequence[Column], noun: 
             )
         ]
         * (len(content.settings) > 1),
+        *[("Amount", amount)] * any(not part.is_plain for row in rows for part in row["contrast"].parts),
         ("Probe", probe),
         *more,
         (f"{noun} (95% interval)", with_interval),

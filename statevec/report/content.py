@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from statevec.analysis.decodability import decodability, measured
-from statevec.analysis.effects import effects, interactions, persistent_among
+from statevec.analysis.effects import effect_table, interaction_table, persistent_among
+from statevec.analysis.inference.contrasts import additions
 from statevec.analysis.inference.estimates import Correction
-from statevec.analysis.inference.table import Method
+from statevec.analysis.inference.table import ContrastTable, Method
 from statevec.analysis.panels import Panel, Place
 from statevec.analysis.results import Results
 from statevec.analysis.selection import Where, select
@@ -21,6 +22,7 @@ from statevec.metrics import METRICS
 from statevec.notes import note
 
 Row = dict[str, Any]
+"""A table's row, by column. That of an effect or an interaction also has its `Contrast`, as `contrast`."""
 
 PERSISTENT_SHARE = 0.7
 # With fewer pairs, each is so large a part of their mean that taking it away says nothing.
@@ -72,7 +74,7 @@ def significant(row: Row) -> bool:
 
 
 def strength(row: Row) -> tuple[float, float]:
-    """Sorts the surest large estimates first. Sizes are compared in points only; other units go by p."""
+    """A key that sorts the surest large estimates first: by size if in points, and otherwise by p."""
     if row["p"] is None:
         return 2, -abs(row["estimate"])
     if row["unit"] in ("points", None) and significant(row):
@@ -82,7 +84,10 @@ def strength(row: Row) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Content:
-    """Tests run over all that `where` selects. The leading rows are those of the last step and layer."""
+    """The tables of a report, each made when it is first needed.
+
+    Tests run over all that `where` selects. The leading rows are those of the last step and layer.
+    """
 
     results: Results
     where: Where | None = None
@@ -112,7 +117,7 @@ class Content:
 
     @cached_property
     def measures(self) -> list[Measure]:
-        """Probes first, then the datasets' own scores."""
+        """What the leading panels measure: probes first, then the datasets' own scores."""
         measures = dict.fromkeys(Measure(*place[3:]) for place in self.leading)
         return sorted(measures, key=self.is_own)
 
@@ -121,37 +126,37 @@ class Content:
         return any(state for panel in self.panels for state in panel.grid.runs)
 
     @cached_property
-    def all_effects(self) -> pl.DataFrame:
-        return effects(self.results, **self.options) if self.trained else pl.DataFrame()
+    def all_effects(self) -> ContrastTable:
+        return effect_table(self.results, **self.options) if self.trained else ContrastTable()
 
     @cached_property
-    def all_interactions(self) -> pl.DataFrame:
-        pairs = any(len(state - self.results.base) > 1 for state in self.results.sets.values())
-        return interactions(self.results, **self.options) if self.trained and pairs else pl.DataFrame()
+    def all_interactions(self) -> ContrastTable:
+        pairs = any(added.size > 1 for added in additions(self.results.base, self.results.states.values()))
+        return interaction_table(self.results, **self.options) if self.trained and pairs else ContrastTable()
 
     @cached_property
     def effects(self) -> list[Row]:
-        return self.leading_rows(self.all_effects)
+        return self.leading_contrasts(self.all_effects)
 
     @cached_property
     def interactions(self) -> list[Row]:
-        return self.leading_rows(self.all_interactions)
+        return self.leading_contrasts(self.all_interactions)
 
     @cached_property
     def interactions_less_shift(self) -> list[Row]:
         if self.method == "paper" or len({row["datasets"] for row in self.interactions}) < _PAIRS_FOR_SHIFT:
             return []
-        return self.leading_rows(interactions(self.results, against_shift=True, **self.options))
+        return self.leading_contrasts(interaction_table(self.results, against_shift=True, **self.options))
 
     @cached_property
     def by_reference(self) -> list[Row]:
-        return self.leading_rows(self._by_reference)
+        return self.leading_contrasts(self._by_reference)
 
     @cached_property
     def persistent(self) -> list[Row]:
         if not self.by_reference:
             return []
-        return self.leading_rows(persistent_among(self._by_reference, PERSISTENT_SHARE))
+        return self.leading_rows(persistent_among(self._by_reference.rows, PERSISTENT_SHARE))
 
     @cached_property
     def decodability(self) -> list[Row]:
@@ -173,6 +178,9 @@ class Content:
         places = pl.DataFrame(list(self.leading), Place._fields, orient="row")
         return table.join(places, on=Place._fields, how="semi", maintain_order="left").rows(named=True)
 
+    def leading_contrasts(self, table: ContrastTable) -> list[Row]:
+        return [{**row, "contrast": table.contrast_of(row)} for row in self.leading_rows(table.rows)]
+
     def is_own(self, measure: Measure) -> bool:
         return self.results.head_of(measure.probe) is not None
 
@@ -183,7 +191,7 @@ class Content:
         return self.results.metrics[measure.metric].higher_is_better
 
     def scale_of(self, measure: Measure) -> Hashable:
-        """Measures may share an axis or a colour bar only if this is equal."""
+        """A key that is equal for the measures that may share an axis or a colour bar."""
         return self.is_own(measure), self.unit(measure) or measure.metric, self.higher_is_better(measure)
 
     def measure_parts(self, measure: Measure, layer: bool = True) -> tuple[str, str]:
@@ -204,14 +212,16 @@ class Content:
         return f"{name} ({details})" if details else name
 
     def setting_name(self, setting: Setting, variant: bool = True) -> str:
-        """Only what tells this setting from the others; empty for a lone one at its final step."""
+        """The labels that tell this setting from the others; empty for a lone one at its final step."""
         parts = [setting.model] * (len({s.model for s in self.settings}) > 1)
         parts += [setting.variant] * (variant and len({s.variant for s in self.settings}) > 1)
         return ", ".join(parts + [setting.step] * (setting.step not in ("final", "")))
 
     @cached_property
-    def _by_reference(self) -> pl.DataFrame:
-        return effects(self.results, by_reference=True, **self.options) if self.effects else pl.DataFrame()
+    def _by_reference(self) -> ContrastTable:
+        if not self.effects:
+            return ContrastTable()
+        return effect_table(self.results, by_reference=True, **self.options)
 
     @cached_property
     def _metrics_of(self) -> Counter[str]:

@@ -2,10 +2,12 @@
 
 from collections import Counter
 
+from statevec.analysis.decodability import states_by_addition
 from statevec.analysis.recovery import HARDER, NO_DROP, NOT_RECOVERED, UNDECIDED
 from statevec.report.content import Content, Row, measure_of, setting_of
 from statevec.report.phrasing import count, joined, listed, number
 from statevec.report.scores import MOST_ROWS, Cell, PageTable
+from statevec.study.states import State
 
 MEANINGS = {
     HARDER: "A stronger probe, or more data for the probe, wins back over half of the drop.",
@@ -35,18 +37,20 @@ def drop_tables(content: Content) -> list[PageTable]:
         ("Compression", "before, after"),
         ("Presence", "largest p, after"),
     ]
+    states = states_by_addition(content.results, content.results.base)
     tables = []
     for title, dropped in (("Drops", True), ("No drop found", False)):
         rows = [
-            _cells(content, row) for row in content.decodability if (row["verdict"] != NO_DROP) == dropped
+            _cells(content, row, states[row["datasets"]])
+            for row in content.decodability
+            if (row["verdict"] != NO_DROP) == dropped
         ]
         if rows:
             tables.append(PageTable(header, rows[:MOST_ROWS], title, 3, len(rows[MOST_ROWS:])))
     return tables
 
 
-def _cells(content: Content, row: Row) -> list[Cell]:
-    state = content.results.parse(row["reference"]) | content.results.parse(row["datasets"])
+def _cells(content: Content, row: Row, state: State) -> list[Cell]:
     compression = [row[f"compression_{side}"] for side in ("before", "after")]
     return [
         (content.results.label(state), content.setting_name(setting_of(row))),

@@ -19,7 +19,7 @@ from statevec.report.content import (
 )
 from statevec.report.decodability import drop_summary
 from statevec.report.phrasing import count, decimals, digits_of, interval, number, with_unit
-from statevec.study.sets import NONE
+from statevec.study.states import NONE
 
 TERMS = {
     "persistent": f"Significant, with one sign, from at least {PERSISTENT_SHARE:.0%} of the references: "
@@ -63,10 +63,10 @@ def topics(content: Content) -> list[Topic]:
     if not content.effects:
         cause = "no two states with scores differ by just one dataset"
         return [Topic(f"There are no effects to report: {cause}. The states' scores are below.")]
-    found = [_topic(content, "effect", content.effects, content.all_effects, _effect_finder(content))]
+    found = [_topic(content, "effect", content.effects, content.all_effects.rows, _effect_finder(content))]
     if content.interactions:
         topic = _topic(
-            content, "interaction", content.interactions, content.all_interactions, _interaction_finding
+            content, "interaction", content.interactions, content.all_interactions.rows, _interaction_finding
         )
         found.append(topic)
     if content.decodability:
@@ -134,7 +134,7 @@ def summary(content: Content, noun: str, rows: Sequence[Row]) -> str:
 
 
 def uncorrected(rows: Sequence[Row]) -> str:
-    """These intervals leave out zero, which a reader of the figures would take for a contradiction."""
+    """A sentence on the estimates without a star whose intervals leave out zero, which may puzzle."""
     near = sum(row["p"] is not None and row["p"] < ALPHA and not significant(row) for row in rows)
     more = " more" * any(map(significant, rows))
     return f" Before correcting for the number of tests, {near:,}{more} had p < 0.05." if near else ""
@@ -147,7 +147,9 @@ def _effect_finder(content: Content) -> Callable[[Content, Row], Finding]:
         references.setdefault(key_of(row), []).append(row)
 
     def finding(content: Content, row: Row) -> Finding:
-        name = row["datasets"] + " (shuffled labels)" * (row["datasets"] in content.results.placebos)
+        name = row["datasets"] + " (shuffled labels)" * (
+            row["contrast"].parts[0].datasets <= {*content.results.placebos}
+        )
         own, rises, tags = references[key_of(row)], row["estimate"] > 0, _tags(row)
         opening, basis = f"Adding {name}", f", averaged over {row['references']} references"
         if row["references"] == 1:
@@ -165,7 +167,7 @@ def _effect_finder(content: Content) -> Callable[[Content, Row], Finding]:
 
 
 def _interaction_finding(content: Content, row: Row) -> Finding:
-    first, second = row["datasets"].split(":")
+    first, second = map(content.results.label, row["contrast"].parts)
     on_top = "" if row["reference"] == NONE else f" on top of {row['reference']}"
     side = "higher" if row["estimate"] > 0 else "lower"
     claim = (
@@ -185,5 +187,5 @@ def _interval(row: Row) -> str:
 
 
 def _tags(row: Row) -> tuple[str, ...]:
-    """Only where up is not better does the direction need saying."""
+    """A tag that says whether the change is good, for a metric where lower is better."""
     return ("for the worse" if row["estimate"] > 0 else "for the better",) * (row["better"] == "lower")

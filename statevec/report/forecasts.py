@@ -4,20 +4,25 @@ from itertools import combinations, islice
 from typing import Any
 
 from statevec.analysis.forecasting.predict import forecast_errors, predict
+from statevec.analysis.inference.contrasts import additions
 from statevec.errors import InputError
 from statevec.notes import note
 from statevec.report.content import Content, Row, Setting, measure_of, setting_of
 from statevec.report.phrasing import decimals, joined, number
 from statevec.report.scores import Cell, PageTable, score_digits, tables_by_probe
-from statevec.study.sets import DatasetSet
+from statevec.study.states import State
 
 MOST_MIXTURES = 8
 
 
-def untrained_mixtures(content: Content) -> list[DatasetSet]:
-    """The smallest first, and none more than one dataset past the trained: the errors test no longer leap."""
+def untrained_mixtures(content: Content) -> list[State]:
+    """The smallest sets that were not trained, at most one dataset larger than those that were.
+
+    The held-out errors test no longer leap than that.
+    """
     base = content.results.base
-    trained = {state - base for panel in content.leading.values() for state in panel.grid.runs}
+    states = {state for panel in content.leading.values() for state in panel.grid.runs}
+    trained = {added.datasets for added in additions(base, states) if added.is_plain}
     largest = max(map(len, trained), default=0)
     if largest < 2:
         return []
@@ -27,11 +32,12 @@ def untrained_mixtures(content: Content) -> list[DatasetSet]:
         if n not in content.results.placebos and any(n in s for s in trained)
     ]
     mixtures = (frozenset(chosen) for size in range(2, largest + 2) for chosen in combinations(names, size))
-    return [base | mixture for mixture in islice((m for m in mixtures if m not in trained), MOST_MIXTURES)]
+    untrained = (base.plus(State.of(mixture)) for mixture in mixtures if mixture not in trained)
+    return list(islice(untrained, MOST_MIXTURES))
 
 
 def forecast_tables(content: Content) -> list[PageTable]:
-    """No forecast is shown unless its error could be measured."""
+    """The forecasts and their errors. No forecast is shown unless its error could be measured."""
     if not (mixtures := untrained_mixtures(content)):
         return []
     probed = [measure for measure in content.measures if not content.is_own(measure)]
@@ -45,19 +51,16 @@ def forecast_tables(content: Content) -> list[PageTable]:
         errors = forecast_errors(content.results, where=where).rows(named=True)
         if not errors:
             return []
-        rows = content.leading_rows(
-            predict(content.results, [*map(content.results.label, mixtures)], where=where)
-        )
+        rows = content.leading_rows(predict(content.results, mixtures, where=where))
     except InputError as error:
         note(str(error))
         return []
-    columns: dict[Any, dict[tuple[Setting, DatasetSet], Cell]] = {}
+    by_label = {content.results.label(mixture): mixture for mixture in mixtures}
+    columns: dict[Any, dict[tuple[Setting, State], Cell]] = {}
     for measure in probed:
         if own := [row for row in rows if measure_of(row) == measure]:
             digits = score_digits(content.unit(measure), [row["estimate"] for row in own])
-            columns[measure] = {
-                (setting_of(r), content.results.parse(r["datasets"])): _cell(r, digits) for r in own
-            }
+            columns[measure] = {(setting_of(r), by_label[r["datasets"]]): _cell(r, digits) for r in own}
     return [*tables_by_probe(content, columns, "Mixture"), _errors(content, errors)]
 
 

@@ -29,7 +29,7 @@ _MOST_CASES = 1_000
 
 @dataclass(frozen=True)
 class Report:
-    """`probes` are the two on which the arrows and parallelograms open."""
+    """A report's sections and figures. `probes` are the two on which the arrows and parallelograms open."""
 
     content: Content
     probes: Sequence[str] = ()
@@ -54,7 +54,9 @@ class Report:
         galleries = (gallery for part in self.sections for section in part for gallery in section.galleries)
         figures = [figure for gallery in galleries for figure in gallery[:MOST_FIGURES]]
         for group in self.planes:
-            smallest = {(case.setting, case.states[-1] - case.states[0]): case for case in reversed(group)}
+            smallest = {
+                (case.setting, case.states[-1].minus(case.states[0])): case for case in reversed(group)
+            }
             figures += [
                 plane_figure(self.content, case) for case in clearest(list(smallest.values()))[:MOST_FIGURES]
             ]

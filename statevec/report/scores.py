@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from statevec.report.content import Content, Measure, Setting, place_of
 from statevec.report.drawing import evenly
 from statevec.report.phrasing import decimals, joined, number
-from statevec.study.sets import DatasetSet
+from statevec.study.states import INITIAL, State
 
 Cell = tuple[str, str]
 """A main text and a fainter part."""
-Column = Mapping[tuple[Setting, DatasetSet], Cell]
+Column = Mapping[tuple[Setting, State], Cell]
 
 MOST_ROWS = 300
 _MOST_COLUMNS = 9
@@ -18,7 +18,7 @@ _MOST_COLUMNS = 9
 
 @dataclass(frozen=True)
 class PageTable:
-    """The first `labels` columns hold words, and the others numbers. `rest` counts the rows left out."""
+    """A table of the page. Its first `labels` columns hold words; `rest` counts the rows left out."""
 
     header: list[Cell]
     rows: list[list[Cell]]
@@ -68,11 +68,10 @@ def score_digits(unit: str, scores: Iterable[float]) -> int:
 
 def _start_is_shared(content: Content) -> bool:
     """Whether all variants of a model have one initial state, which then needs only one row."""
-    state: DatasetSet = frozenset()
     starts: dict[object, set[tuple[float, ...]]] = {}
     for place, panel in content.leading.items():
-        if state in panel.grid.runs:
-            starts.setdefault(place._replace(variant="", step=""), set()).add(tuple(panel.runs_of(state)))
+        if INITIAL in panel.grid.runs:
+            starts.setdefault(place._replace(variant="", step=""), set()).add(tuple(panel.runs_of(INITIAL)))
     return all(len(found) == 1 for found in starts.values())
 
 

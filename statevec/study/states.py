@@ -11,7 +11,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 from statevec.errors import InputError
@@ -68,6 +68,11 @@ class State:
         """The state of one stage. A name stands for the whole dataset."""
         return INITIAL.then(Portion(each) if isinstance(each, str) else each for each in portions)
 
+    @staticmethod
+    def in_stages(stages: Iterable[Iterable[Portion]]) -> "State":
+        """The state that trains on these stages in turn."""
+        return reduce(State.then, stages, INITIAL)
+
     def __bool__(self) -> bool:
         return bool(self.stages)
 
@@ -77,9 +82,19 @@ class State:
         return frozenset(portion.dataset for stage in self.stages for portion in stage)
 
     @property
+    def size(self) -> int:
+        """The number of datasets in the last stage."""
+        return len(self.last)
+
+    @property
     def last(self) -> Stage:
         """The last stage, which is empty for the initial state."""
         return self.stages[-1] if self.stages else frozenset()
+
+    @cached_property
+    def amounts(self) -> dict[str, Amount]:
+        """The amount of each dataset of the last stage."""
+        return dict(self.last)
 
     @property
     def before_last(self) -> "State":
@@ -98,14 +113,19 @@ class State:
 
     def can_add(self, other: "State") -> bool:
         """Whether `other` is at most one stage, of datasets that the last stage lacks."""
-        held = {portion.dataset for portion in self.last}
-        return len(other.stages) <= 1 and held.isdisjoint(other.datasets)
+        return len(other.stages) <= 1 and self.amounts.keys().isdisjoint(other.datasets)
 
     def plus(self, other: "State") -> "State":
         """This state with the datasets of `other` mixed into its last stage."""
         if not self.can_add(other):
             raise ValueError(f"{format_state(other)} cannot be added to {format_state(self)}")
-        return self.before_last.then(self.last | other.last)
+        return State((*self.stages[:-1], self.last | other.last)) if other else self
+
+    def minus(self, reference: "State") -> "State | None":
+        """What `reference.plus` must be given to make this state, or None if nothing does."""
+        if self.stages[:-1] != reference.stages[:-1] or not self.last >= reference.last:
+            return None
+        return INITIAL.then(self.last - reference.last)
 
 
 INITIAL = State()
@@ -122,10 +142,7 @@ def parse_state(text: str, names: Collection[str] = ()) -> State:
 
     `names` are the datasets that are known to exist. One that holds `@` or ` then ` is read as that name.
     """
-    state = INITIAL
-    for stage in written_stages(text, names):
-        state = state.then(stage)
-    return state
+    return State.in_stages(written_stages(text, names))
 
 
 def written_stages(text: str, names: Collection[str] = ()) -> list[list[Portion]]:
@@ -158,7 +175,7 @@ def _portions(text: str, names: Collection[str]) -> Iterator[Portion]:
 def _portion(text: str, names: Collection[str]) -> Portion:
     name, at, rest = text.strip().rpartition("@")
     amount = parse_amount(rest) if at and name and text.strip() not in names else None
-    return Portion(name.strip(), amount) if amount else Portion(text.strip())
+    return Portion(name.strip(), amount) if amount is not None else Portion(text.strip())
 
 
 def format_state(state: State, order: Iterable[str] = ()) -> str:

@@ -20,7 +20,7 @@ from scipy.special import softmax
 from statevec.analysis.inference.estimates import critical_value
 from statevec.analysis.panels import RunGrid
 from statevec.metrics import Floats
-from statevec.study.sets import DatasetSet
+from statevec.study.states import State
 
 _DILUTIONS = (0.0, 0.25, 0.5, 0.75, 1.0)
 # Variances, against that of a dataset's term. Pairs are expected to matter no more than datasets do.
@@ -41,30 +41,32 @@ _Shape = tuple[float, float, float, int]
 class Trained:
     """The trained states of some panels: a row for each state, and a column for each panel."""
 
-    states: tuple[DatasetSet, ...]
+    states: tuple[State, ...]
     means: Floats
     runs: Floats
     run_variance: Floats
     run_df: int
 
     @cached_property
-    def datasets(self) -> DatasetSet:
-        return frozenset().union(*self.states)
+    def datasets(self) -> frozenset[str]:
+        return frozenset(name for state in self.states for name in state.datasets)
 
     @cached_property
     def sizes(self) -> set[int]:
-        return set(map(len, self.states))
+        return {state.size for state in self.states}
 
-    def obstacle(self, mixture: DatasetSet) -> str:
+    def obstacle(self, mixture: State) -> str:
         """Why there is no forecast of a mixture, or nothing."""
-        if unseen := mixture - self.datasets:
+        if not mixture.is_plain or not all(state.is_plain for state in self.states):
+            return "amounts and stages cannot be forecast"
+        if unseen := mixture.datasets - self.datasets:
             return f"no other trained state holds {min(unseen)}"
-        if len(self.states) < 3 or (len(self.sizes) == 1 and len(mixture) not in self.sizes):
+        if len(self.states) < 3 or (len(self.sizes) == 1 and mixture.size not in self.sizes):
             return "it takes three trained states, of two sizes, to show how datasets combine"
         return ""
 
 
-def trained_of(grid: RunGrid, scores: Floats, states: Sequence[DatasetSet]) -> Trained:
+def trained_of(grid: RunGrid, scores: Floats, states: Sequence[State]) -> Trained:
     """Each state's mean. One that lacks a seed is corrected by what that seed does to the other states."""
     if not states:
         return Trained((), scores[:0], np.zeros(0), np.zeros(scores.shape[1]), 0)
@@ -96,7 +98,7 @@ class _Fit:
     evidence: Floats
 
 
-def forecast(trained: Trained, mixtures: Sequence[DatasetSet]) -> tuple[Floats, Floats]:
+def forecast(trained: Trained, mixtures: Sequence[State]) -> tuple[Floats, Floats]:
     """The mean that training each mixture with the same seeds would give, and half its 95% interval.
 
     With one seed the interval is NaN.
@@ -138,11 +140,11 @@ class _Terms:
     relative_size: Floats
 
     @staticmethod
-    def of(states: Sequence[DatasetSet], trained: Trained) -> "_Terms":
+    def of(states: Sequence[State], trained: Trained) -> "_Terms":
         names = sorted(trained.datasets)
-        held = np.array([[name in state for name in names] for state in states], dtype=np.float64)
+        held = np.array([[name in state.datasets for name in names] for state in states], dtype=np.float64)
         first, second = np.triu_indices(len(names), 1)
-        sizes, measured = held.sum(axis=1), np.array([len(state) for state in trained.states], dtype=float)
+        sizes, measured = held.sum(axis=1), np.array([state.size for state in trained.states], dtype=float)
         trend = np.stack([curve(sizes) / (np.ptp(curve(measured)) or 1) for curve in _CURVES], axis=1)
         size = sizes[:, None] / measured.mean()
         return _Terms(held, held[:, first] * held[:, second], trend, size)

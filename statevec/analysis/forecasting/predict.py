@@ -14,7 +14,7 @@ from statevec.analysis.selection import Selection, Where, select
 from statevec.errors import InputError
 from statevec.metrics import Floats
 from statevec.notes import first_few, note
-from statevec.study.sets import NONE, DatasetSet
+from statevec.study.states import INITIAL, NONE, State
 
 _FOLDS = 10
 _LABELS = ("model", "variant", "datasets", "step", "probe", "layer", "metric")
@@ -25,7 +25,7 @@ _POOLED_BY = ("model", "variant", "step", "layer", "unit", "held_out")
 
 def predict(
     results: ResultsLike,
-    mixes: str | Sequence[str],
+    mixes: str | Sequence[str | State],
     *,
     where: Where | None = None,
     max_size: int | None = None,
@@ -41,7 +41,7 @@ def predict(
     if not mixtures or not all(mixtures):
         raise InputError(f"give a mixture to forecast, as --mix a+b+c; `{NONE}` is no mixture")
     for mixture in mixtures:
-        if lacking := results.base - mixture:
+        if lacking := results.base.datasets - mixture.datasets:
             note(f"{results.label(mixture)} lacks {results.label(lacking)}, which every trained state holds")
     panels = selection.panels()
     rows = []
@@ -51,7 +51,7 @@ def predict(
         start = mean_of(grid, scores, results.base)
         # A dataset's own score exists only in the states that have its head.
         heads = {results.head_of(panel.place.probe) for panel in group}
-        asked = [mixture for mixture in mixtures if None in heads or heads & mixture]
+        asked = [mixture for mixture in mixtures if None in heads or heads & mixture.datasets]
         for held_out in filter(None, [[m for m in asked if m not in grid.runs], *_each(asked, grid)]):
             trained = trained_of(grid, scores, _known(results, grid, max_size, held_out))
             for mixture in filter(trained.obstacle, held_out):
@@ -146,42 +146,49 @@ def select_scores(results: Results, where: Where | None, max_size: int | None) -
     return selection
 
 
-def mean_of(grid: RunGrid, scores: Floats, state: DatasetSet) -> Floats:
+def mean_of(grid: RunGrid, scores: Floats, state: State) -> Floats:
     """NaN for a state that was not measured."""
     if state not in grid.runs:
         return np.full(scores.shape[1], np.nan)
     return scores[list(grid.runs[state].values())].mean(axis=0)
 
 
-def _each(mixtures: Sequence[DatasetSet], grid: RunGrid) -> list[list[DatasetSet]]:
+def _each(mixtures: Sequence[State], grid: RunGrid) -> list[list[State]]:
     return [[mixture] for mixture in mixtures if mixture in grid.runs]
 
 
 def _known(
-    results: Results, grid: RunGrid, max_size: int | None, held_out: Sequence[DatasetSet] = ()
-) -> list[DatasetSet]:
-    left_out = {frozenset(), *held_out}
-    small = (state for state in grid.runs if max_size is None or len(state - results.base) <= max_size)
+    results: Results, grid: RunGrid, max_size: int | None, held_out: Sequence[State] = ()
+) -> list[State]:
+    left_out = {INITIAL, *held_out}
+    small = (
+        state for state in grid.runs if max_size is None or len(state.last - results.base.last) <= max_size
+    )
     return [state for state in small if state not in left_out]
 
 
 def _rows(
-    results: Results, mixture: DatasetSet, panels: Sequence[Panel], numbers: Floats
-) -> list[tuple[DatasetSet, Panel, list[float]]]:
+    results: Results, mixture: State, panels: Sequence[Panel], numbers: Floats
+) -> list[tuple[State, Panel, list[float]]]:
     rows = zip(panels, numbers.tolist(), strict=True)
-    return [(mixture, p, own) for p, own in rows if results.head_of(p.place.probe) in {None, *mixture}]
+    return [
+        (mixture, p, own) for p, own in rows if results.head_of(p.place.probe) in {None, *mixture.datasets}
+    ]
 
 
-def _folds(results: Results, states: Sequence[DatasetSet]) -> Iterator[tuple[str, list[DatasetSet]]]:
+def _folds(results: Results, states: Sequence[State]) -> Iterator[tuple[str, list[State]]]:
     """Every mixture in turn, and then all the largest at once, which is the test of forecasting upwards."""
-    mixtures = [state for state in states if len(state - results.base) > 1]
+    mixtures = [state for state in states if len(state.last - results.base.last) > 1]
     for fold in range(min(_FOLDS, len(mixtures))):
         yield "each mixture", mixtures[fold::_FOLDS]
     if mixtures:
-        largest = max(map(len, mixtures))
-        yield "the largest", [mixture for mixture in mixtures if len(mixture) == largest]
+        largest = max(mixture.size for mixture in mixtures)
+        yield "the largest", [mixture for mixture in mixtures if mixture.size == largest]
 
 
-def _added_up(grid: RunGrid, scores: Floats, mixture: DatasetSet, base: DatasetSet) -> Floats:
+def _added_up(grid: RunGrid, scores: Floats, mixture: State, base: State) -> Floats:
     start = mean_of(grid, scores, base)
-    return start + sum(mean_of(grid, scores, base | {name}) - start for name in mixture - base)
+    return start + sum(
+        mean_of(grid, scores, State.of({*base.last, portion})) - start
+        for portion in sorted(mixture.last - base.last)
+    )

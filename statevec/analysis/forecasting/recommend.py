@@ -18,7 +18,7 @@ from statevec.analysis.results import Results, ResultsLike, load_results, spelt
 from statevec.analysis.selection import Where
 from statevec.errors import InputError
 from statevec.notes import first_few, note
-from statevec.study.sets import DatasetSet
+from statevec.study.states import State
 
 MAX_MIXTURES = 20_000
 
@@ -58,15 +58,15 @@ def recommend(
     return selection.shown(ranked if top is None else ranked.filter(pl.col("rank") <= top))
 
 
-def _mixtures(results: Results, max_size: int | None) -> list[DatasetSet]:
-    free = [name for name in results.datasets if name not in {*results.base, *results.placebos}]
+def _mixtures(results: Results, max_size: int | None) -> list[State]:
+    free = [name for name in results.datasets if name not in {*results.base.datasets, *results.placebos}]
     sizes = range(1, min(max_size or len(free), len(free)) + 1)
     if (count := sum(math.comb(len(free), size) for size in sizes)) > MAX_MIXTURES:
         raise InputError(
             f"{len(free)} datasets make {count:,} mixtures, and the limit is {MAX_MIXTURES:,}; "
             "give a smaller --max-size"
         )
-    return [results.base.union(chosen) for size in sizes for chosen in combinations(free, size)]
+    return [results.base.plus(State.of(chosen)) for size in sizes for chosen in combinations(free, size)]
 
 
 def _blocks(results: Results, panels: Sequence[Panel], probes: Sequence[str]) -> list[list[Panel]]:
@@ -97,7 +97,7 @@ def _blocks(results: Results, panels: Sequence[Panel], probes: Sequence[str]) ->
 def _ranked(
     results: Results,
     panels: Sequence[Panel],
-    mixtures: Sequence[DatasetSet],
+    mixtures: Sequence[State],
     aims: Sequence[str],
     limits: Mapping[str, float],
 ) -> pl.DataFrame:
@@ -127,7 +127,8 @@ def _ranked(
         gain=improvement.filter(pl.col("probe").is_in(aims)).mean().over("datasets"),
         limits=judged if limits else pl.lit(None, pl.String),
     )
-    size = pl.col("datasets").str.count_matches("+", literal=True)
+    sizes = {results.label(state): state.size for state in (results.base, *mixtures)}
+    size = pl.col("datasets").replace_strict(sizes, return_dtype=pl.Int64)
     order = pl.col("limits").eq_missing("broken"), -pl.col("gain"), size, pl.col("datasets")
     rows = rows.sort(*order, maintain_order=True).with_columns(
         rank=pl.col("datasets").rle_id().cast(pl.Int64) + 1
@@ -146,7 +147,7 @@ def _ranked(
     )
 
 
-def _changes(results: Results, panel: Panel, mixtures: Sequence[DatasetSet]) -> pl.DataFrame:
+def _changes(results: Results, panel: Panel, mixtures: Sequence[State]) -> pl.DataFrame:
     """Adding nothing is one of the choices, and changes nothing."""
     base, runs = results.base, panel.grid.runs
     unchanged = [(*panel.place, results.label(base), 0.0, 0.0, 0.0)]

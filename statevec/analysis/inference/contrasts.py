@@ -2,61 +2,73 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations, product
+from functools import reduce
+from itertools import combinations, compress, product
 
-from statevec.study.sets import DatasetSet
+from statevec.study.states import Portion, State
 
-Parts = tuple[DatasetSet, ...]
-"""What an effect is of: one set for an individual effect, two or more for an interaction."""
+Parts = tuple[State, ...]
+"""What an effect is of: one state of one stage for an individual effect, two or more for an interaction."""
 
 
 @dataclass(frozen=True)
 class Term:
     """An effect at one reference: the states at its corners, each with a sign."""
 
-    reference: DatasetSet
-    corners: tuple[tuple[DatasetSet, int], ...]
+    reference: State
+    corners: tuple[tuple[State, int], ...]
 
-    def lacks(self, states: Collection[DatasetSet]) -> list[DatasetSet]:
+    def lacks(self, states: Collection[State]) -> list[State]:
         return [state for state, _ in self.corners if state not in states]
 
 
 @dataclass(frozen=True)
 class Contrast:
-    """The mean of `terms`, less the mean of `less`, with the labels of its row."""
+    """The mean of `terms`, less the mean of `less`. `datasets` and `reference` label its row."""
 
     datasets: str
     reference: str
     terms: tuple[Term, ...]
     less: tuple[Term, ...] = ()
+    parts: Parts = ()
+    """What `datasets` is the label of."""
 
     def weighted_terms(self) -> Iterator[tuple[float, Term]]:
         yield from ((1 / len(self.terms), term) for term in self.terms)
         yield from ((-1 / len(self.less), term) for term in self.less)
 
 
-def term_of(parts: Parts, reference: DatasetSet) -> Term:
-    """Inclusion and exclusion: S(X+I) - S(I) for one part, S(X+Y+I) - S(X+I) - S(Y+I) + S(I) for two."""
+def term_of(parts: Parts, reference: State) -> Term:
+    """The effect of adding `parts` to the reference's last stage, by inclusion and exclusion.
+
+    That is S(X+I) - S(I) for one part, and S(X+Y+I) - S(X+I) - S(Y+I) + S(I) for two.
+    """
     corners = []
     for chosen in product((False, True), repeat=len(parts)):
-        state = reference.union(*(part for part, taken in zip(parts, chosen, strict=True) if taken))
+        state = reduce(State.plus, compress(parts, chosen), reference)
         corners.append((state, (-1) ** chosen.count(False)))
     return Term(reference, tuple(corners))
 
 
-def term_against(part: DatasetSet, other: DatasetSet, reference: DatasetSet) -> Term:
-    """Adding `part` to the reference, against adding `other`."""
-    return Term(reference, ((reference | other, -1), (reference | part, 1)))
+def term_against(part: State, other: State, reference: State) -> Term:
+    """The effect of adding `part` to the reference, against adding `other`."""
+    return Term(reference, ((reference.plus(other), -1), (reference.plus(part), 1)))
+
+
+def additions(reference: State, states: Iterable[State]) -> dict[State, State]:
+    """Each of `states` that adds datasets to the reference's last stage, by what it adds."""
+    return {added: state for state in states if (added := state.minus(reference))}
 
 
 def measured_combinations(
-    names: Sequence[str], order: int, reference: DatasetSet, states: Collection[DatasetSet]
+    portions: Sequence[Portion], order: int, reference: State, states: Collection[State]
 ) -> list[Parts]:
-    """The combinations of `order` datasets that have every corner among `states`.
+    """The combinations of `order` portions that have every corner among `states`.
 
     Only complete combinations are extended, so the work follows the states and not the 2^n sets.
     """
-    singles = [name for name in names if name not in reference and reference | {name} in states]
+    added = {each.last for each in additions(reference, states)}
+    singles = [portion for portion in portions if frozenset({portion}) in added]
     complete: list[tuple[int, ...]] = [(index,) for index in range(len(singles))]
     for size in range(2, min(order, len(singles) + 1) + 1):
         smaller = set(complete)
@@ -64,13 +76,13 @@ def measured_combinations(
         complete = [
             chosen
             for chosen in longer
-            if reference.union(singles[index] for index in chosen) in states
+            if frozenset(singles[index] for index in chosen) in added
             and smaller.issuperset(combinations(chosen, size - 1))
         ]
-    return [tuple(frozenset({singles[index]}) for index in chosen) for chosen in complete]
+    return [tuple(State.of([singles[index]]) for index in chosen) for chosen in complete]
 
 
-def measured_pairs_of_sets(reference: DatasetSet, states: Iterable[DatasetSet]) -> list[Parts]:
+def measured_pairs_of_sets(reference: State, states: Iterable[State]) -> list[Parts]:
     """The pairs of disjoint sets that have every corner among `states`."""
-    added = dict.fromkeys(state - reference for state in states if state > reference)
-    return [(x, y) for x, y in combinations(added, 2) if x.isdisjoint(y) and x | y in added]
+    added = additions(reference, states)
+    return [(x, y) for x, y in combinations(added, 2) if x.can_add(y) and x.plus(y) in added]

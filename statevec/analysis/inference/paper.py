@@ -10,7 +10,7 @@ from statevec.analysis.inference.contrasts import Contrast
 from statevec.analysis.inference.estimates import Estimates, standard_error
 from statevec.analysis.panels import RunGrid
 from statevec.metrics import Floats
-from statevec.study.sets import DatasetSet
+from statevec.study.states import State
 
 
 def paper_test(grid: RunGrid, contrasts: Sequence[Contrast], scores: Floats) -> Estimates:
@@ -24,7 +24,7 @@ def paper_test(grid: RunGrid, contrasts: Sequence[Contrast], scores: Floats) -> 
 
     repeats = max(len(runs) for runs in grid.runs.values())
 
-    def runs_of(state: DatasetSet) -> list[int]:
+    def runs_of(state: State) -> list[int]:
         return list(grid.runs[state].values()) * (1 if grid.seeds(state) else repeats)
 
     estimate, variance, df = np.full((3, len(contrasts), scores.shape[1]), np.nan)

@@ -1,9 +1,10 @@
 """Contrasts and panels into a table: what can be formed, its test, and q over the whole table."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Literal
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,7 @@ from statevec.analysis.results import Results
 from statevec.errors import InputError
 from statevec.metrics import Floats
 from statevec.notes import first_few, note
-from statevec.study.sets import AVERAGE
+from statevec.study.states import AVERAGE
 
 Method = Literal["default", "paper"]
 
@@ -35,6 +36,21 @@ _REASONS = {
     "one seed": "a state has one seed, so the noise of training cannot be estimated; add seeds",
     "no variance": "the runs do not vary, so there is no noise to test against",
 }
+
+
+@dataclass(frozen=True)
+class ContrastTable:
+    """A table with the contrasts behind its rows, so that no reader has to take a label apart."""
+
+    rows: pl.DataFrame = field(default_factory=pl.DataFrame)
+    contrasts: Sequence[Contrast] = ()
+
+    def contrast_of(self, row: Mapping[str, Any]) -> Contrast:
+        return self._by_labels[row["datasets"], row["reference"]]
+
+    @cached_property
+    def _by_labels(self) -> dict[tuple[str, str], Contrast]:
+        return {(contrast.datasets, contrast.reference): contrast for contrast in self.contrasts}
 
 
 def estimate(

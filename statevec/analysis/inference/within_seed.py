@@ -16,10 +16,10 @@ from statevec.analysis.inference.contrasts import Contrast, Term
 from statevec.analysis.inference.estimates import Estimates, standard_error
 from statevec.analysis.panels import RunGrid
 from statevec.metrics import Floats
-from statevec.study.sets import DatasetSet
+from statevec.study.states import State
 
 Seeds = tuple[int, ...]
-Blocks = dict[Seeds, dict[DatasetSet, float]]
+Blocks = dict[Seeds, dict[State, float]]
 """A contrast's weights, grouped by the seeds they are averaged over; () holds a state measured once."""
 
 _ITEMS_AT_ONCE = 256
@@ -163,7 +163,7 @@ def _operators(grid: RunGrid, contrasts: Sequence[Contrast]) -> _Operators:
     )
 
 
-def _row(grid: RunGrid, weights: dict[DatasetSet, float], seed: int | None) -> dict[int, float]:
+def _row(grid: RunGrid, weights: dict[State, float], seed: int | None) -> dict[int, float]:
     row: dict[int, float] = defaultdict(float)
     for state, weight in weights.items():
         row[grid.runs[state][seed]] += weight

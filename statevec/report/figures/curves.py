@@ -36,13 +36,13 @@ from statevec.report.drawing import (
     room_for,
 )
 from statevec.report.phrasing import count, decimals, joined, number
-from statevec.study.sets import NONE, DatasetSet
+from statevec.study.states import NONE, State
 
 _STYLES = tuple(zip((BLUE, ORANGE, GREEN, RED, PURPLE, SKY, INK), SHAPES, strict=True))
 _START = "start"
 _AXIS_NAMES = {"train.examples": "training examples"}
 
-Series = tuple[str, DatasetSet]
+Series = tuple[str, State]
 """A setting's name, and a state."""
 
 
@@ -161,7 +161,7 @@ def _legible_groups(content: Content, curves: _Curves) -> Iterator[tuple[str, li
         trained = [series for series in moving if series[0] == name and series[1]]
         groups = [trained]
         if len(trained) > len(_STYLES):
-            by_size = (list(same) for _, same in groupby(trained, lambda series: len(series[1])))
+            by_size = (list(same) for _, same in groupby(trained, lambda series: series[1].size))
             groups = [list(group) for same in by_size for group in evenly(same, len(_STYLES))]
         for group in groups:
             ends = dict.fromkeys(content.results.label(state) for _, state in (*group[:1], *group[-1:]))

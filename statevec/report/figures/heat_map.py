@@ -56,7 +56,7 @@ def heat_maps(content: Content, rows: Sequence[Row], kind: str, title: str = "")
     figures = []
     for setting, own in by_setting(rows).items():
         name = joined(content.setting_name(setting), title)
-        if len({row["datasets"] for row in own}) <= _ROWS_IN_FIGURE or ":" not in own[0]["datasets"]:
+        if len({row["datasets"] for row in own}) <= _ROWS_IN_FIGURE or len(own[0]["contrast"].parts) == 1:
             figures.append(Figure(kind, name, partial(_by_probe, content, own, limits)))
             continue
         # Twenty datasets make 190 pairs, which read better as a triangle for each probe.
@@ -93,10 +93,10 @@ def _by_probe(content: Content, rows: Sequence[Row], limits: dict[Hashable, floa
 
 
 def _triangle(content: Content, rows: Sequence[Row], measure: Measure, limit: float) -> Drawing:
-    pairs = [row["datasets"].split(":") for row in rows]
-    used = {name for pair in pairs for name in pair}
-    names = [name for name in content.results.datasets if name in used]
-    cells = {(names.index(b) - 1, names.index(a)): row for (a, b), row in zip(pairs, rows, strict=True)}
+    pairs = [row["contrast"].parts for row in rows]
+    parts = sorted({part for pair in pairs for part in pair}, key=content.results.rank)
+    names = [content.results.label(part) for part in parts]
+    cells = {(parts.index(b) - 1, parts.index(a)): row for (a, b), row in zip(pairs, rows, strict=True)}
     labels, columns = [("", name) for name in names[1:]], [(name, "") for name in names[:-1]]
     drawing = _draw(content, [_Grid(labels, columns, cells, limit, content.unit(measure), triangular=True)])
     heading = joined(content.measure_name(measure), content.setting_name(setting_of(rows[0])))

@@ -46,7 +46,7 @@ from statevec.report.drawing import (
     marker,
 )
 from statevec.report.phrasing import joined, with_interval
-from statevec.study.sets import DatasetSet
+from statevec.study.states import State
 
 _WIDTH = 470
 # On the right there is room for half of a tick's label.
@@ -57,11 +57,11 @@ _ADDED_UP = "if the effects added up"
 
 @dataclass(frozen=True)
 class Case:
-    """An effect has two states and an interaction four: the reference first, the whole mixture last."""
+    """An effect's two states or an interaction's four, to draw: the reference first, the whole last."""
 
     setting: Setting
     title: str
-    states: tuple[DatasetSet, ...]
+    states: tuple[State, ...]
     rows: dict[Measure, Row]
     axes: tuple[Measure, Measure]
 
@@ -76,8 +76,9 @@ def cases(content: Content, rows: Sequence[Row], probes: Sequence[str] = ()) -> 
     for (setting, datasets, reference), own in groups.items():
         axes = wanted or sorted(own, key=lambda measure: (content.is_own(measure), strength(own[measure])))
         if len(axes) > 1 and own.keys() >= set(axes):
-            parts = tuple(map(content.results.parse, reversed(datasets.split(":"))))
-            states = tuple(state for state, _ in term_of(parts, content.results.parse(reference)).corners)
+            contrast = own[axes[0]]["contrast"]
+            parts = contrast.parts[::-1]
+            states = tuple(state for state, _ in term_of(parts, contrast.terms[0].reference).corners)
             title = f"{datasets} {'at' if len(parts) > 1 else 'added to'} {reference}"
             found.append(
                 Case(setting, joined(title, content.setting_name(setting)), states, own, (axes[0], axes[1]))
@@ -133,7 +134,7 @@ def _chosen(content: Content, probes: Sequence[str]) -> list[Measure]:
     return chosen
 
 
-def _runs(content: Content, setting: Setting, measure: Measure, state: DatasetSet) -> dict[str, float]:
+def _runs(content: Content, setting: Setting, measure: Measure, state: State) -> dict[str, float]:
     """Scores by seed, as text: a script would round a long seed."""
     panel = content.leading.get(place_of(setting, measure))
     runs = panel.grid.runs.get(state, {}) if panel else {}

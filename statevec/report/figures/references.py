@@ -25,7 +25,7 @@ from statevec.report.drawing import (
     room_for,
 )
 from statevec.report.phrasing import count, joined, with_test
-from statevec.study.sets import AVERAGE
+from statevec.study.states import AVERAGE
 
 _ROW = 19
 _MOST_REFERENCES = 40
