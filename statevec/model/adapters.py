@@ -1,4 +1,4 @@
-"""A peft adapter, merged into its base model."""
+"""Merging a peft adapter into its base model."""
 
 from typing import Any
 
@@ -67,7 +67,7 @@ def _as_trained(module: Any, weights: dict[str, torch.Tensor]) -> Any:
 
 
 def _untie_adapted_embeddings(module: Any) -> None:
-    """An update to the input or the output embeddings must not reach the other through shared weights."""
+    """Give adapted input or output embeddings their own weights, so that a merge changes only them."""
     ends = [module.get_input_embeddings(), module.get_output_embeddings()]
     for end in ends:
         if hasattr(end, "base_layer"):

@@ -1,4 +1,4 @@
-"""The architectures that the packed path knows: how each runs its own modules on one long row."""
+"""The architectures that can run without padding, on sentences packed end to end in one row."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,15 +24,17 @@ class PackedRow:
 
 @dataclass(frozen=True)
 class Architecture:
+    """How to run one family of models, block by block, on a `PackedRow`."""
+
     embed: Callable[[Any, PackedRow], tuple[Tensor, list[Options]]]
-    """The input of the first block, and the keyword arguments of each block."""
+    """Returns the input of the first block, and the keyword arguments of each block."""
     blocks: str
     """The name of the list of blocks."""
     block_at: Callable[[Any, Tensor, Tensor, Options], Tensor]
-    """A block's output at a few tokens only. After attention each token is on its own."""
+    """Returns a block's output at a few tokens only, which is cheaper: after attention no token mixes."""
     final_norm: str | None = None
     positions_follow_padding: bool = False
-    """RoBERTa counts positions from the padding token's id plus one, and skips that token."""
+    """Whether positions count from the padding token's id plus one and skip that token, as in RoBERTa."""
 
 
 def _for_each_block(base: Any, **options: Any) -> list[Options]:
@@ -81,7 +83,7 @@ def _embed_llama(base: Any, row: PackedRow) -> tuple[Tensor, list[Options]]:
 
 
 def _pre_norm_block_at(*names: str) -> Callable[[Any, Tensor, Tensor, Options], Tensor]:
-    """For a block with these names for its first norm, its attention and its second norm."""
+    """The `block_at` of a pre-norm block, given the names of its first norm, attention and second norm."""
 
     def block_at(block: Any, hidden: Tensor, at: Tensor, options: Options) -> Tensor:
         first_norm, attention, second_norm = map(block.get_submodule, names)

@@ -21,7 +21,7 @@ CALL_COST = {"cpu": 2_000, "cuda": 200_000}
 
 
 def on_device(array: NDArray[Any], device: torch.device) -> Tensor:
-    """A copy that does not make the host wait for the device."""
+    """The array as a tensor on the device, copied without making the host wait."""
     tensor = torch.tensor(array)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
@@ -37,7 +37,10 @@ class LengthGroup:
 
 @dataclass(frozen=True)
 class Grouping:
-    """`gather` lays the tokens out group by group, and `scatter` undoes it; None where they lie so."""
+    """A row's sentences in groups of similar length.
+
+    `gather` lays the tokens out group by group, and `scatter` undoes it. Both are None if nothing moves.
+    """
 
     groups: list[LengthGroup]
     gather: Tensor | None
@@ -80,7 +83,7 @@ class Packing:
 
 
 def _cuts(descending: Indices, call_cost: int) -> list[int]:
-    """Begin a new group wherever filling up the shorter sentences would cost more than another call."""
+    """Where each new group begins: wherever padding shorter sentences would cost more than another call."""
     lengths, firsts, counts = (part[::-1].tolist() for part in np.unique(descending, True, False, True))
     cuts, longest, waste = [], lengths[0], 0
     for length, first, count in zip(lengths, firsts, counts, strict=True):
@@ -100,7 +103,7 @@ def attend(
     packing: Packing | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
-    """An attention function of transformers. Without `packing` it is the library's own."""
+    """The attention function that we register with transformers. Without `packing` it is plain SDPA."""
     if packing is None:
         return AttentionInterface()["sdpa"](module, query, key, value, attention_mask, **options)
     # Rotary positions leave queries and keys in fp32 under autocast.
@@ -131,7 +134,7 @@ def _flash(
     scale: float | None,
     window: int | None,
 ) -> Tensor:
-    """The operator behind `torch.nn.attention.varlen`, which itself offers no dropout."""
+    """Flash attention, by the operator behind `torch.nn.attention.varlen`, which itself has no dropout."""
     reach = None if window is None else window - 1
     shape = (packing.boundaries, packing.boundaries, packing.longest, packing.longest)
     return torch.ops.aten._flash_attention_forward(
@@ -158,6 +161,7 @@ def _grouped(
     scale: float | None,
     window: int | None,
 ) -> Tensor:
+    """Attention on any device, with one padded call for each group of sentences of similar length."""
     grouping = packing.grouping
     parts = [query, key, value]
     if grouping.gather is not None:
@@ -186,7 +190,7 @@ def _with_fast_dropout(
     scale: float | None,
     enable_gqa: bool,
 ) -> Tensor:
-    """torch has no fused attention with dropout for a CPU, and spends most of its time on the dropout."""
+    """Attention with `kernels.dropout`. On a CPU, torch's own spends most of its time on the dropout."""
     if enable_gqa:
         key, value = (part.repeat_interleave(query.shape[1] // key.shape[1], 1) for part in (key, value))
     scores = (query * (scale or query.shape[-1] ** -0.5)) @ key.mT

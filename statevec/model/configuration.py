@@ -48,7 +48,7 @@ def load_tokenizer(model: Model) -> Any:
 
 
 def is_decoder(config: Any) -> bool:
-    """Whether a token sees only those before it."""
+    """Whether the model is a decoder, in which a token sees only those before it."""
     if getattr(config, "use_bidirectional_attention", False) or not getattr(config, "is_causal", True):
         return False
     if getattr(config, "is_decoder", False) or "AutoModelForCausalLM" in getattr(config, "auto_map", {}):
@@ -100,7 +100,7 @@ def find_file(model: Model, name: str) -> Path | None:
 
 
 def stamp(model: Model) -> tuple[tuple[str, int], ...]:
-    """What tells a cache that a folder has been written again."""
+    """A folder's file names and times, by which a cache knows that it has been written again."""
     folder = Path(model.path)
     return tuple(sorted((f.name, f.stat().st_mtime_ns) for f in folder.iterdir())) if folder.is_dir() else ()
 
@@ -132,7 +132,7 @@ def reading(model: Model, what: str) -> Iterator[None]:
 
 
 def _changed(config: Any, model: Model) -> Any:
-    """Built anew, so that the values that follow from the changed ones follow again."""
+    """The configuration with the study's changes. It is built anew, so that derived values follow."""
     with reading(model, "configuration"):
         saved, _ = config.get_config_dict(model.path, revision=model.revision)
     known = [*config.to_dict(), *config.attribute_map]

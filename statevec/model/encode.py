@@ -56,7 +56,7 @@ def in_batches(
 def encode_sentences(
     network: Network, tokens: Tokens, layers: Sequence[int], pooling: AnyPooling, precision: str = "fp32"
 ) -> Features:
-    """A row for each sentence. A repeated sentence is encoded once."""
+    """Each layer's features, with a row for each sentence. A repeated sentence is encoded once."""
     original = _first_occurrences(tokens)
     is_first = original == np.arange(len(tokens))
     distinct, repeats = np.flatnonzero(is_first), np.flatnonzero(~is_first)
@@ -76,7 +76,7 @@ def encode_sentences(
 def encode_words(
     network: Network, words: WordTokens, layers: Sequence[int], precision: str = "fp32"
 ) -> Features:
-    """A row for each word: the mean of its tokens."""
+    """Each layer's features, with a row for each word: the mean of its tokens."""
     tokens, sizes = words.tokens, words.ends - words.starts
     first_words = np.searchsorted(words.starts, tokens.offsets)
 
@@ -95,21 +95,21 @@ def encode_words(
 
 
 class Encoder:
-    """Encodes with one network, and keeps its answers for the latest sentences, so that probes share them.
+    """A network with a cache of its features for the latest sentences, so that probes share them.
 
-    An answer is reused only where computing it afresh would give the same bits.
+    Features are reused only where computing them afresh would give the same bits.
     """
 
     def __init__(self, network: Network) -> None:
         self.network = network
-        self._subject: tuple[object, ...] = ()
+        self._cached_input: tuple[object, ...] = ()
         self._sentences: dict[tuple[frozenset[int], str], Features] = {}
         self._words: Features = {}
 
     def sentences(
         self, tokens: Tokens, layers: Sequence[int], pooling: AnyPooling, precision: str = "fp32"
     ) -> Features:
-        self._turn_to(tokens.digest, precision)
+        self._cache_for(tokens.digest, precision)
         # The deepest layer is computed at the pooled token alone, which rounds differently.
         request = (frozenset(layers), pooling)
         if request not in self._sentences:
@@ -117,7 +117,7 @@ class Encoder:
         return dict(self._sentences[request])
 
     def words(self, words: WordTokens, layers: Sequence[int], precision: str = "fp32") -> Features:
-        self._turn_to(words.tokens.digest, precision, words.starts.tobytes(), words.ends.tobytes())
+        self._cache_for(words.tokens.digest, precision, words.starts.tobytes(), words.ends.tobytes())
         # A treebank takes most of a gigabyte for each layer, so only those asked for stay.
         self._words = {layer: rows for layer, rows in self._words.items() if layer in layers}
         missing = [layer for layer in layers if layer not in self._words]
@@ -125,9 +125,9 @@ class Encoder:
             self._words |= encode_words(self.network, words, missing, precision)
         return {layer: self._words[layer] for layer in layers}
 
-    def _turn_to(self, *subject: object) -> None:
-        if subject != self._subject:
-            self._subject, self._sentences, self._words = subject, {}, {}
+    def _cache_for(self, *identity: object) -> None:
+        if identity != self._cached_input:
+            self._cached_input, self._sentences, self._words = identity, {}, {}
 
 
 def _first_occurrences(tokens: Tokens) -> Indices:

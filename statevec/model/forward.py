@@ -1,8 +1,8 @@
 """The forward pass, for training and probing alike. Hidden states are [tokens, width], without padding."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any, Literal
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ AnyPooling = Pooling | Literal["sum"]
 
 
 def default_pooling(config: Any) -> Pooling:
-    """A decoder's first token sees nothing of the sentence."""
+    """The token that stands for a sentence: the first, or the last in a decoder, which only looks back."""
     return "last" if is_decoder(config) else "cls"
 
 
@@ -28,19 +28,22 @@ def autocast(network: Network, precision: str) -> torch.autocast:
 
 
 def hidden_states(network: Network, tokens: Tokens) -> Tensor:
-    """The last layer, a row for each token."""
+    """The last layer's hidden states, with a row for each token."""
     return layer_states(network, tokens, [network.depth])[network.depth]
 
 
 def sentence_vectors(network: Network, tokens: Tokens, pooling: AnyPooling) -> Tensor:
-    """The last layer, a row for each sentence."""
+    """The last layer's hidden states, pooled to a row for each sentence."""
     return layer_states(network, tokens, [network.depth], pooling)[network.depth]
 
 
 def layer_states(
     network: Network, tokens: Tokens, layers: Sequence[int], pooling: AnyPooling | None = None
 ) -> dict[int, Tensor]:
-    """Layers as transformers numbers them: 0 is the embeddings, and the last has the final norm."""
+    """The hidden states of these layers, with a row for each token, or with `pooling` for each sentence.
+
+    Layers are numbered as in transformers: 0 is the embeddings, and the last has the final norm.
+    """
     if not network.packed:
         states = _padded_states(network, tokens, layers)
         return {layer: pool(state, tokens, pooling) if pooling else state for layer, state in states.items()}
@@ -64,15 +67,28 @@ def reduce_runs(rows: Tensor, lengths: Indices, how: str) -> Tensor:
 
 
 def logits(network: Network, hidden: Tensor) -> Tensor:
-    """The language-model head on these rows of the last layer.
+    """The logits that the language-model head gives for these rows of the last layer.
 
     Heads differ in their modules and in how they scale or cap their output, so the model's own
     `forward` runs, around a transformer that only hands back the rows.
     """
-    transformer = getattr(network.base, "decoder", network.base)
+    path = [network.module.base_model_prefix]
+    if hasattr(network.base, "decoder"):  # OPT's head calls the decoder inside its base model.
+        path.append("decoder")
     ids = torch.zeros(1, len(hidden), dtype=torch.long, device=hidden.device)
-    with patch.object(transformer, "forward", lambda *_, **__: _Computed(hidden[None])):
-        return network.module(input_ids=ids).logits.squeeze(0)
+    head = _with_fixed_output(network.module, path, _Computed(hidden[None]))
+    return head(input_ids=ids).logits.squeeze(0)
+
+
+def _with_fixed_output(module: Any, path: Sequence[str], output: object) -> Any:
+    """A shallow copy of the module, with the same weights, whose submodule at `path` returns `output`."""
+    twin = copy.copy(module)
+    if path:
+        child = _with_fixed_output(module.get_submodule(path[0]), path[1:], output)
+        twin._modules = {**module._modules, path[0]: child}
+    else:
+        twin.forward = lambda *_, **__: output
+    return twin
 
 
 class _Computed:
@@ -104,7 +120,7 @@ def _pack(network: Network, tokens: Tokens) -> PackedRow:
 def _packed_states(
     network: Network, row: PackedRow, layers: Sequence[int], at: Tensor | None = None
 ) -> dict[int, Tensor]:
-    """These layers, at all tokens or at some. Nothing is computed past the deepest."""
+    """These layers' hidden states at all tokens, or at those in `at`. No deeper layer is computed."""
     base, deepest = network.base, max(layers)
     architecture = ARCHITECTURES[base.config.model_type]
     blocks = base.get_submodule(architecture.blocks)
@@ -123,7 +139,7 @@ def _packed_states(
 
 
 def _padded_states(network: Network, tokens: Tokens, layers: Sequence[int]) -> dict[int, Tensor]:
-    """The model's own forward pass. Padding goes on the right, whatever the tokenizer would do."""
+    """Hidden states from the model's own forward pass, padded on the right whatever the tokenizer does."""
     config = network.base.config
     real = np.arange(tokens.lengths.max()) < tokens.lengths[:, None]
     ids = np.full(real.shape, getattr(config, "pad_token_id", None) or 0, dtype=np.int64)

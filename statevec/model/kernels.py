@@ -35,7 +35,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 def dropout(x: Tensor, share: float) -> Tensor:
-    """Its bits follow from torch's generator, so seeds and gradient checkpointing work as usual."""
+    """Dropout from 16 bits a number. They follow from torch's generator, so seeds work as usual."""
     kept = round((1 - share) * LEVELS)
     if not is_fp32_on_cpu(x) or not 0 < kept < LEVELS:
         return functional.dropout(x, share)
@@ -63,7 +63,7 @@ class Dropout(nn.Dropout):
 
 
 def use_fast_layers(module: nn.Module) -> None:
-    """Change the layers' classes in place, which keeps their weights, names and ties."""
+    """Give linear and dropout layers the classes above, in place, which keeps weights, names and ties."""
     faster: dict[type, type] = {nn.Linear: Linear, Conv1D: TransposedLinear, nn.Dropout: Dropout}
     for layer in module.modules():
         layer.__class__ = faster.get(type(layer), type(layer))

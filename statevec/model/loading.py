@@ -1,4 +1,4 @@
-"""A model's weights into a network, whose fast paths are checked against plain transformers."""
+"""Loading a model's weights as a `Network`, and checking its fast paths against plain transformers."""
 
 import copy
 from dataclasses import replace
@@ -95,9 +95,9 @@ def _load_module(model: Model, seed: int, lm_head: LmHead | None, dropout: float
 
 @lru_cache(maxsize=1)
 def _shared_base(settings: str, _stamp: object, dropout: float | None) -> Any:
-    """Read once for all the adapters and probes of a sweep, so with its head if it has one.
+    """The base model of adapters, with its head if it has one.
 
-    It stays on the host, and is never changed.
+    It is read once for all the adapters and probes of a sweep, stays on the host, and is never changed.
     """
     model = Model.model_validate_json(settings)
     try:

@@ -1,4 +1,4 @@
-"""A model in memory."""
+"""A model loaded into memory, with its tokenizer."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -10,13 +10,15 @@ LmHead = Literal["causal", "masked"]
 
 @dataclass(frozen=True, eq=False)
 class Network:
+    """A transformers model and its tokenizer, with what the forward pass must know of them."""
+
     module: Any
     """The transformers model, with the language-model head that `lm_head` names."""
     tokenizer: Any
     is_decoder: bool
     lm_head: LmHead | None
     packed: bool
-    """Whether the packed path knows this model, and agreed with the plain one on load."""
+    """Whether the model runs without padding, which is checked against its own forward pass on loading."""
 
     @property
     def base(self) -> Any:

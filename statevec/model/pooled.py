@@ -17,7 +17,10 @@ from statevec.model.tokens import offsets_of
 
 
 def suits(attention: Any, hidden: Tensor, packing: Packing) -> bool:
-    """It is for inference, reads the weights past any adapter, and pads every sentence to the longest."""
+    """Whether `context_at` is right and worthwhile here.
+
+    It has no dropout, would read the weights past any adapter, and pads every sentence to the longest.
+    """
     return (
         kernels.is_fp32_on_cpu(hidden)
         and not (torch.is_grad_enabled() or attention.training or attention.is_causal)
@@ -27,7 +30,7 @@ def suits(attention: Any, hidden: Tensor, packing: Packing) -> bool:
 
 
 def context_at(attention: Any, hidden: Tensor, at: Tensor, packing: Packing) -> Tensor:
-    """`hidden` is [tokens, width], and `at` has a token of each sentence, in their order."""
+    """Attention's output at the tokens `at`, one of each sentence in order. `hidden` is [tokens, width]."""
     by_head = (attention.num_attention_heads, attention.attention_head_size)
     keys, values = (layer.weight.unflatten(0, by_head) for layer in (attention.key, attention.value))
     queries = (attention.query(hidden[at]) * attention.scaling).unflatten(1, by_head)

@@ -20,7 +20,10 @@ CHUNK = 4096
 
 @dataclass(frozen=True, eq=False)
 class Tokens:
-    """Sentence `i` is `ids[offsets[i]:offsets[i + 1]]`. `truncated` counts those cut when tokenised."""
+    """Tokenised sentences, end to end.
+
+    Sentence `i` is `ids[offsets[i]:offsets[i + 1]]`. `truncated` counts those that were cut to fit.
+    """
 
     ids: NDArray[np.int32]
     types: NDArray[np.int8]
@@ -29,7 +32,7 @@ class Tokens:
 
     @staticmethod
     def of(rows: Sequence[Any], types: Sequence[Any] | None = None, truncated: int = 0) -> "Tokens":
-        """From a list of ids, and perhaps one of type ids, for each sentence."""
+        """Tokens made from a list of ids, and perhaps one of type ids, for each sentence."""
         ids = np.fromiter(chain.from_iterable(rows), np.int32)
         kinds = (
             np.zeros(len(ids), np.int8) if types is None else np.fromiter(chain.from_iterable(types), np.int8)
@@ -80,14 +83,14 @@ def ranges(starts: Indices, lengths: Indices) -> Indices:
 
 
 def token_limit(tokenizer: Any, max_tokens: int | None) -> int:
-    """The user's limit, or the model's where that is lower."""
+    """The most tokens in a sentence: the user's limit, or the model's where that is lower."""
     return int(min(max_tokens or tokenizer.model_max_length, tokenizer.model_max_length))
 
 
 def tokenise(
     tokenizer: Any, texts: Sequence[str], pairs: Sequence[str] | None = None, max_tokens: int | None = None
 ) -> Tokens:
-    """Texts, or pairs of texts, with the model's special tokens. The longer of a pair is cut first."""
+    """The tokens of texts, or of pairs, with the special tokens. The longer of a pair is cut first."""
     limit = token_limit(tokenizer, max_tokens)
     special = tokenizer.num_special_tokens_to_add(pair=pairs is not None)
     needed = special + (1 if pairs is None else 2)
@@ -103,7 +106,7 @@ def tokenise(
 
 
 def stand_in(tokenizer: Any) -> str:
-    """What takes the place of a text or a word that yields no token, and so would have no vector."""
+    """The text that replaces a text or word that yields no token, and so would have no vector."""
     return str(tokenizer.unk_token or "_")
 
 

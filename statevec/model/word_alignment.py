@@ -12,10 +12,10 @@ from statevec.model.tokens import CHUNK, Indices, Tokens, offsets_of, stand_in, 
 
 @dataclass(frozen=True, eq=False)
 class WordTokens:
-    """Word `w` is `tokens.ids[starts[w]:ends[w]]`.
+    """Tokenised sentences, with the span of tokens that each word became.
 
-    Sentence `i` has the words from `offsets[i]` to `offsets[i + 1]`.
-    `too_long` counts the sentences that did not fit in one row of `tokens`.
+    Word `w` is `tokens.ids[starts[w]:ends[w]]`, and sentence `i` has the words from `offsets[i]` to
+    `offsets[i + 1]`. `too_long` counts the sentences that did not fit in one row of `tokens`.
     """
 
     tokens: Tokens
@@ -112,7 +112,7 @@ def _align(tokenizer: Any, sentences: Sequence[Sequence[str]]) -> Iterator[_Sent
 
 
 def _split_at_words(tokenizer: Any, sentences: list[list[str]]) -> Iterator[_Sentence]:
-    """Words are found by character offsets.
+    """Each sentence's tokens, assigned to its words by their character offsets.
 
     The tokenizer's own notion of a word breaks at a space or a hyphen inside a form, and words given
     to it one by one lose the leading space that byte-level BPE expects.
