@@ -26,7 +26,8 @@ class PreparedProbe:
     """A probe tokenised for one model. It carries its kind's declaration, so a worker needs no table."""
 
     name: str
-    kind: ProbeKind
+    kind: Kind
+    declaration: ProbeKind
     settings: Probe
     inputs: Inputs
 
@@ -53,7 +54,7 @@ def prepare_probe(
             f"{model.path} is an encoder; remove the probe, or put the decoders in a study of their own"
         )
     inputs = import_module(declared.module).prepare(name, corpus, probe, model)
-    return PreparedProbe(name, declared, probe, inputs)
+    return PreparedProbe(name, kind, declared, probe, inputs)
 
 
 def measure(
@@ -64,7 +65,7 @@ def measure(
     Probes of the same sentences share one pass. Others never share a batch, since rounding depends on
     a batch's shape, and a score must be the same whichever probes it was measured with.
     """
-    heads = [probe.kind.lm_head for probe in probes if probe.kind.lm_head]
+    heads = [probe.declaration.lm_head for probe in probes if probe.declaration.lm_head]
     lm_head = min(heads, key="any".__eq__, default=None)
     encoder = Encoder(load_network(model, seed=seed, lm_head=lm_head, device=device))
     readers: dict[str, list[int]] = {}
@@ -76,9 +77,9 @@ def measure(
 
 
 def _scores(probe: PreparedProbe, encoder: Encoder) -> list[Score]:
-    scores: list[Score] = import_module(probe.kind.module).measure(probe.inputs.data, probe.settings, encoder)
-    if undeclared := {score.metric for score in scores} - {*probe.kind.metrics, *probe.settings.metrics}:
-        raise ValueError(
-            f"{probe.kind.module} returned {sorted(undeclared)}, which its kind does not declare"
-        )
+    module = import_module(probe.declaration.module)
+    scores: list[Score] = module.measure(probe.inputs.data, probe.settings, encoder)
+    declared = {*probe.declaration.metrics, *probe.settings.metrics}
+    if others := {score.metric for score in scores} - declared:
+        raise ValueError(f"the kind {probe.kind} returned {sorted(others)}, which it does not declare")
     return scores

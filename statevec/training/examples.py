@@ -22,7 +22,9 @@ NO_TARGET = np.iinfo(np.int32).min
 
 @dataclass(frozen=True)
 class Examples:
-    """`targets` has one entry for each example or for each token, and `teacher` one row of logits.
+    """Tokenised examples with their targets.
+
+    `targets` has one entry for each example or for each token, and `teacher` one row of logits.
 
     A float target is a number to predict, and an integer one a class. A class that training never saw
     is negative: it is always predicted wrongly, and has no loss.
@@ -31,22 +33,30 @@ class Examples:
     tokens: "Tokens"
     targets: Mapping[Level, NDArray[Any]]
     teacher: Mapping[Level, NDArray[np.float32]] = field(default_factory=dict)
+    sequences: int = 1
+    """How many neighbouring sequences of `tokens` make one example, such as two for a preference.
+    Draws, batches, their parts and workers all count examples, so these sequences are never parted."""
+    reference: NDArray[np.float32] | None = None
+    """A row for each example, of what the run's starting weights said of it (see `Objective.reference`)."""
 
     def __len__(self) -> int:
-        return len(self.tokens)
+        return len(self.tokens) // self.sequences
 
     def take(self, indices: NDArray[np.int64]) -> "Examples":
         rows = self.rows(indices)
         return Examples(
-            self.tokens.take(indices),
+            self.tokens.take(self._sequences_of(indices)),
             {level: values[rows[level]] for level, values in self.targets.items()},
             {level: logits[rows[level]] for level, logits in self.teacher.items()},
+            self.sequences,
+            None if self.reference is None else self.reference[indices],
         )
 
     def rows(self, indices: NDArray[np.int64]) -> dict[Level, NDArray[np.int64]]:
         """Where these examples' targets are."""
         return {
-            level: indices if level == "example" else self.tokens.positions(indices) for level in self.targets
+            level: indices if level == "example" else self.tokens.positions(self._sequences_of(indices))
+            for level in self.targets
         }
 
     def asked(self, level: Level) -> NDArray[np.int64]:
@@ -55,13 +65,18 @@ class Examples:
 
     def count(self, level: Level) -> int:
         """The number of terms that this level's loss is the mean of."""
+        if level not in self.targets:
+            return len(self)
         targets = self.targets[level]
         return len(targets) if targets.dtype.kind == "f" else int((targets >= 0).sum())
+
+    def _sequences_of(self, indices: NDArray[np.int64]) -> NDArray[np.int64]:
+        return (np.asarray(indices)[:, None] * self.sequences + np.arange(self.sequences)).ravel()
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """What a model predicted and the loss that it took, beside each of the `examples.targets`."""
+    """What a model predicted and the loss that it took, for each example or token that its loss judges."""
 
     examples: Examples
     predicted: Mapping[Level, NDArray[np.float64]]

@@ -3,13 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
 from statevec.corpus import Example, Task
 from statevec.errors import StatevecError
+from statevec.kinds.tasks import TaskKind
 from statevec.study.models import Model
 from statevec.study.resources import Resources
 from statevec.study.training import Dataset, Train
 from statevec.training.examples import Classes, Examples
+
+if TYPE_CHECKING:
+    from statevec.training.objectives.objective import Objective
 
 TRAINING_VERSION = 1
 """Part of every run's key. Raise it when a change to the code changes what a run learns."""
@@ -33,12 +39,19 @@ class PreparedDataset:
     """A dataset tokenised for one model. `digest` comes from the training examples alone."""
 
     task: Task
+    declaration: TaskKind
+    """The task's entry in `TASKS`. It travels with the data, so a worker needs no table."""
     digest: str
     classes: Classes
     metrics: tuple[str, ...]
     train: Examples
     held_out: Mapping[str, HeldOutSplit]
     notes: tuple[str, ...]
+
+    @property
+    def objective(self) -> "Objective":
+        objective: Objective = resolve_name(self.declaration.objective)
+        return objective
 
     @property
     def size(self) -> int:

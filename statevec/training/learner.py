@@ -1,14 +1,12 @@
-"""The network with a head for each dataset, and its loss."""
+"""The network with a head for each dataset."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn import functional
 
 from statevec.model import forward
 from statevec.model.attention import on_device
@@ -66,36 +64,9 @@ class Learner(nn.Module):
         with torch.autocast(rows.device.type, enabled=False):
             return self.get_submodule(f"heads.{head}.{level}")(self.dropout(rows.float()))
 
-    def losses(self, logits: Tensor, targets: NDArray[Any]) -> Tensor:
-        """Each row's squared error or cross-entropy."""
-        if targets.dtype.kind == "f":
-            return (logits[:, 0] - self.tensor(targets)).square()
-        classes = self.tensor(np.maximum(targets, -1).astype(np.int64))
-        return functional.cross_entropy(logits, classes, ignore_index=-1, reduction="none")
-
-    def forward(self, head: str, part: Examples, counts: Mapping[Level, int]) -> Tensor:
-        """This part's share of a batch's loss.
-
-        Each sum is divided by its count in the whole batch, so the shares add up to the batch's loss
-        however the examples and their tokens fall among parts and workers.
-        """
-        terms = []
-        for level, rows in self.features(part).items():
-            asked = part.asked(level)
-            logits, targets = self.logits(head, level, rows), part.targets[level][asked]
-            total = self.losses(logits, targets).sum()
-            if level in part.teacher:
-                total = total + self._imitation(logits, part.teacher[level][asked], targets)
-            terms.append(total / max(counts[level], 1))
-        return torch.stack(terms).sum()
-
-    def _imitation(self, logits: Tensor, teacher: NDArray[np.float32], targets: NDArray[Any]) -> Tensor:
-        if targets.dtype.kind == "f":
-            return self.losses(logits, teacher[:, 0]).sum()
-        assert self.settings.distil
-        temperature = self.settings.distil.temperature
-        soft = (self.tensor(teacher) / temperature).softmax(-1)
-        return functional.cross_entropy(logits / temperature, soft, reduction="sum")
+    def forward(self, loss: Callable[..., Tensor], head: str, part: Examples, batch: Examples) -> Tensor:
+        """An objective's `Loss.share`, called from here so that mixed precision and DDP apply to it."""
+        return loss(self, head, part, batch)
 
     def tensor(self, values: NDArray[Any]) -> Tensor:
         return on_device(values, self.network.device)

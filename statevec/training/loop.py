@@ -14,8 +14,8 @@ from statevec.training.checkpoint import check_weights, write_checkpoint
 from statevec.training.draws import batches, draw, stream
 from statevec.training.evaluate import Scores, dev_losses, held_out_scores
 from statevec.training.job import Diverged, Job
-from statevec.training.objectives import OBJECTIVES
 from statevec.training.progress import Progress
+from statevec.training.reference import with_reference
 from statevec.training.resume import read_point, write_point
 from statevec.training.schedule import FINAL, learning_rate, step_of, total_steps
 from statevec.training.start import new_learner
@@ -52,6 +52,7 @@ def fine_tune(
     if train.distil:
         drawn = with_teacher(job, drawn, accelerator.device)
     learner = new_learner(job, drawn, accelerator.device)
+    job, drawn = with_reference(accelerator, learner, job, drawn)
     weights = learner.trainable()
     optimiser = adamw(weights.values(), train)
     progress = read_point(resume_from, learner, optimiser, first) if resume_from else Progress()
@@ -73,7 +74,7 @@ def fine_tune(
     for batch in itertools.islice(batches(job.datasets, train.batch_size, job.seed), progress.step, last):
         step = progress.step + 1
         dataset = job.datasets[batch.dataset]
-        examples = OBJECTIVES[dataset.data.task].corrupt(
+        examples = dataset.data.objective.corrupt(
             drawn[batch.dataset].take(batch.indices), learner.network.tokenizer, stream(batch.seed)
         )
         loss = backward(accelerator, parallel, dataset, examples, batch.seed, train.accumulation)

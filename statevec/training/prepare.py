@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.util import find_spec
+from pkgutil import resolve_name
 from typing import Any
 
 import torch
@@ -10,14 +11,14 @@ from transformers import AutoModel
 
 from statevec.corpus import Corpus, Task
 from statevec.errors import InputError
+from statevec.kinds.tasks import TASKS, tasks_on_plain_text
 from statevec.model.loading import is_decoder, load_config, load_network, load_tokenizer
 from statevec.model.tokens import token_limit
 from statevec.study.models import Model
 from statevec.study.training import Dataset, Lora, Train
 from statevec.training.examples import Examples
 from statevec.training.job import HeldOutSplit, PreparedDataset
-from statevec.training.objectives import OBJECTIVES
-from statevec.training.objectives.objective import Encoding
+from statevec.training.objectives.objective import Encoding, Objective
 
 
 def prepare_dataset(
@@ -31,7 +32,8 @@ def prepare_dataset(
 ) -> PreparedDataset:
     """Of `train`, only `max_tokens` reaches the result. The rest is checked against the data and model."""
     check_training(name, task, corpus, dataset, train, model)
-    objective, tokenizer = OBJECTIVES[task], load_tokenizer(model)
+    objective: Objective = resolve_name(TASKS[task].objective)
+    tokenizer = load_tokenizer(model)
     classes, decoder = objective.classes(corpus.splits["train"]), is_decoder(load_config(model))
     limit = token_limit(tokenizer, train.max_tokens)
 
@@ -53,7 +55,9 @@ def prepare_dataset(
     }
     # F1 is that of the positive class, and only two classes have one.
     scored = tuple(metric for metric in metrics if metric != "f1" or len(classes["example"]) == 2)
-    return PreparedDataset(task, corpus.digests["train"], classes, scored, training, held_out, tuple(notes))
+    return PreparedDataset(
+        task, TASKS[task], corpus.digests["train"], classes, scored, training, held_out, tuple(notes)
+    )
 
 
 def _capped(corpus: Corpus[Any], most: int | None) -> Corpus[Any]:
@@ -76,13 +80,13 @@ def check_training(
     if not corpus.splits.get("train"):
         raise InputError(f"{where}: has no training examples; give it a train split")
     first = corpus.splits["train"][0]
-    if not isinstance(first, OBJECTIVES[task].reads):
-        fitting = " or ".join(other for other, each in OBJECTIVES.items() if isinstance(first, each.reads))
+    if not isinstance(first, TASKS[task].reads.types):
+        fitting = " or ".join(other for other, each in TASKS.items() if isinstance(first, each.reads.types))
         fix = f"set `task` to {fitting}" if fitting else "use it as a probe"
         raise InputError(f"{where}: its examples do not suit the task {task}; {fix}")
     if train.select == "dev_loss" and not corpus.splits.get("dev"):
         raise InputError(f"{where}: has no dev split; give it one, or change train.select from dev_loss")
-    if OBJECTIVES[task].lm_head:
+    if TASKS[task].lm_head:
         _check_language_model(where, task, dataset, train, model)
     if train.lora:
         _check_lora(train.lora, model)
@@ -104,9 +108,10 @@ def check_teacher(student: Model, teacher: Model) -> None:
 
 
 def _check_language_model(where: str, task: Task, dataset: Dataset, train: Train, model: Model) -> None:
-    masked = OBJECTIVES[task].lm_head == "masked"
+    masked = TASKS[task].lm_head == "masked"
     if masked == is_decoder(load_config(model)):
-        kind, fix = ("a decoder", "causal_lm") if masked else ("an encoder", "masked_lm, on plain text")
+        other = tasks_on_plain_text("causal" if masked else "masked")[0]
+        kind, fix = ("a decoder", other) if masked else ("an encoder", f"{other}, on plain text")
         raise InputError(
             f"{where}: the model {model.path} is {kind}, which cannot learn the task {task}; "
             f"choose another model, or set `task` to {fix}"

@@ -10,13 +10,12 @@ from statevec.training.examples import Examples
 from statevec.training.job import Job
 from statevec.training.learner import Learner, new_heads
 from statevec.training.lora import attach_lora
-from statevec.training.objectives import OBJECTIVES
 from statevec.training.vocabulary import UsedEmbeddings
 
 
 def new_learner(job: Job, drawn: Sequence[Examples], device: torch.device) -> Learner:
     train = job.train
-    needed = next(filter(None, (OBJECTIVES[each.data.task].lm_head for each in job.datasets)), None)
+    needed = next(filter(None, (each.data.declaration.lm_head for each in job.datasets)), None)
     # A language-model head that no dataset trains is still kept, since a probe may read it.
     network = load_network(
         job.model, seed=job.seed, lm_head=needed or "any", dropout=train.dropout, device=device

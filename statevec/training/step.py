@@ -34,7 +34,6 @@ def backward(
 ) -> Tensor:
     """Leave the whole batch's gradient on every worker, and return its loss, still on the device."""
     rank, workers = accelerator.process_index, accelerator.num_processes
-    counts = {level: batch.count(level) for level in batch.targets}
     parts = np.array_split(np.arange(len(batch)), min(workers * accumulation, len(batch)))
     # A worker with no share must still join the exchange of gradients, so it adds zero times a part.
     mine, share = (parts[rank::workers], 1.0) if rank < len(parts) else (parts[:1], 0.0)
@@ -43,7 +42,7 @@ def backward(
     for number, part in enumerate(mine, 1):
         _generator(accelerator.device).manual_seed(derive_seed(seed, rank, number))
         with accelerator.no_sync(learner) if number < len(mine) else nullcontext():
-            loss = share * learner(dataset.head, batch.take(part), counts)
+            loss = share * learner(dataset.data.objective.loss.share, dataset.head, batch.take(part), batch)
             # The workers' gradients are averaged, and it is their sum that is wanted.
             accelerator.backward(loss * (workers * dataset.settings.weight))
         losses.append(loss.detach())

@@ -13,10 +13,10 @@ from statevec.errors import InputError
 from statevec.model.loading import load_network
 from statevec.study.models import Model
 from statevec.training.checkpoint import HEAD_WEIGHTS, HEADS
-from statevec.training.evaluate import predict
 from statevec.training.examples import Examples
 from statevec.training.job import Job
 from statevec.training.learner import Learner, new_heads
+from statevec.training.losses import predict
 from statevec.training.prepare import check_teacher
 
 

@@ -3,7 +3,6 @@ import pytest
 
 from statevec.corpus import Corpus, Utterance
 from statevec.training.examples import NO_TARGET, Outcomes
-from statevec.training.objectives import OBJECTIVES
 from statevec.training.objectives.nlu import slot_spans
 from tests.training.runs import BERT, SMALL_LLAMA, corpus, job, run, run_dataset
 
@@ -43,7 +42,7 @@ def test_a_frame_needs_the_intent_and_every_slot():
     tags[examples.asked("token")] = [classes["token"].index(t) for _, said, _ in cases for t in said.split()]
     intents = np.array([classes["example"].index(intent) for *_, intent in cases])
 
-    items = OBJECTIVES["nlu"].items(Outcomes(examples, {"example": intents, "token": tags}, {}), dev, classes)
+    items = data.objective.items(Outcomes(examples, {"example": intents, "token": tags}, {}), dev, classes)
     assert items["frame_accuracy"][0].tolist() == [True, False, False, False, False]
     assert items["intent_accuracy"][0].tolist() == [True, False, True, True, True]
     # Three spans are right, of five predicted and six gold.

@@ -11,7 +11,6 @@ from transformers import AutoModelForCausalLM, AutoModelForMaskedLM
 from statevec.corpus import Completion, Corpus, Text
 from statevec.training.draws import stream
 from statevec.training.examples import NO_TARGET
-from statevec.training.objectives import OBJECTIVES
 from statevec.training.start import new_learner
 from statevec.training.step import adamw, backward, update
 from tests.training.runs import SMALL_BERT, SMALL_GPT2, SMALL_LLAMA, job, run_dataset
@@ -21,7 +20,7 @@ def start(task, model, **options):
     data = run_dataset(task, model, **options)
     learner = new_learner(job([data], model, dropout=0), [data.data.train], torch.device("cpu"))
     batch = data.data.train.take(np.arange(min(7, data.examples)))
-    return data, learner, OBJECTIVES[task].corrupt(batch, learner.network.tokenizer, stream(0))
+    return data, learner, data.data.objective.corrupt(batch, learner.network.tokenizer, stream(0))
 
 
 def gradient(data, learner, batch, accumulation=1):
@@ -150,7 +149,7 @@ def test_a_weight_scales_the_gradient_and_clipping_does_not_undo_it():
 def test_masking_follows_berts_shares_and_spares_special_tokens():
     data = run_dataset("masked_lm", data=Corpus({"train": [Text("it rains all day " * 25)] * 300}))
     tokenizer, clean = start("masked_lm", SMALL_BERT)[1].network.tokenizer, data.data.train
-    hidden = OBJECTIVES["masked_lm"].corrupt(clean, tokenizer, stream(0))
+    hidden = data.data.objective.corrupt(clean, tokenizer, stream(0))
     chosen = hidden.targets["token"] != NO_TARGET
     shown, truth = hidden.tokens.ids[chosen], clean.tokens.ids[chosen]
     assert np.array_equal(hidden.targets["token"][chosen], truth)

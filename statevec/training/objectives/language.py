@@ -57,6 +57,5 @@ def _items(outcomes: Outcomes, originals: Sequence[Any], classes: Classes) -> It
     }
 
 
-NEXT_TOKEN = Objective((Text,), _encode_answers, _items, lm_head="causal")
-ANSWER = replace(NEXT_TOKEN, reads=(Chat, Completion))
-MASKED_WORD = Objective((Text,), _encode_words, _items, lm_head="masked", corrupt=_hide_words)
+NEXT_TOKEN = Objective(_encode_answers, _items)
+MASKED_WORD = Objective(_encode_words, _items, corrupt=_hide_words)

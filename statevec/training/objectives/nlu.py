@@ -68,4 +68,4 @@ def slot_spans(tags: Sequence[str]) -> set[tuple[str, int, int]]:
     return set(spans)
 
 
-INTENTS_AND_SLOTS = Objective((Utterance,), _encode, _items, _classes)
+INTENTS_AND_SLOTS = Objective(_encode, _items, _classes)

@@ -1,13 +1,16 @@
-"""What an objective provides. It says what to predict and how to score it; the loop does the rest."""
+"""An objective: how a task's examples become targets, a loss and scores. The loop does the rest."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from torch import Tensor
 
 from statevec.training.examples import Classes, Examples, Outcomes
+from statevec.training.learner import Learner
+from statevec.training.losses import MEAN_OVER_TARGETS, Loss
 
 ItemsByMetric = Mapping[str, tuple[ArrayLike, ArrayLike]]
 """The two numbers of each test item (see `statevec.metrics.Metric`), for every metric on offer."""
@@ -26,14 +29,18 @@ class Encoding:
 
 @dataclass(frozen=True)
 class Objective:
-    reads: tuple[type, ...]
-    """The kinds of example that it takes."""
+    """The functions that train and score one task. Its entry in `TASKS` holds all else about it."""
+
     encode: Callable[[Sequence[Any], Encoding], Examples]
+    """Tokenises examples and gives them their targets."""
     items: Callable[[Outcomes, Sequence[Any], Classes], ItemsByMetric]
-    """Takes the outcomes and the examples as they were read."""
+    """Gives a held-out split's test items, from its outcomes and its examples as they were read."""
     classes: Callable[[Sequence[Any]], Classes] = lambda examples: {}
-    """The outputs of the dataset's own head, from its training examples."""
-    lm_head: Literal["causal", "masked"] | None = None
-    """The language-model head that it predicts with, in place of a head of its own."""
+    """Names the outputs of the dataset's own head, from its training examples."""
     corrupt: Callable[[Examples, Any, np.random.Generator], Examples] = lambda examples, *_: examples
     """Hides what is to be predicted, anew for each batch. Takes the tokenizer."""
+    loss: Loss = MEAN_OVER_TARGETS
+    """What training lowers, and what `select: dev_loss` goes by."""
+    reference: Callable[[Learner, str, Examples], Tensor] | None = None
+    """Gives a row of numbers for each example, and takes the dataset's head. It is called with the run's
+    starting weights, on the drawn and the held-out examples. `loss` finds them in `Examples.reference`."""

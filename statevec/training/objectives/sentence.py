@@ -45,5 +45,5 @@ def _number_items(outcomes: Outcomes, originals: Sequence[Labelled], classes: Cl
     return {"pearson": pairs, "spearman": pairs}
 
 
-CLASSIFICATION = Objective((Labelled,), _encode_classes, _class_items, _classes)
-REGRESSION = Objective((Labelled,), _encode_numbers, _number_items, lambda examples: {"example": ("value",)})
+CLASSIFICATION = Objective(_encode_classes, _class_items, _classes)
+REGRESSION = Objective(_encode_numbers, _number_items, lambda examples: {"example": ("value",)})

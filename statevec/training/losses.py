@@ -1,0 +1,145 @@
+"""The losses from which an objective chooses: of its targets, or of any function of whole examples."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from statevec.model.encode import in_batches
+from statevec.model.forward import autocast
+from statevec.training.examples import NO_TARGET, Examples, Level
+from statevec.training.learner import Learner
+
+Rows = NDArray[np.int64]
+Judged = tuple[Level, Rows, NDArray[Any], NDArray[Any]]
+"""Some held-out examples or tokens: their level, their places, what the model predicted, and its losses."""
+
+# A language model has a logit for every word that it knows, so this bounds the memory taken.
+_ROWS_AT_ONCE = 512
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A loss, as it is trained on and as it is measured. Both take the learner and the dataset's head."""
+
+    share: Callable[[Learner, str, Examples, Examples], Tensor]
+    """Takes a part of a batch and the whole batch, and returns that part's share of the batch's loss.
+
+    The shares must add up to the same loss however the examples fall among parts and workers.
+    """
+    judge: Callable[[Learner, str, Examples, Rows], Iterator[Judged]]
+    """Takes a held-out split and the examples of it to judge, without dropout or gradients."""
+    levels: tuple[Level, ...] | None = None
+    """The levels that it judges; by default those of the targets."""
+
+
+def mean_over_examples(score: Callable[[Learner, str, Examples], tuple[Tensor, Tensor]]) -> Loss:
+    """The mean of a loss of whole examples. `score` returns each one's loss, and what the model predicts."""
+
+    def share(learner: Learner, head: str, part: Examples, batch: Examples) -> Tensor:
+        return score(learner, head, part)[0].sum() / len(batch)
+
+    def judge(learner: Learner, head: str, examples: Examples, indices: Rows) -> Iterator[Judged]:
+        for rows, (losses, said) in in_parts(learner, examples, indices, partial(score, learner, head)):
+            yield "example", rows, said.double().cpu().numpy(), losses.double().cpu().numpy()
+
+    return Loss(share, judge, ("example",))
+
+
+def log_probabilities(learner: Learner, head: str, examples: Examples) -> Tensor:
+    """The summed log-probability of each sequence's token targets, as [examples, sequences of each]."""
+    asked, tokens = examples.asked("token"), examples.tokens
+    logits = learner.logits(head, "token", learner.features(examples)["token"])
+    losses = _row_losses(learner, logits, examples.targets["token"][asked])
+    # Adding by index would take a GPU's terms in any order, and a run must repeat to the bit.
+    by_sequence = losses.split(np.diff(np.searchsorted(asked, tokens.offsets)).tolist())
+    return -torch.stack([each.sum() for each in by_sequence]).view(len(examples), examples.sequences)
+
+
+def in_parts(
+    learner: Learner, examples: Examples, indices: Rows, compute: Callable[[Examples], Any]
+) -> Iterator[tuple[Rows, Any]]:
+    """A function of some examples, without dropout or gradients, in parts no larger than training's."""
+    train = learner.settings
+    size = max(1, train.batch_size // train.accumulation)
+    learner.eval()
+    for start in range(0, len(indices), size):
+        rows = indices[start : start + size]
+        with torch.no_grad(), autocast(learner.network, train.precision):
+            result = compute(examples.take(rows))
+        yield rows, result
+    learner.train()
+
+
+def predict(
+    learner: Learner, head: str, examples: Examples, indices: Rows
+) -> Iterator[tuple[Level, Rows, Tensor]]:
+    """The logits of some of the examples, without dropout, and their places in `examples.targets`."""
+    learner.eval()
+    precision = learner.settings.precision
+    for batch, features in in_batches(
+        learner.network,
+        examples.tokens.take(indices),
+        lambda batch, _: learner.features(examples.take(indices[batch])),
+        precision,
+    ):
+        for level, rows in examples.rows(indices[batch]).items():
+            asked = rows[examples.targets[level][rows] != NO_TARGET]
+            for start in range(0, len(asked), _ROWS_AT_ONCE):
+                chunk = slice(start, start + _ROWS_AT_ONCE)
+                with torch.no_grad(), autocast(learner.network, precision):
+                    logits = learner.logits(head, level, features[level][chunk])
+                yield level, asked[chunk], logits
+    learner.train()
+
+
+def _share_of_targets(learner: Learner, head: str, part: Examples, batch: Examples) -> Tensor:
+    terms = []
+    for level, rows in learner.features(part).items():
+        asked = part.asked(level)
+        logits, targets = learner.logits(head, level, rows), part.targets[level][asked]
+        total = _row_losses(learner, logits, targets).sum()
+        if level in part.teacher:
+            total = total + _imitation(learner, logits, part.teacher[level][asked], targets)
+        terms.append(total / max(batch.count(level), 1))
+    return torch.stack(terms).sum()
+
+
+def _judge_targets(learner: Learner, head: str, examples: Examples, indices: Rows) -> Iterator[Judged]:
+    for level, rows, logits in predict(learner, head, examples, indices):
+        targets = examples.targets[level][rows]
+        said = logits[:, 0] if targets.dtype.kind == "f" else logits.argmax(-1)
+        yield level, rows, said.cpu().numpy(), _row_losses(learner, logits, targets).cpu().numpy()
+
+
+def _row_losses(learner: Learner, logits: Tensor, targets: NDArray[Any]) -> Tensor:
+    """Each row's squared error or cross-entropy."""
+    if targets.dtype.kind == "f":
+        return (logits[:, 0] - learner.tensor(targets)).square()
+    classes = learner.tensor(np.maximum(targets, -1).astype(np.int64))
+    return functional.cross_entropy(logits, classes, ignore_index=-1, reduction="none")
+
+
+def _imitation(
+    learner: Learner, logits: Tensor, teacher: NDArray[np.float32], targets: NDArray[Any]
+) -> Tensor:
+    """The summed loss against a teacher's outputs."""
+    if targets.dtype.kind == "f":
+        return _row_losses(learner, logits, teacher[:, 0]).sum()
+    assert learner.settings.distil
+    temperature = learner.settings.distil.temperature
+    soft = (learner.tensor(teacher) / temperature).softmax(-1)
+    return functional.cross_entropy(logits / temperature, soft, reduction="sum")
+
+
+MEAN_OVER_TARGETS = Loss(_share_of_targets, _judge_targets)
+"""The mean cross-entropy of classes and tokens, or squared error of numbers, summed over the levels.
+
+Under distillation, the same loss against the teacher's outputs is added. An example is one sequence.
+"""
