@@ -39,6 +39,8 @@ class Tree:
 
 @dataclass(frozen=True)
 class Text:
+    """A plain text."""
+
     text: str
 
 
@@ -47,16 +49,28 @@ class Chat:
     """A conversation, as (role, content) turns."""
 
     messages: tuple[tuple[str, str], ...]
+    unscored: tuple[int, ...] = ()
+    """The numbers of the assistant's turns that are read, and not learnt from."""
+    details: tuple[tuple[int, str], ...] = ()
+    """By a turn's number, its further keys as JSON: `reasoning_content`, `tool_calls`, a result's id."""
+    options: str = ""
+    """The chat template's arguments as JSON, such as `tools`."""
+    from_plain_text: bool = False
+    """Made of a plain prompt and the columns beside it, so its turns may be joined without a template."""
 
 
 @dataclass(frozen=True)
 class Completion:
+    """A prompt and its answer, as plain texts."""
+
     prompt: str
     completion: str
 
 
 @dataclass(frozen=True)
 class MinimalPair:
+    """An acceptable sentence, and an unacceptable one that differs from it in one point."""
+
     good: str
     bad: str
 
@@ -93,17 +107,27 @@ class Corpus(Generic[E]):
     @cached_property
     def digests(self) -> dict[str, str]:
         """A hash of each split's content, the same whatever file format it came from."""
-        return {name: _digest([vars(e) for e in examples]) for name, examples in self.splits.items()}
+        return {name: _digest([content(e) for e in examples]) for name, examples in self.splits.items()}
 
     def item_ids(self, split: str) -> list[str]:
         """An id for each example, from its content, so that it is the same in every run."""
         seen: dict[str, int] = {}
         ids = []
         for example in self.splits[split]:
-            digest = _digest(vars(example))[:16]
+            digest = _digest(content(example))[:16]
             seen[digest] = seen.get(digest, 0) + 1
             ids.append(digest if seen[digest] == 1 else f"{digest}-{seen[digest]}")
         return ids
+
+
+def content(example: Example) -> dict[str, object]:
+    """The fields that identify an example.
+
+    A conversation's optional fields count only where they are set, so that a new one changes no key.
+    """
+    if isinstance(example, Chat):
+        return {name: value for name, value in vars(example).items() if value or name == "messages"}
+    return vars(example)
 
 
 def _digest(value: object) -> str:

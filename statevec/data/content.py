@@ -36,6 +36,7 @@ def identity(example: Example) -> str:
 
 
 def class_of(example: Example) -> str | None:
+    """The example's class or intent. None if it has neither."""
     if isinstance(example, Utterance):
         return example.intent
     return example.label if isinstance(example, Labelled) and isinstance(example.label, str) else None
@@ -56,9 +57,13 @@ def slots(utterance: Utterance) -> list[tuple[str, str]]:
 
 
 def as_text(example: Example) -> Text | None:
+    """The example as running text. None for a conversation, which only a chat template can write."""
     match example:
         case Chat():
-            return None
+            joined = "\n\n".join(content.strip() for _, content in example.messages)
+            return (
+                Text(joined) if example.from_plain_text and not (example.details or example.options) else None
+            )
         case MinimalPair():
             return Text(example.good)
         case Choice():
@@ -84,6 +89,7 @@ def as_answer(example: Example) -> Chat | Completion | None:
 
 
 def as_labelled(example: Example) -> Labelled | None:
+    """The example as a text with a label, which for an utterance is its intent."""
     if isinstance(example, Utterance):
         return Labelled(" ".join(example.words), example.intent)
     return example if isinstance(example, Labelled) else None

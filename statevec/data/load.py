@@ -134,7 +134,7 @@ def read_source(
 
     `reads` is that of the task or the kind of probe, where the study gives one.
     """
-    wanted = Wanted((reads or ANYTHING).shapes, (reads or ANYTHING).numbers, guess)
+    wanted = _wanted(reads or ANYTHING, guess)
     if is_probe and reads is None:
         wanted = replace(wanted, numbers=False)
     parts: Parts
@@ -151,6 +151,10 @@ def read_source(
     if source.builtin and found.columns:
         return replace(found, notes=[note for note in found.notes if note not in found.columns.notes])
     return replace(found, notes=[*notes, *found.notes])
+
+
+def _wanted(reads: Reads, guess: bool = False) -> Wanted:
+    return Wanted(reads.shapes, reads.numbers, guess, as_written=reads.converted_to is Completion)
 
 
 def task_of(found: Found) -> Task:
@@ -251,7 +255,7 @@ def _further_test(
         raise InputError("every held-out row has no slot, or a value that training has; name a file instead")
     keys = {**columns.named, "choices": columns.choices or None} if columns and not dataset.builtin else {}
     source = dataset.model_copy(update={**keys, "split": None, "where": {}})
-    wanted = Wanted(reads.shapes, reads.numbers)
+    wanted = _wanted(reads)
     if columns:
         wanted = replace(
             wanted,

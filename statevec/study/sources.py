@@ -56,9 +56,9 @@ class Source(Layout):
     text: str | None = None
     """The column of the text."""
     pair: str | None = None
-    """The column of the second text of a pair."""
+    """The column of the second text of a pair, or of an input that goes after the prompt."""
     label: str | None = None
-    """The column of the label: a class, a number, an intent, or the right choice."""
+    """The column of the label: a class, a number, an intent, the right choice, or KTO's true or false."""
     tags: str | None = None
     """The column of slot tags, one for each word, or of the text with its slots as `[slot : value]`."""
     messages: str | None = None
@@ -67,6 +67,18 @@ class Source(Layout):
     """The column of the prompt."""
     completion: str | None = None
     """The column of the answer to the prompt."""
+    context: str | None = None
+    """The column of a text that goes before the prompt."""
+    system: str | None = None
+    """The column of the system prompt."""
+    history: str | None = None
+    """The column of the turns before the prompt: a conversation, or pairs of a question and its answer."""
+    reasoning: str | None = None
+    """The column of the reasoning that leads to the last answer."""
+    tools: str | None = None
+    """The column that lists the functions which the assistant may call."""
+    chat_template_kwargs: str | None = None
+    """The column of further arguments to the chat template."""
     good: str | None = None
     """The column of a minimal pair's acceptable sentence."""
     bad: str | None = None
@@ -79,6 +91,15 @@ class Source(Layout):
     """The column that says which split a row belongs to."""
     where: dict[str, str | list[str]] = Field(default_factory=dict)
     """Keep only the rows with these values in these columns."""
+    ignore: tuple[str, ...] = ()
+    """Columns, and keys of turns, that get no note for not being read. Such a column is never read."""
+    skip_bad_rows: bool = False
+    """Leave out and count the rows that cannot be used, where otherwise they are an error."""
+
+    @field_validator("ignore", mode="before")
+    @classmethod
+    def _one_or_several(cls, names: object) -> object:
+        return [names] if isinstance(names, str) else names
 
     @field_validator("where", mode="before")
     @classmethod

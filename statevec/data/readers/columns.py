@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from statevec.data.readers.further_columns import has_marks, marks_desirable
 from statevec.data.readers.labels import class_name
 from statevec.data.splits import SPLIT_NAMES
 from statevec.errors import InputError
@@ -22,7 +23,13 @@ KEYS: dict[Shape, tuple[str, ...]] = {
     "labelled": ("text", "pair", "label"),
     "text": ("text", "pair"),
 }
-COLUMN_KEYS = tuple(dict.fromkeys(key for keys in KEYS.values() for key in keys))
+_AROUND_TURNS = ("context", "system", "history", "reasoning", "tools", "chat_template_kwargs")
+FURTHER_KEYS: dict[Shape, tuple[str, ...]] = {
+    "chat": (*_AROUND_TURNS, "label"),
+    "completion": (*_AROUND_TURNS, "label", "pair"),
+}
+"""The keys that a shape reads where a file has their columns. See `further_columns.py`."""
+COLUMN_KEYS = tuple(dict.fromkeys(key for keys in (*KEYS.values(), *FURTHER_KEYS.values()) for key in keys))
 _TELLING_KEYS: dict[Shape, tuple[str, ...]] = {
     shape: tuple(key for key in keys if key not in KEYS["labelled"]) for shape, keys in KEYS.items()
 }
@@ -80,18 +87,24 @@ class Columns:
 def choose_columns(table: Table, source: Source, wanted: Sequence[Shape]) -> Columns:
     """`wanted` are the shapes that would serve, of which the last is taken if the file shows no other."""
     given = [key for key in COLUMN_KEYS if getattr(source, key)]
-    shape = _shape(table, given, wanted)
-    if unread := [key for key in given if key not in KEYS[shape]]:
+    table, ignored = _without_names(table, source, given)
+    shape = _shape(table, [key for key in given if key not in _AROUND_TURNS], wanted, source.label)
+    if unread := [key for key in given if key not in (*KEYS[shape], *FURTHER_KEYS.get(shape, ()))]:
         raise InputError(f"`{unread[0]}` does not go with `{KEYS[shape][0]}`; remove one of them")
     named = {
         key: table.require(getattr(source, key), f"correct `{key}`") for key in given if key != "choices"
     }
+    if shape in FURTHER_KEYS and "label" in named and not has_marks(table, named["label"]):
+        raise InputError(
+            f"`label` does not go with `{KEYS[shape][0]}`, unless its column says with true or false "
+            "whether to learn each answer; remove one of them"
+        )
     choices = _choice_columns(table, source) if shape == "choice" else ()
     if shape in ("labelled", "text") and not {"text", "pair"} & named.keys():
         named |= _known_pair(table, list(named.values()))
 
     def free() -> list[str]:
-        taken = {*named.values(), *choices, split_column(table, source)}
+        taken = {*named.values(), *choices, *ignored, split_column(table, source)}
         return [column for column in table.header if column not in taken]
 
     rivals, notes = {}, []
@@ -120,6 +133,22 @@ def choose_columns(table: Table, source: Source, wanted: Sequence[Shape]) -> Col
     return Columns(shape, named, choices, {key: rest for key, rest in rivals.items() if rest}, tuple(notes))
 
 
+def _without_names(table: Table, source: Source, given: Sequence[str]) -> tuple[Table, list[str]]:
+    """The table with other names for its ignored columns, so that none is found by name; and those names."""
+    ignored = set(map(fold, source.ignore))
+    if both := [key for key in given if fold(str(getattr(source, key))) in ignored]:
+        raise InputError(f"`{both[0]}` names a column that is in `ignore`; remove one of them")
+    names = {column: f"unnamed ({column})" for column in table.header if fold(column) in ignored}
+    return replace(table, header=tuple(names.get(column, column) for column in table.header)), [
+        *names.values()
+    ]
+
+
+def is_bookkeeping(column: str) -> bool:
+    """Whether a column's name is that of an id, an index, a date or an address."""
+    return bool(_BOOKKEEPING.search(column))
+
+
 def _by_content(table: Table, key: str, columns: Sequence[str]) -> list[str]:
     """The columns that could serve for a key, the likeliest first."""
     found = {"text": _text_columns, "label": _label_columns}.get(key, lambda *_: [])(table, columns)
@@ -141,17 +170,19 @@ def split_column(table: Table, source: Source) -> str | None:
     return None
 
 
-def _shape(table: Table, given: Sequence[str], wanted: Sequence[Shape]) -> Shape:
+def _shape(table: Table, given: Sequence[str], wanted: Sequence[Shape], label: str | None) -> Shape:
     for shape, keys in _TELLING_KEYS.items():
         if set(keys) & set(given):
             return shape
     for shape in wanted[:-1]:
-        if set(given) <= set(KEYS[shape]) and _shows(table, shape, given):
+        if set(given) <= {*KEYS[shape], *FURTHER_KEYS.get(shape, ())} and _shows(table, shape, given, label):
             return shape
     return "labelled" if wanted[-1] == "text" and "label" in given else wanted[-1]
 
 
-def _shows(table: Table, shape: Shape, given: Sequence[str]) -> bool:
+def _shows(table: Table, shape: Shape, given: Sequence[str], label: str | None) -> bool:
+    """Whether a table has the columns of a shape. `label` is the column that the study names, if any."""
+
     def has(key: str) -> str | None:
         return table.find(*NAMES[key])
 
@@ -164,14 +195,29 @@ def _shows(table: Table, shape: Shape, given: Sequence[str]) -> bool:
         case "utterance":
             tags = has("tags")
             return tags is not None and any(map(_SLOTS.search, table.texts(tags)[:_SAMPLE]))
+        case "chat":
+            return bool(has("messages")) and ("label" not in given or _is_kto(table, label, {}))
         case "completion":
-            return bool(has("prompt") and has("completion")) and not has("label")
+            prompt, completion = has("prompt"), has("completion")
+            if not (prompt and completion):
+                return False
+            label = label or has("label")
+            if label and fold(prompt) in ("prompt", "instruction"):
+                named = {"prompt": prompt, "completion": completion}
+                trls_own = "label" not in given and all(key == fold(column) for key, column in named.items())
+                return trls_own or _is_kto(table, label, named)
+            return not label
         case "text":
             # Text alone is the reading only where nothing could be a label, lest a label be overlooked.
             labels = _label_columns(table, table.header)
             return not has("label") and not set(labels) - {has("text"), table.find("split", "partition")}
         case _:
             return all(has(key) for key in KEYS[shape] if key != "pair")
+
+
+def _is_kto(table: Table, label: str | None, named: dict[str, str]) -> bool:
+    column = table.find(label) if label else None
+    return column is not None and marks_desirable(table, column, named)
 
 
 def _known_pair(table: Table, taken: Sequence[str]) -> dict[str, str]:

@@ -1,95 +1,152 @@
-"""Conversations, and prompts with their completions."""
+"""Conversations, and prompts with their completions: one row into one example."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from statevec.corpus import Chat, Completion
-from statevec.data.readers.rows import Reading, Tables, counted, json_cell
-from statevec.errors import InputError
-from statevec.tables.table import Table, quote
+from statevec.data.readers.further_columns import DESIRABLE
+from statevec.data.readers.rows import Reading, Row, Tables, json_cell
+from statevec.data.readers.turns import Turn, make_chat, read_tools, read_turns, turns_in
+from statevec.data.readers.verdicts import BadRow, LeftOut
+from statevec.tables.table import quote
 
-Turns = tuple[tuple[str, str], ...]
-
-_ROLES = {
-    **dict.fromkeys(("user", "human"), "user"),
-    **dict.fromkeys(("assistant", "gpt", "model", "bot"), "assistant"),
-    **dict.fromkeys(("system", "developer"), "system"),
-    "tool": "tool",
-}
+Answered = Chat | Completion
 
 
-def read_chats(tables: Tables, reading: Reading) -> dict[str, list[Chat]]:
-    def examples(table: Table) -> list[Chat]:
-        cells = reading.cells(table, "messages")
-        return _answered(table, [_turns(cell, table.place(row)) for row, cell in enumerate(cells)])
-
-    return {name: examples(table) for name, table in tables.items()}
+def read_chats(tables: Tables, reading: Reading) -> dict[str, Sequence[Answered]]:
+    return _read(tables, reading, chat_of)
 
 
-def read_completions(tables: Tables, reading: Reading) -> dict[str, Sequence[Chat | Completion]]:
-    named = reading.columns.named
-
-    def examples(table: Table) -> Sequence[Chat | Completion]:
-        # The spaces where a prompt meets its completion change the tokens, so they are kept.
-        prompts, answers = (table.texts(named[key], strip=False) for key in ("prompt", "completion"))
-        if prompts and _is_turns(json_cell(prompts[0])):
-            turns = [
-                _turns(prompt, table.place(row)) + _turns(answers[row], table.place(row))
-                for row, prompt in enumerate(prompts)
-            ]
-            return _answered(table, turns)
-        _refuse_silence(table, [row for row, answer in enumerate(answers) if not answer.strip()])
-        if "pair" in named:
-            contexts = reading.cells(table, "pair")
-            prompts = [
-                f"{p}\n\n{context}" if context else p for p, context in zip(prompts, contexts, strict=True)
-            ]
-        return list(map(Completion, prompts, answers))
-
-    return {name: examples(table) for name, table in tables.items()}
+def read_completions(tables: Tables, reading: Reading) -> dict[str, Sequence[Answered]]:
+    return _read(tables, reading, completion_of)
 
 
-def _answered(table: Table, chats: Sequence[Turns]) -> list[Chat]:
-    def has_answer(turns: Turns) -> bool:
-        return any(role == "assistant" and content.strip() for role, content in turns)
-
-    _refuse_silence(table, [row for row, turns in enumerate(chats) if not has_answer(turns)])
-    return list(map(Chat, chats))
+def _read(
+    tables: Tables, reading: Reading, read: Callable[[Row, set[str]], Answered]
+) -> dict[str, Sequence[Answered]]:
+    return {name: reading.examples(table, read) for name, table in tables.items()}
 
 
-def _refuse_silence(table: Table, rows: Sequence[int]) -> None:
-    if rows:
-        raise InputError(
-            f"{table.source}: there is no answer in {counted(table, rows)}; give each one, or remove it"
+def chat_of(row: Row, unread: set[str]) -> Chat:
+    """The example of a row with `messages`."""
+    _check_desirable(row)
+    listed = json_cell(row["messages"])
+    if not isinstance(listed, list):
+        raise BadRow(
+            "no conversation",
+            f"{quote(row['messages'].strip())} is no conversation; "
+            'write it in JSON, as [{"role": "user", "content": "..."}]',
         )
+    return whole_chat(row, _with_context(row, read_turns(listed, unread)), unread)
 
 
-def _is_turns(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(t, dict) and {"role", "from"} & t.keys() for t in value)
+def completion_of(row: Row, unread: set[str]) -> Answered:
+    """The example of a row with `prompt` and `completion`, each a text or turns.
+
+    The spaces where a prompt meets its completion change the tokens, so they are kept.
+    """
+    _check_desirable(row)
+    asked, answered = turns_in(row["prompt"], unread), turns_in(row["completion"], unread)
+    prompt = [turn._replace(scored=False) for turn in asked or [Turn("user", row["prompt"])]]
+    turns = [*_with_context(row, prompt), *(answered or [Turn("assistant", row["completion"])])]
+    chat = whole_chat(row, turns, unread)
+    if asked or answered:
+        return chat
+    if len(chat.messages) == 2 and not (chat.details or chat.options):
+        return Completion(turns[0].content, turns[1].content)
+    return replace(chat, from_plain_text=True)
 
 
-def _turns(cell: str, place: str) -> Turns:
+def whole_chat(row: Row, turns: Sequence[Turn], unread: set[str]) -> Chat:
+    """The turns, with what the row's other columns add: a system prompt, history, reasoning and tools."""
+    opening = list(turns[:1]) if turns and turns[0].role == "system" else []
+    turns = [*opening, *_history(row.get("history", ""), unread), *turns[len(opening) :]]
+    if (system := row.get("system", "")).strip():
+        if not any(turn.role == "system" for turn in turns):
+            turns.insert(0, Turn("system", system))
+        elif not any(turn.role == "system" and system.strip() in turn.content for turn in turns):
+            raise BadRow(
+                "a second system prompt",
+                "the conversation has a system turn, and the system column has another text; "
+                "keep one, or name the column in `ignore`",
+            )
+    answers = [index for index, turn in enumerate(turns) if turn.role == "assistant" and turn.scored]
+    if answers and (reasoning := row.get("reasoning", "")).strip():
+        last = turns[answers[-1]]
+        if (last.details or {}).get("reasoning_content", reasoning) != reasoning:
+            raise BadRow("reasoning both in the last answer and in a column")
+        turns[answers[-1]] = last._replace(details={"reasoning_content": reasoning, **(last.details or {})})
+    if not any(turns[i].content.strip() or "tool_calls" in (turns[i].details or ()) for i in answers):
+        raise BadRow("no answer")
+    return make_chat(turns, unread, _options(row, turns))
+
+
+def _check_desirable(row: Row) -> None:
+    """Data for KTO marks each answer as one to learn or one to avoid."""
+    if "label" not in row:
+        return
+    mark = row["label"].strip()
+    if mark.casefold() not in DESIRABLE:
+        raise BadRow(
+            "no mark of true or false",
+            f"the label {quote(mark)} does not say whether to learn the answer; write true or false",
+        )
+    if not DESIRABLE[mark.casefold()]:
+        raise LeftOut("whose answers are marked as undesirable")
+
+
+def _with_context(row: Row, turns: list[Turn]) -> list[Turn]:
+    """`context` goes before the user's first turn, and `pair` after the last."""
+    before, after = row.get("context", "").strip(), row.get("pair", "").strip()
+    if not (before or after):
+        return turns
+    users = [index for index, turn in enumerate(turns) if turn.role == "user"]
+    if not users:
+        raise BadRow("a context, and no turn of the user to put it in")
+    if before:
+        turns[users[0]] = Turn("user", f"{before}\n\n{turns[users[0]].content}")
+    if after:
+        turns[users[-1]] = Turn("user", f"{turns[users[-1]].content}\n\n{after}")
+    return turns
+
+
+def _history(cell: str, unread: set[str]) -> list[Turn]:
+    """Earlier turns: as a conversation, or as Alpaca's pairs of a question and its answer."""
+    if not cell.strip():
+        return []
     listed = json_cell(cell)
-    if not _is_turns(listed):
-        raise InputError(
-            f"{place}: {quote(cell)} is no conversation; "
-            'write it in JSON, as [{"role": "user", "content": "..."}]'
-        )
-    return tuple(_turn(turn, place) for turn in listed)
+    if isinstance(listed, list):
+        if all(isinstance(each, dict) for each in listed):
+            return read_turns(listed, unread)
+        if all(isinstance(each, list | tuple) and list(map(type, each)) == [str, str] for each in listed):
+            return [turn for asked, said in listed for turn in (Turn("user", asked), Turn("assistant", said))]
+    raise BadRow(
+        "a history that cannot be read",
+        f'{quote(cell)} is no history; write it in JSON, as [["a question", "its answer"]], or as turns',
+    )
 
 
-def _turn(turn: dict[str, Any], place: str) -> tuple[str, str]:
-    role = str(turn.get("role", turn.get("from")))
-    if role.strip().casefold() not in _ROLES:
-        raise InputError(f"{place}: {quote(role)} is no role; use system, user, assistant or tool")
-    content = turn.get("content", turn.get("value"))
-    if isinstance(content, list) and all(
-        isinstance(p, dict) and isinstance(p.get("text"), str) for p in content
-    ):
-        content = "".join(part["text"] for part in content)
-    if not isinstance(content, str) or turn.get("tool_calls"):
-        raise InputError(
-            f"{place}: a turn of {quote(role)} is not text alone; "
-            "write it, and any tool call, as text in `content`"
-        )
-    return _ROLES[role.strip().casefold()], content
+def _options(row: Row, turns: Sequence[Turn]) -> dict[str, Any]:
+    options = {}
+    if (cell := row.get("chat_template_kwargs", "")).strip():
+        given = json_cell(cell)
+        if not isinstance(given, dict):
+            raise BadRow(
+                "template arguments that cannot be read",
+                f'{quote(cell)} is no JSON object; write it as {{"enable_thinking": false}}',
+            )
+        options = {name: value for name, value in given.items() if value is not None}
+    if (cell := row.get("tools", "")).strip() and (tools := read_tools(cell)) and not _told(tools, turns):
+        options["tools"] = tools
+    return options
+
+
+def _told(tools: Sequence[dict[str, Any]], turns: Sequence[Turn]) -> bool:
+    """Whether the system prompt spells the tools out already, as in data whose calls are written as text."""
+    if turns[0].role != "system" or any("tool_calls" in (turn.details or ()) for turn in turns):
+        return False
+    names = [tool["function"].get("name") if isinstance(tool.get("function"), dict) else "" for tool in tools]
+    return all(
+        name and (f'"{name}"' in turns[0].content or f"'{name}'" in turns[0].content) for name in names
+    )

@@ -12,7 +12,8 @@ from statevec.data.readers.conversations import read_chats, read_completions
 from statevec.data.readers.files import open_table
 from statevec.data.readers.labels import class_name
 from statevec.data.readers.paths import TREEBANK, format_of
-from statevec.data.readers.rows import Reading, Tables, first, read_labelled, read_minimal_pairs, read_texts
+from statevec.data.readers.rows import Reading, Tables, first
+from statevec.data.readers.texts import read_labelled, read_minimal_pairs, read_texts
 from statevec.data.readers.treebank import read_sentences, read_trees
 from statevec.data.readers.utterances import read_utterances
 from statevec.data.splits import SPLIT_NAMES, UNSPLIT, Splits
@@ -42,6 +43,8 @@ class Wanted:
     numbers: bool | None = None
     guess: bool = False
     """Take the likeliest of several columns, where otherwise the user is asked."""
+    as_written: bool = False
+    """Labels are to be answers, and keep their spelling."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,9 @@ def read_examples(parts: Parts, source: Source, wanted: Wanted) -> Found:
         if keys := [key for key in (*COLUMN_KEYS, "split", "where") if getattr(source, key)]:
             raise InputError(f"`{keys[0]}` is for tables, and this is a treebank; remove the key")
         read = read_sentences if wanted.shapes[-1] == "text" else read_trees
-        return Found({name: read(path, source.encoding) for name, path in treebanks.items()}, [])
+        notes: list[str] = []
+        skipped = notes if source.skip_bad_rows else None
+        return Found({name: read(path, source.encoding, skipped) for name, path in treebanks.items()}, notes)
 
     opened = {name: open_table(p, source) if isinstance(p, Path) else p for name, p in parts.items()}
     tables = _filter(opened, source.where)
@@ -71,11 +76,14 @@ def read_examples(parts: Parts, source: Source, wanted: Wanted) -> Found:
                 f"{listing([columns.named[key], *rivals])}; "
                 f"set `{key}`{', and `pair` for a second text' if key == 'text' else ''}"
             )
-    reading = Reading(columns, source, wanted.numbers)
+    reading = Reading(columns, source, wanted.numbers, wanted.as_written and not source.builtin)
     reading.notes.extend([*(note for table in opened.values() for note in table.notes), *columns.notes])
     splits = READERS[columns.shape](_by_split(tables, source), reading)
     if not any(splits.values()):
         raise InputError(f"no row is left to use: {'; '.join(reading.notes[-2:])}")
+    for name, table in tables.items():
+        if not source.builtin and (name in splits or name == UNSPLIT):
+            reading.note_unread_columns(table)
     return Found({name: each for name, each in splits.items() if each}, reading.notes, columns)
 
 

@@ -1,24 +1,30 @@
-"""Rows into examples, for the shapes that are plain cells. No row is left out without a note."""
+"""What every reader of rows works with. No row is left out, and no column unread, without a note."""
 
 import ast
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
-from statevec.corpus import Labelled, MinimalPair, Text
-from statevec.data.readers.columns import Columns
-from statevec.data.readers.labels import absent_labels, class_names, holds_numbers
-from statevec.errors import InputError
+from statevec.data.readers.columns import FURTHER_KEYS, KEYS, Columns, is_bookkeeping, split_column
+from statevec.data.readers.further_columns import find_further, unread_note
+from statevec.data.readers.labels import class_names
+from statevec.data.readers.verdicts import WAY_ON, BadRow, BadRows, LeftOut
+from statevec.packed import pack
 from statevec.study.sources import Source
-from statevec.tables.numbers import is_numeric
 from statevec.tables.table import Table, fold, quote, shortened
 
 Tables = Mapping[str, Table]
 """By split."""
+Row = Mapping[str, str]
+"""A row's cells as they were saved, by the study's key for each column."""
+T = TypeVar("T")
 
-_TOTALS = frozenset({"total", "total:", "totals", "grandtotal", "sum", "average", "mean"})
+_NUMPY_LIST = re.compile(r"\['[^']*'\s+['\"]")
+_PYTHON_VALUE = re.compile(r"[\[{\s]+'")
+_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 @dataclass(frozen=True)
@@ -29,20 +35,65 @@ class Reading:
     source: Source
     numbers: bool | None = None
     """Whether labels are quantities; None leaves it to the data."""
+    as_written: bool = False
+    """Whether labels are answers, which keep their spelling."""
     notes: list[str] = field(default_factory=list)
 
+    def examples(self, table: Table, read: Callable[[Row, set[str]], T]) -> Sequence[T]:
+        """What `read` makes of each row.
+
+        It raises `BadRow` or `LeftOut` for a row that gives no example, and adds to the set that it is
+        given the keys of turns that it has no use for.
+        """
+        named = self._named(table)
+        bad: dict[int, BadRow] = {}
+        left_out, unread = defaultdict(list), defaultdict(list)
+
+        def made() -> Iterator[tuple[int, T]]:
+            for row, cells in enumerate(table.cells(*named.values())):
+                keys: set[str] = set()
+                try:
+                    yield row, read(dict(zip(named, cells, strict=True)), keys)
+                except BadRow as fault:
+                    bad[row] = BadRow(fault.fault, "" if bad else fault.detail)
+                except LeftOut as reason:
+                    left_out[str(reason)].append(row)
+                for key in keys:
+                    unread[key].append(row)
+
+        examples = pack(made(), table.places)
+        self._settle(table, bad)
+        for cause, rows in left_out.items():
+            self._note_left_out(table, rows, cause)
+        self._note_unread_keys(table, unread)
+        return examples
+
     def cells(self, table: Table, key: str) -> list[str]:
+        """The column that a key names, without spaces around its cells."""
         return table.texts(self.columns.named[key])
 
     def without(self, table: Table, rows: Collection[int], cause: str) -> Table:
+        """The table without these rows, which a note names with their cause."""
         if not rows:
             return table
-        self.notes.append(f"{table.source}: left out {counted(table, rows)}, {cause}")
-        return table.take(sorted(set(range(len(table))) - set(rows)))
+        self._note_left_out(table, rows, cause)
+        return _other_rows(table, rows)
+
+    def without_bad(self, table: Table, bad: Mapping[int, BadRow]) -> Table:
+        """The table without its bad rows if `skip_bad_rows` allows that, and otherwise an error."""
+        self._settle(table, bad)
+        return _other_rows(table, bad) if bad else table
 
     def filled(self, table: Table, key: str, absent: Collection[str] = ("",)) -> Table:
+        """The table without the rows that have no value for a key."""
         empty = [row for row, cell in enumerate(self.cells(table, key)) if cell in absent]
-        return self.without(table, empty, f"with no value in {quote(self.columns.named[key])}")
+        return self.without(table, empty, self._no_value(key))
+
+    def value(self, row: Row, key: str) -> str:
+        """A row's cell without spaces around it. A row in which it is empty is left out."""
+        if cell := row[key].strip():
+            return cell
+        raise LeftOut(self._no_value(key))
 
     def classes(self, tables: Tables) -> dict[str, str]:
         """The class of each label, spelt in one way across the splits."""
@@ -51,95 +102,87 @@ class Reading:
         self.notes.extend(notes)
         return names
 
+    def note_unread_columns(self, table: Table) -> None:
+        """Beside a labelled text, an id or a date is too plainly no input to be worth a note."""
+        shape = self.columns.shape
+        unread = [
+            column
+            for column in self._free(table, self._named(table))
+            if (shape in FURTHER_KEYS or not is_bookkeeping(column))
+            and not any(quote(column) in note for note in self.columns.notes)
+        ]
+        if unread:
+            keys = {*KEYS[shape], *FURTHER_KEYS.get(shape, ())}
+            self.notes.append(unread_note(table, unread, keys))
+
+    def _named(self, table: Table) -> dict[str, str]:
+        """Each split's file may have further columns of its own."""
+        named, keys = self.columns.named, FURTHER_KEYS.get(self.columns.shape, ())
+        return named | find_further(table, keys, named, self._free(table, named))
+
+    def _free(self, table: Table, named: Mapping[str, str]) -> list[str]:
+        split = self.source.split or split_column(table, self.source) or ""
+        taken = {
+            *map(fold, (*named.values(), *self.columns.choices, *self.source.where, *self.source.ignore))
+        }
+        return [column for column in table.header if fold(column) not in {*taken, fold(split)}]
+
+    def _no_value(self, key: str) -> str:
+        return f"with no value in {quote(self.columns.named[key])}"
+
+    def _settle(self, table: Table, bad: Mapping[int, BadRow]) -> None:
+        rows = defaultdict(list)
+        for row, each in bad.items():
+            rows[each.fault].append(row)
+        if self.source.skip_bad_rows:
+            for fault, each_row in rows.items():
+                self._note_left_out(table, each_row, f"with {fault}")
+        elif bad:
+            detail = bad[min(bad)].detail
+            opening = (
+                f"{table.place(min(bad))}: {detail}. There is" if detail else f"{table.source}: there is"
+            )
+            faults = ", and ".join(f"{fault} in {counted(table, each)}" for fault, each in rows.items())
+            raise BadRows(f"{opening} {faults}; correct those rows, {WAY_ON}")
+
+    def _note_left_out(self, table: Table, rows: Collection[int], cause: str) -> None:
+        self.notes.append(f"{table.source}: left out {counted(table, rows)}, {cause}")
+
+    def _note_unread_keys(self, table: Table, unread: Mapping[str, list[int]]) -> None:
+        ignored = set(map(fold, self.source.ignore))
+        if keys := sorted(key for key in unread if fold(key) not in ignored):
+            where = shortened([f"{quote(key)} in {counted(table, unread[key])}" for key in keys], 20)
+            self.notes.append(
+                f"{table.source}: these keys of turns are not read: {where} (`content` is read, and an "
+                "answer's `weight`, `reasoning_content` and `tool_calls`; `ignore` ends this note)"
+            )
+
+
+def _other_rows(table: Table, rows: Collection[int]) -> Table:
+    return table.take(sorted(set(range(len(table))) - set(rows)))
+
 
 def first(tables: Tables) -> Table:
+    """The table whose columns decide how all are read."""
     return tables.get("train") or next(iter(tables.values()))
 
 
 def counted(table: Table, rows: Collection[int]) -> str:
-    places = shortened([table.lines[row] for row in sorted(rows)])
-    return f"{len(rows):,} of {len(table):,} rows ({table.unit} {places})"
+    """How many rows these are, and the lines of the first few."""
+    return f"{len(rows):,} of {len(table):,} rows ({table.places.within(rows)})"
 
 
 def json_cell(cell: str) -> Any:
     """The list or object that a cell holds, as JSON or as pandas writes one into a CSV file; or None."""
     cell = cell.strip()
     # NumPy prints no commas, and Python would join its texts into one.
-    if not cell.startswith(("[", "{")) or re.match(r"\['[^']*'\s+['\"]", cell):
+    if not cell.startswith(("[", "{")) or _NUMPY_LIST.match(cell):
         return None
     try:
-        value = ast.literal_eval(cell) if re.match(r"[\[{\s]+'", cell) else json.loads(cell)
-        json.dumps(value, ensure_ascii=False).encode()  # Half of a character cannot be tokenised.
+        from_python = _PYTHON_VALUE.match(cell)
+        value = ast.literal_eval(cell) if from_python else json.loads(cell)
+        if from_python or _ESCAPED_SURROGATE.search(cell):
+            json.dumps(value, ensure_ascii=False).encode()  # Half of a character cannot be tokenised.
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return None
     return value
-
-
-def read_labelled(tables: Tables, reading: Reading) -> dict[str, list[Labelled]]:
-    column = reading.columns.named["label"]
-    tables = {name: _without_total(t, reading) for name, t in _with_public_labels(tables, reading).items()}
-    cells = {cell for table in tables.values() for cell in reading.cells(table, "label")}
-    absent = absent_labels(cells)
-    tables = {name: reading.filled(reading.filled(t, "text"), "label", absent) for name, t in tables.items()}
-    if several := next((cell for cell in sorted(cells) if isinstance(json_cell(cell), list)), None):
-        raise InputError(
-            f"{first(tables).source}: {quote(column)} holds lists, such as {quote(several)}; "
-            "give each row one label"
-        )
-    numbers = reading.numbers
-    if numbers is None:
-        numbers = holds_numbers(first(tables).source, column, list(cells - absent))
-    classes = {} if numbers else reading.classes(tables)
-    if reading.numbers is None and len(names := set(classes.values())) > 2 and all(map(is_numeric, names)):
-        reading.notes.append(
-            f"{first(tables).source}: the numbers in {quote(column)} were read as {len(names):,} classes "
-            "(`task` sets this)"
-        )
-
-    def examples(table: Table) -> list[Labelled]:
-        labels: Sequence[str | float]
-        labels = table.numbers(column) if numbers else [classes[cell] for cell in table.texts(column)]
-        pairs = reading.cells(table, "pair") if "pair" in reading.columns.named else [None] * len(table)
-        if lone := [row for row, pair in enumerate(pairs) if pair == ""]:
-            reading.notes.append(f"{table.source}: the second text is empty in {counted(table, lone)}")
-        return list(map(Labelled, reading.cells(table, "text"), labels, pairs))
-
-    return {name: examples(table) for name, table in tables.items()}
-
-
-def _without_total(table: Table, reading: Reading) -> Table:
-    """A spreadsheet's last row often adds up the others, and would be one wild label."""
-    *others, last = reading.cells(table, "label")
-    if is_numeric(last) and last not in others and _TOTALS.intersection(map(fold, table.rows[-1])):
-        return reading.without(table, [len(others)], "which is a total")
-    return table
-
-
-def _with_public_labels(tables: Tables, reading: Reading) -> Tables:
-    """Benchmarks hide the labels of their test split: they drop the column, empty it, or fill it with -1."""
-    if "test" not in tables or len(tables) == 1:
-        return tables
-    test, column = tables["test"], reading.columns.named["label"]
-    seen = set(first(tables).texts(column))
-    if test.find(column) and not set(test.texts(column)) <= {"", "-1"} - (seen - {""}):
-        return tables
-    reading.notes.append(
-        f"{test.source}: the test split has no labels, so its {len(test):,} rows are not used"
-    )
-    return {name: table for name, table in tables.items() if name != "test"}
-
-
-def read_texts(tables: Tables, reading: Reading) -> dict[str, list[Text]]:
-    def examples(table: Table) -> list[Text]:
-        parts = [reading.cells(table, key) for key in ("text", "pair") if key in reading.columns.named]
-        return [Text(" ".join(row).strip()) for row in zip(*parts, strict=True)]
-
-    return {name: examples(reading.filled(table, "text")) for name, table in tables.items()}
-
-
-def read_minimal_pairs(tables: Tables, reading: Reading) -> dict[str, list[MinimalPair]]:
-    def examples(table: Table) -> list[MinimalPair]:
-        table = reading.filled(reading.filled(table, "good"), "bad")
-        return list(map(MinimalPair, reading.cells(table, "good"), reading.cells(table, "bad")))
-
-    return {name: examples(table) for name, table in tables.items()}

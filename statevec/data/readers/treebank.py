@@ -1,13 +1,14 @@
 """CoNLL-U. A rerun reads every treebank again, so only the five fields that probes need are parsed."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from statevec.corpus import Text, Tree
+from statevec.corpus import E, Text, Tree
+from statevec.data.readers.verdicts import WAY_ON, BadRows
 from statevec.errors import InputError
-from statevec.tables.table import quote
+from statevec.tables.table import quote, shortened
 from statevec.tables.text import read_lines
 
 Lines = Sequence[tuple[int, str]]
@@ -18,19 +19,39 @@ _NO_WORD = re.compile(r"\d+[-.]\d+")
 _TEXT = re.compile(r"#\s*text\s*=\s*(\S.*)")
 
 
-def read_trees(path: Path, encoding: str = "utf-8") -> list[Tree]:
-    """Syntactic words: a multi-word token (`1-2`) gives its parts, and an empty node (`8.1`) nothing."""
-    return [_tree(path, lines) for lines in _sentences(path, encoding)]
+def read_trees(path: Path, encoding: str = "utf-8", notes: list[str] | None = None) -> list[Tree]:
+    """Syntactic words: a multi-word token (`1-2`) gives its parts, and an empty node (`8.1`) nothing.
+
+    With `notes`, a sentence that is no tree is left out and noted there. Without, it is an error.
+    """
+    return _each(path, encoding, lambda lines: _tree(path, lines), notes)
 
 
-def read_sentences(path: Path, encoding: str = "utf-8") -> list[Text]:
+def read_sentences(path: Path, encoding: str = "utf-8", notes: list[str] | None = None) -> list[Text]:
     """Each sentence as it was written, where the file has that."""
 
-    def written(lines: Lines) -> str:
+    def written(lines: Lines) -> Text:
         comments = (found[1].strip() for _, line in lines if (found := _TEXT.match(line)))
-        return next(comments, None) or " ".join(_tree(path, lines).words)
+        return Text(next(comments, None) or " ".join(_tree(path, lines).words))
 
-    return [Text(written(lines)) for lines in _sentences(path, encoding)]
+    return _each(path, encoding, written, notes)
+
+
+def _each(path: Path, encoding: str, read: Callable[[Lines], E], notes: list[str] | None) -> list[E]:
+    examples, faults = [], {}
+    for lines in _sentences(path, encoding):
+        try:
+            examples.append(read(lines))
+        except InputError as error:
+            faults[lines[0][0]] = str(error)
+    if faults:
+        count = f"{len(faults):,} of {len(examples) + len(faults):,} sentences (line {shortened([*faults])})"
+        if not examples:
+            raise InputError(faults[min(faults)])
+        if notes is None:
+            raise BadRows(f"{faults[min(faults)]}. There is a fault in {count}; correct those, {WAY_ON}")
+        notes.append(f"{path}: left out {count}, which are no trees")
+    return examples
 
 
 def format_tree(tree: Tree) -> str:

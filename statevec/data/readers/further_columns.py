@@ -1,0 +1,102 @@
+"""The columns that an example can do without, such as a system prompt. Each is read, or named in a note."""
+
+import json
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+from statevec.tables.table import Table, fold, listing, quote
+
+USUAL_NAMES = {
+    "pair": ("input",),
+    "context": ("context", "passage"),
+    "system": ("system", "system_prompt", "system_message"),
+    "history": ("history",),
+    "reasoning": ("reasoning_content",),
+    "tools": ("tools", "functions"),
+    "chat_template_kwargs": ("chat_template_kwargs",),
+    "label": ("label", "kto_tag"),
+}
+"""By the study's key, the names under which a column of instruction data is read without that key."""
+
+DESIRABLE = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
+
+# What a column's name suggests that it holds: the key that would read it, and as what.
+_SUGGESTIONS = {
+    r"system|persona": ("system", "the system prompt"),
+    r"history|turns|dialog": ("history", "earlier turns"),
+    r"reason|think|thought|rationale|cot$": ("reasoning", "the answer's reasoning"),
+    r"tool|function": ("tools", "the tools on offer"),
+    r"label|desirable|kto|correct": ("label", "whether to learn the answer"),
+    r"input": ("pair", "text after the prompt"),
+    r"answer|output|response|completion|solution": ("completion", "the answer"),
+    r"": ("context", "text before the prompt"),
+}
+_SAMPLE = 2_000
+
+
+def find_further(
+    table: Table, keys: Collection[str], named: Mapping[str, str], free: Collection[str]
+) -> dict[str, str]:
+    """Those of the `free` columns that have the usual name for one of `keys`, and values that suit it."""
+    found = {}
+    for key in (key for key in USUAL_NAMES if key in keys and key not in named):
+        usual = [column for column in map(table.find, USUAL_NAMES[key]) if column and column in free]
+        if column := next((each for each in usual if _suits(table, key, each, named)), None):
+            found[key] = column
+    return found
+
+
+def marks_desirable(table: Table, column: str, named: Mapping[str, str]) -> bool:
+    """Whether a column says of each answer that it is to be learnt or avoided.
+
+    Ones and zeros could be any two classes, so they count only beside TRL's own names for KTO data.
+    """
+    marks = {cell.casefold() for (cell,) in _sample(table, [column])} - {""}
+    if [fold(named.get(key, "")) for key in ("prompt", "completion")] == ["prompt", "completion"]:
+        return bool(marks) and marks <= DESIRABLE.keys()
+    return bool(marks) and marks <= {"true", "false"}
+
+
+def has_marks(table: Table, column: str) -> bool:
+    """Whether any of a column's values could say that an answer is to be learnt or avoided."""
+    return any(cell.casefold() in DESIRABLE for (cell,) in _sample(table, [column]))
+
+
+def unread_note(table: Table, columns: Sequence[str], keys: Collection[str]) -> str:
+    """Names the columns that are not read, and which of the shape's `keys` would read each."""
+    ways: dict[str, list[str]] = {}
+    for column in columns:
+        fitting = (
+            f"`{key}` would read {{}} as {what}"
+            for pattern, (key, what) in _SUGGESTIONS.items()
+            if key in keys and "system" in keys and re.search(pattern, fold(column))
+        )
+        other = "`pair` would read {} as a second text" if "pair" in keys else "`where` can choose rows by {}"
+        ways.setdefault(next(fitting, other), []).append(column)
+    if len(columns) == 1:
+        names, hints = f"the column {quote(columns[0])} is", [next(iter(ways)).format("it")]
+    else:
+        names = f"the columns {listing(columns, 50)} are"
+        hints = [way.format("one" if len(ways) == 1 else listing(each, 3)) for way, each in ways.items()]
+    return f"{table.source}: {names} not read ({'; '.join(hints)}; `ignore` ends this note)"
+
+
+def _suits(table: Table, key: str, column: str, named: Mapping[str, str]) -> bool:
+    if key == "label":
+        return marks_desirable(table, column, named)
+    asked = named.get("prompt") or named["messages"]
+    rows = [(cell, prompt) for cell, prompt in _sample(table, [column, asked]) if cell]
+    if key in ("history", "tools", "chat_template_kwargs"):
+        opening = r"\[\s*[\[{(\]]|\[\s*\"\{|\{"
+        return not rows or any(re.match(opening, cell) for cell, _ in rows)
+    if key == "reasoning" or (key == "system" and "messages" in named):
+        return True
+    # Many sets keep the pieces of a prompt beside the prompt that was made of them.
+    return not rows or not all(
+        cell in prompt or json.dumps(cell, ensure_ascii=False)[1:-1] in prompt for cell, prompt in rows
+    )
+
+
+def _sample(table: Table, columns: Sequence[str]) -> list[list[str]]:
+    places = [table.header.index(column) for column in columns]
+    return [[row[place].strip() for place in places] for row in table.rows[:: len(table) // _SAMPLE + 1]]
