@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, dropwhile
 from pathlib import Path
 
 from statevec.errors import InputError
@@ -13,7 +13,8 @@ from statevec.packed import stored
 from statevec.progress import with_progress
 from statevec.study.sources import Layout
 from statevec.tables.grid import SAMPLE_ROWS, GridRow, fits, split_header, to_table
-from statevec.tables.table import MAX_ROW_CHARACTERS, Table, listing
+from statevec.tables.headers import is_no_title, is_one_column, is_usual_name
+from statevec.tables.table import MAX_ROW_CHARACTERS, Table, listing, quote
 from statevec.tables.text import read_lines
 
 SEPARATORS = ("\t", ",", ";")
@@ -24,8 +25,41 @@ def read_delimited(path: Path, layout: Layout) -> Table:
     separator = layout.separator
     if declared := re.fullmatch(r'"?sep=([^"])"?[ ,;\t]*', lines[0]):
         separator, lines = separator or declared[1], stored(chain([""], lines[1:]))
-    separator = separator or _find_separator(path, lines, layout)
+    if separator or not _is_one_column(path, lines, layout):
+        return _read_with(path, lines, layout, separator or _find_separator(path, lines, layout))
+    table = _read_with(path, lines, layout, _absent_separator(lines))
+    note = (
+        f"{path}: it was read as one column, {quote(table.header[0])}, of texts with commas or semicolons; "
+        "if that line is a title above a table, set `separator`"
+    )
+    return table if is_no_title(table.header[0]) else replace(table, notes=(*table.notes, note))
 
+
+def _is_one_column(path: Path, lines: Sequence[str], layout: Layout) -> bool:
+    """Whether a lone name stands right above texts that would otherwise pass for a header and its rows."""
+    name, *below = [*dropwhile(lambda line: not line.strip(), lines[:SAMPLE_ROWS]), "", ""]
+    if layout.header_row or layout.columns or set(name) & set(SEPARATORS) or name.startswith("#"):
+        return False
+    mark = max(SEPARATORS, key=lambda mark: sum(mark in line for line in below))
+    marked = [line for line in below if mark in line]
+    if mark == "\t" or not below[0].strip() or any(line.startswith('"') for line in marked):
+        return False
+    if is_one_column(name, below, mark):
+        return True
+    if is_no_title(name) and not any(map(is_usual_name, marked[0].split(mark))):
+        raise InputError(
+            f"{path}: {quote(name)} could be a title, the only column, or a header that lacks a name; "
+            "add the name, or set `header_row` for a title, or `separator: tab` for one column"
+        )
+    return False
+
+
+def _absent_separator(lines: Sequence[str]) -> str:
+    """A separator for one column, whose commas are text whether or not they are quoted."""
+    return next((mark for mark in (",", ";") if not any(mark in line for line in lines)), "\t")
+
+
+def _read_with(path: Path, lines: Sequence[str], layout: Layout, separator: str) -> Table:
     if layout.quoting is not None or not any('"' in line for line in lines):
         return _read(path, lines, layout, separator, bool(layout.quoting))
     if separator == "\t":
@@ -91,8 +125,7 @@ def _find_separator(path: Path, lines: Sequence[str], layout: Layout) -> str:
     }
     best = [separator for separator in SEPARATORS if support[separator] == max(support.values())]
     if not support[best[0]][0]:
-        # One column. A comma in its texts is no separator, whether or not they are quoted.
-        return next((mark for mark in (",", ";") if not any(mark in line for line in lines)), "\t")
+        return _absent_separator(lines)
     if len(best) > 1 and best[0] != "\t":
         raise InputError(f"{path}: its fields could be separated by any of {listing(best)}; set `separator`")
     return best[0]

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from statevec.errors import InputError
 from statevec.packed import stored
 from statevec.study.sources import Layout
-from statevec.tables.table import Table, check_row_count, shortened
+from statevec.tables.headers import names_of_two_rows
+from statevec.tables.table import Table, check_row_count, listing, shortened
 
 SAMPLE_ROWS = 200
 
@@ -79,8 +80,6 @@ def to_table(source: str, rows: Sequence[GridRow], layout: Layout, separator: st
     if header is None:
         wrong = f"nothing at {unit} {layout.header_row}; correct `header_row`" if rows else "no rows"
         raise InputError(f"{source} has {wrong}")
-    if misfit := first_misfit(header, body):
-        raise InputError(_misfit_message(f"{source}, {unit} {misfit.line}", misfit, header, separator))
 
     notes = []
     if above and not layout.header_row:
@@ -88,6 +87,16 @@ def to_table(source: str, rows: Sequence[GridRow], layout: Layout, separator: st
             f"{source}: the header is {unit} {header.line}; what stands above it was taken for a title "
             "and not read (`header_row` sets this)"
         )
+    if body and body[0].line == header.line + 1 and not (layout.header_row or layout.columns):
+        below = [row.cells for row in body[1:SAMPLE_ROWS]]
+        if joined := names_of_two_rows(header.cells, body[0].cells, below):
+            notes.append(
+                f"{source}: {unit}s {header.line} and {body[0].line} were read as one header, with the "
+                f"columns {listing(filter(None, joined))} (`header_row` sets this)"
+            )
+            header, body = GridRow(body[0].line, joined), body[1:]
+    if misfit := first_misfit(header, body):
+        raise InputError(_misfit_message(f"{source}, {unit} {misfit.line}", misfit, header, separator))
     if repeats := [row.line for row in body if row.cells == header.cells]:
         notes.append(f"{source}: the header is repeated, and was left out, at {unit} {shortened(repeats)}")
         body = stored(row for row in body if row.cells != header.cells)

@@ -229,3 +229,65 @@ def test_input_past_a_limit_is_refused_at_once(read, tmp_path):
     with pytest.raises(InputError, match="limit of 32 GiB"):
         read_table(tmp_path / "big.csv")
     assert time.process_time() - start < 2
+
+
+@pytest.mark.parametrize("name", ["text", "Remarks"])
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["Good, but slow", "Cheap, and it shows", "Fine, I suppose"],
+        ["No comma", "Good, but slow", "One, two, three", "Fine, I suppose"],
+        ["It cost 1,200 in all", "We sold 3,000 of them"],
+        ["It rained; we stayed", "It cleared; we left"],
+    ],
+)
+def test_one_column_with_a_comma_in_every_row_is_no_table_under_a_title(read, name, texts):
+    table = read("\n".join([name, *texts]))
+    assert table.texts(name) == texts
+    assert ["one column" in note for note in table.notes] == [True] * (name == "Remarks")
+
+
+@pytest.mark.parametrize(
+    "rows", ["text, label\nso good, x\n", "who, what\na, b\n", "run name, top score\na, 1\nb, 2\n"]
+)
+@pytest.mark.parametrize("title", ["My table", "Reviews"])
+def test_a_title_right_above_a_table_with_spaces_is_still_a_title(read, title, rows):
+    assert ", ".join(read(f"{title}\n{rows}").header) == rows.partition("\n")[0]
+
+
+def test_a_header_that_lacks_a_name_is_refused(read):
+    with pytest.raises(InputError, match="'text' could be a title, the only column, or a header that lacks"):
+        read("text\nso good,1\nso bad,0\n")
+
+
+@pytest.mark.parametrize(
+    ("top", "header"),
+    [
+        ("Details,,Values,\nrun,seed,tense,depth", ("run", "seed", "tense", "depth")),
+        ("Details,,Values\nrun,seed,tense,depth", ("run", "seed", "tense", "depth")),
+        ("run,seed,Probes,\n,,tense,depth", ("run", "seed", "tense", "depth")),
+        (",,Tense,Depth\nrun,seed,acc,acc", ("run", "seed", "Tense acc", "Depth acc")),
+        ("Tense,,Depth,\nkind,f1,kind,f1", ("Tense kind", "Tense f1", "Depth kind", "Depth f1")),
+    ],
+)
+def test_a_header_of_two_rows_gives_each_column_one_name(read, top, header):
+    table = read(f"{top}\na,1,0.5,0.25\nb,2,0.75,0.125\n")
+    assert (table.header, table.lines) == (header, [3, 4])
+    assert "lines 1 and 2 were read as one header" in table.notes[0]
+
+
+def test_names_of_groups_above_text_and_label_are_no_example(read):
+    assert read("Details,Values\ntext,label\nso good,x\nso bad,y\n").texts("label") == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "text,score\na,oops\nb,1\nc,2\n",
+        "text,label\ntext,rare\nb,x\nc,x\n",
+        "word,kind\nanswer,noun\nrun,verb\ncat,noun\n",
+        "text,label,\na,rare,see me\nb,x,\nc,x,\n",
+    ],
+)
+def test_an_odd_first_row_is_no_second_header(read, text):
+    assert read(text).lines == [2, 3, 4]
