@@ -5,7 +5,10 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from typing import Generic, TypeVar
+
+from statevec.progress import with_progress
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,7 @@ class Corpus(Generic[E]):
     @cached_property
     def digests(self) -> dict[str, str]:
         """A hash of each split's content, the same whatever file format it came from."""
-        return {name: _digest([content(e) for e in examples]) for name, examples in self.splits.items()}
+        return {name: _digest_of_all(examples) for name, examples in self.splits.items()}
 
     def item_ids(self, split: str) -> list[str]:
         """An id for each example, from its content, so that it is the same in every run."""
@@ -130,5 +133,19 @@ def content(example: Example) -> dict[str, object]:
     return vars(example)
 
 
+_as_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
+
+
 def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(_as_json(value).encode()).hexdigest()
+
+
+def _digest_of_all(examples: Sequence[Example]) -> str:
+    """The `_digest` of the list of the examples' contents, without that list or its JSON in memory."""
+    hashed, rest = hashlib.sha256(b"["), map(content, with_progress(examples, "Hashing"))
+    separator = ""
+    while batch := list(islice(rest, 256)):
+        hashed.update(f"{separator}{_as_json(batch)[1:-1]}".encode())
+        separator = ", "
+    hashed.update(b"]")
+    return hashed.hexdigest()

@@ -59,6 +59,9 @@ class _Store:
         start, end = self.offsets[spilt], self.offsets[spilt + 1]
         return _reader(self.types[spilt])(os.pread(self.file.fileno(), end - start, start))
 
+    def type_of(self, index: int) -> type:
+        return type(self.held[index]) if index < len(self.held) else self.types[index - len(self.held)]
+
     def _spill(self, items: Iterator[Any]) -> None:
         self.file: IO[bytes] = _on_disk(tempfile.TemporaryFile)
         weakref.finalize(self, self.file.close)
@@ -164,6 +167,11 @@ def computed(items: Sequence[T], measure: Callable[[T], R], doing: str) -> list[
     for index in with_progress([index for index in items._indices if known[index] is ...], doing):
         known[index] = measure(store.get(index))
     return [known[index] for index in items._indices]
+
+
+def types_in(items: Sequence[Any]) -> set[type]:
+    """The types of the items, without reading any."""
+    return set(map(items._store.type_of, items._indices) if isinstance(items, Packed) else map(type, items))
 
 
 def places_of(examples: Sequence[Any], chosen: Collection[int]) -> str:

@@ -25,3 +25,9 @@ def data_dir():
     if not os.environ.get("STATEVEC_DATA"):
         pytest.skip("needs the real data: set STATEVEC_DATA")
     return Path(os.environ["STATEVEC_DATA"])
+
+
+@pytest.fixture
+def little_memory(monkeypatch):
+    """Every row and example but the first is kept on disk, as those of a large file are."""
+    monkeypatch.setattr("statevec.packed.MEMORY_BYTES", 0)

@@ -6,9 +6,11 @@ from itertools import combinations
 from typing import Any
 
 from statevec.corpus import Corpus, Example, Kind, Labelled, MinimalPair, Task, Utterance
-from statevec.data.content import class_of, identity, squeezed, texts
+from statevec.data.content import class_of, squeezed, texts
+from statevec.data.fingerprints import classes_of, fingerprints
 from statevec.kinds.probes import PROBE_KINDS
 from statevec.kinds.tasks import TASKS
+from statevec.progress import with_progress
 from statevec.tables.table import listing, quote
 
 # A score on fewer items than this has an interval about 20 points wide.
@@ -46,8 +48,8 @@ def probe_notes(name: str, kind: Kind, corpus: Corpus[Any]) -> list[str]:
 
 
 def overlap_notes(datasets: Mapping[str, Corpus[Any]], probes: Mapping[str, Corpus[Any]]) -> list[str]:
-    """Examples are compared by their words, without case, spaces or labels."""
-    trained = {name: set(map(identity, corpus.splits["train"])) for name, corpus in datasets.items()}
+    """Notes on what datasets share with each other and with probes, without case, spaces or labels."""
+    trained = {name: set(fingerprints(corpus.splits["train"])) for name, corpus in datasets.items()}
     notes = [
         f"datasets {first} and {second} share {len(shared):,} training example(s), so their effects are not "
         "those of separate data"
@@ -55,10 +57,10 @@ def overlap_notes(datasets: Mapping[str, Corpus[Any]], probes: Mapping[str, Corp
         if (shared := trained[first] & trained[second])
     ]
     tested = {name: [_parts(each) for each in corpus.splits["test"]] for name, corpus in probes.items()}
-    for dataset, corpus in datasets.items():
-        seen = trained[dataset].union(
-            *(_parts(each) for each in corpus.splits["train"] if len(texts(each)) > 1)
-        )
+    asked = {part for items in tested.values() for parts in items for part in parts}
+    for dataset, corpus in datasets.items() if asked else ():
+        train = with_progress(corpus.splits["train"], f"Comparing {dataset} with the probes")
+        seen = {part for example in train for part in _parts(example) & asked}
         for probe, items in tested.items():
             if count := sum(not seen.isdisjoint(parts) for parts in items):
                 notes.append(
@@ -76,7 +78,7 @@ def _parts(example: Example) -> set[str]:
 
 
 def _labels(examples: Sequence[Example]) -> Counter[str]:
-    return Counter(label for label in map(class_of, examples) if label is not None)
+    return Counter(label for label in classes_of(examples) if label is not None)
 
 
 def _label_notes(corpus: Corpus[Any]) -> Iterator[str]:
@@ -105,9 +107,9 @@ def _label_notes(corpus: Corpus[Any]) -> Iterator[str]:
 
 
 def _leak_notes(corpus: Corpus[Any]) -> Iterator[str]:
-    trained = set(map(identity, corpus.splits["train"]))
+    trained = set(fingerprints(corpus.splits["train"]))
     for split, examples in corpus.splits.items():
-        count = sum(identity(example) in trained for example in examples) if split != "train" else 0
+        count = sum(each in trained for each in fingerprints(examples)) if split != "train" else 0
         # Any real corpus repeats a few sentences. Under one in a hundred cannot move a score by a point.
         if count >= len(examples) / 100:
             yield f"{count:,} of its {len(examples):,} {split} examples are in its train split too"

@@ -21,6 +21,7 @@ from statevec.corpus import (
 )
 from statevec.data.builtin.catalogue import Builtin, look_up
 from statevec.data.content import as_answer, as_labelled, as_text, class_of, texts
+from statevec.data.fingerprints import classes_of
 from statevec.data.readers.columns import Columns
 from statevec.data.readers.examples import Found, Parts, Wanted, read_examples
 from statevec.data.readers.files import open_path
@@ -32,6 +33,7 @@ from statevec.errors import InputError, named
 from statevec.kinds.probes import PROBE_KINDS
 from statevec.kinds.reads import ANYTHING, Reads
 from statevec.kinds.tasks import TASKS, TaskKind, tasks_on_plain_text
+from statevec.packed import mapped, types_in
 from statevec.study.probing import Probe
 from statevec.study.sources import Layout, Source
 from statevec.study.training import Dataset
@@ -109,7 +111,7 @@ def load_probe(name: str, probe: Probe, data_dir: Path | None) -> LoadedProbe:
         found = read_source(probe, reads, data_dir, is_probe=True)
         kind = probe.kind or kind_of(found)
         if probe.kind is None:
-            refuse_quantities(class_of(example) for each in found.splits.values() for example in each)
+            refuse_quantities(name for each in found.splits.values() for name in classes_of(each))
         splits, notes = _probe_splits(name, probe, kind, found.splits)
         sizes = {**(builtin.sizes if builtin else {}), **probe.sizes.model_dump(exclude_none=True)}
         for split, examples in splits.items():
@@ -218,21 +220,22 @@ def _probe_splits(
 def _convert(splits: Splits, reads: Reads, key: str, use: Task | Kind) -> dict[str, Sequence[Example]]:
     """The examples as the types that `use` takes. `key` is the study's key for it: `task` or `kind`."""
 
-    def convert(example: Example) -> Example | None:
+    def convert(example: Example) -> Example:
         if isinstance(example, reads.as_they_are):
             return example
-        return _CONVERTERS[reads.converted_to](example) if reads.converted_to else None
+        if reads.converted_to and (converted := _CONVERTERS[reads.converted_to](example)):
+            return converted
+        any_text = " or ".join(tasks_on_plain_text())
+        fitting = (default_task(example) or any_text) if key == "task" else default_kind(example)
+        fix = f"set `{key}` to {fitting}" if fitting else "list it under `datasets`"
+        raise InputError(f"it holds {called(example)}, which do not suit the {key} {use}; {fix}")
 
-    converted = {}
-    for split in sorted(splits, key=lambda split: (split != "train", split != "dev", split != "test")):
-        converted[split] = [each for each in map(convert, splits[split]) if each is not None]
-        if len(converted[split]) < len(splits[split]):
-            first = splits[split][0]
-            any_text = " or ".join(tasks_on_plain_text())
-            fitting = (default_task(first) or any_text) if key == "task" else default_kind(first)
-            fix = f"set `{key}` to {fitting}" if fitting else "list it under `datasets`"
-            raise InputError(f"it holds {called(first)}, which do not suit the {key} {use}; {fix}")
-    return dict(converted)
+    def suited(examples: Sequence[Example]) -> Sequence[Example]:
+        as_they_are = all(issubclass(each, reads.as_they_are) for each in types_in(examples))
+        return examples if as_they_are else mapped(examples, convert)
+
+    order = sorted(splits, key=lambda split: (split != "train", split != "dev", split != "test"))
+    return {split: suited(splits[split]) for split in order}
 
 
 def _further_test(
@@ -275,6 +278,6 @@ def _in_words(example: Example, builtin: Builtin) -> Example:
 
 
 def _metrics(task: TaskKind, train: Sequence[Example]) -> tuple[str, ...]:
-    classes = {class_of(example) or "" for example in train} if task.two_class_metrics else set()
+    classes = {name or "" for name in classes_of(train)} if task.two_class_metrics else set()
     has_positive = len(classes) == 2 and max(classes) in _POSITIVE
     return (*task.metrics, *task.two_class_metrics) if has_positive else task.metrics

@@ -1,13 +1,15 @@
 """Fixed, stratified draws. They depend on the examples alone: not on a seed, nor on the order of rows."""
 
-import hashlib
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from statevec.corpus import Example
-from statevec.data.content import class_of, identity
+from statevec.data.fingerprints import classes_of, fingerprints
 from statevec.errors import InputError
+from statevec.packed import subset
 
 Splits = Mapping[str, Sequence[Example]]
 
@@ -23,7 +25,7 @@ MOST_DEV_EXAMPLES = 2_000
 
 
 def for_training(splits: Splits) -> dict[str, Sequence[Example]]:
-    """With `train` and `dev`."""
+    """A dataset's splits, with `dev` drawn from `train` if there is none."""
     whole = _with_train(splits)
     if "dev" not in whole:
         whole["train"], whole["dev"] = _hold_out(whole["train"], 1, MOST_DEV_EXAMPLES)
@@ -31,7 +33,7 @@ def for_training(splits: Splits) -> dict[str, Sequence[Example]]:
 
 
 def for_fitting(splits: Splits) -> dict[str, Sequence[Example]]:
-    """With `train`, `dev` and `test`. Without a test split, as in GLUE, the dev split serves as one."""
+    """A fitted probe's `train`, `dev` and `test`. Without a test split, as in GLUE, dev serves as one."""
     whole = _with_train(splits)
     if "test" not in whole and "dev" in whole:
         whole["test"] = whole.pop("dev")
@@ -48,10 +50,10 @@ def for_testing(splits: Splits) -> dict[str, Sequence[Example]]:
 
 
 def at_most(examples: Sequence[Example], size: int) -> Sequence[Example]:
-    """A smaller draw is a subset of a larger one."""
+    """The first `size` examples of the draw. A smaller draw is a subset of a larger one."""
     if len(examples) <= size:
         return examples
-    return [examples[row] for row in sorted(islice(chain.from_iterable(_draw(examples)), size))]
+    return subset(examples, np.sort(np.argsort(_ranks(examples), kind="stable")[:size]).tolist())
 
 
 def _with_train(splits: Splits) -> dict[str, Sequence[Example]]:
@@ -64,25 +66,33 @@ def _with_train(splits: Splits) -> dict[str, Sequence[Example]]:
     return whole
 
 
-def _hold_out(examples: Sequence[Example], parts: int, most: int | None = None) -> list[list[Example]]:
+def _hold_out(examples: Sequence[Example], parts: int, most: int | None = None) -> list[Sequence[Example]]:
     """What remains, and then each part held out."""
-    groups = _draw(examples)
-    if len(groups) <= parts:
-        raise InputError(
-            f"it has {len(groups)} different text(s) to train on, too few to hold some out; add rows"
-        )
-    size = min(max(1, round(HELD_OUT_SHARE * len(groups))), most or len(groups))
-    cuts = [groups[parts * size :], *(groups[part * size : (part + 1) * size] for part in range(parts))]
-    return [[examples[row] for row in sorted(chain.from_iterable(cut))] for cut in cuts]
+    ranks = _ranks(examples)
+    texts = int(ranks.max(initial=-1)) + 1
+    if texts <= parts:
+        raise InputError(f"it has {texts} different text(s) to train on, too few to hold some out; add rows")
+    part = ranks // min(max(1, round(HELD_OUT_SHARE * texts)), most or texts)
+    cuts = [part >= parts, *(part == number for number in range(parts))]
+    return [subset(examples, np.flatnonzero(cut).tolist()) for cut in cuts]
 
 
-def _draw(examples: Sequence[Example]) -> list[list[int]]:
-    """The rows, with copies of one text together, in an order whose every start has the classes' shares."""
-    copies: dict[bytes, list[int]] = defaultdict(list)
-    for row, example in enumerate(examples):
-        copies[hashlib.sha256(identity(example).encode()).digest()].append(row)
-    strata: dict[str, list[bytes]] = defaultdict(list)
-    for lot in sorted(copies):
-        strata[min(class_of(examples[row]) or "" for row in copies[lot])].append(lot)
-    spread = (((rank + 0.5) / len(lots), lot) for lots in strata.values() for rank, lot in enumerate(lots))
-    return [copies[lot] for _, lot in sorted(spread)]
+def _ranks(examples: Sequence[Example]) -> NDArray[np.int64]:
+    """When each row is drawn, from 0. Copies of a text share a rank, and every start has the classes' shares.
+
+    A class's texts are in the order of their fingerprints, and are spread evenly over the whole draw.
+    """
+    distinct, text_of_row = np.unique(np.array(fingerprints(examples), dtype="S32"), return_inverse=True)
+    classes = [name or "" for name in classes_of(examples)]
+    numbers = {name: number for number, name in enumerate(sorted(set(classes)))}
+    # Copies that disagree belong to the class that sorts first.
+    strata = np.full(len(distinct), len(numbers))
+    np.minimum.at(strata, text_of_row, np.array([numbers[name] for name in classes], dtype=np.int64))
+    sizes = np.bincount(strata)
+    within = _rank_of(strata) - (np.cumsum(sizes) - sizes)[strata]
+    return _rank_of((within + 0.5) / sizes[strata])[text_of_row]
+
+
+def _rank_of(values: NDArray[Any]) -> NDArray[np.int64]:
+    """Each value's position once they are sorted, with ties in their present order."""
+    return np.argsort(np.argsort(values, kind="stable"))
