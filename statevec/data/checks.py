@@ -1,13 +1,13 @@
 """What a user should know of the data before trusting a number that comes from it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
 from statevec.corpus import Corpus, Example, Kind, Labelled, MinimalPair, Task, Utterance
 from statevec.data.content import class_of, squeezed, texts
-from statevec.data.fingerprints import classes_of, fingerprints
+from statevec.data.fingerprints import classes_of, fingerprint_of, fingerprints
 from statevec.kinds.probes import PROBE_KINDS
 from statevec.kinds.tasks import TASKS
 from statevec.progress import with_progress
@@ -60,7 +60,8 @@ def overlap_notes(datasets: Mapping[str, Corpus[Any]], probes: Mapping[str, Corp
     asked = {part for items in tested.values() for parts in items for part in parts}
     for dataset, corpus in datasets.items() if asked else ():
         train = with_progress(corpus.splits["train"], f"Comparing {dataset} with the probes")
-        seen = {part for example in train for part in _parts(example) & asked}
+        seen = {part for part in asked if fingerprint_of(part) in trained[dataset]}
+        seen.update(_parts_among(train, asked))
         for probe, items in tested.items():
             if count := sum(not seen.isdisjoint(parts) for parts in items):
                 notes.append(
@@ -75,6 +76,17 @@ def _parts(example: Example) -> set[str]:
     parts = [squeezed(text) for text in texts(example)]
     telling = isinstance(example, MinimalPair)
     return {"".join(parts), *(part for part in parts if telling or len(part) >= _SHORTEST_TELLING_PART)}
+
+
+def _parts_among(examples: Iterable[Example], asked: set[str]) -> Iterator[str]:
+    """Those of `asked` that are a telling text of an example with several. Most differ in their openings."""
+    size = _SHORTEST_TELLING_PART
+    openings = {part[:size] for part in asked}
+    for text in (text for each in map(texts, examples) if len(each) > 1 for text in each):
+        opening = squeezed(text[: 3 * size])
+        may_match = len(opening) <= size or opening[:size] in openings
+        if may_match and len(part := squeezed(text)) >= size and part in asked:
+            yield part
 
 
 def _labels(examples: Sequence[Example]) -> Counter[str]:

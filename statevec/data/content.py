@@ -5,6 +5,10 @@ from itertools import groupby
 
 from statevec.corpus import Chat, Choice, Completion, Example, Labelled, MinimalPair, Text, Tree, Utterance
 
+_ASCII = bytes(range(128))
+_SPACES = bytes(code for code in _ASCII if chr(code).isspace())
+_LOWER_CASE = bytes(range(256)).lower()
+
 
 def texts(example: Example) -> tuple[str, ...]:
     """What a model reads of an example, without its label."""
@@ -27,7 +31,13 @@ def texts(example: Example) -> tuple[str, ...]:
 
 def squeezed(text: str) -> str:
     """A text without case or spaces, in which corpora tokenised in different ways still agree."""
-    return "".join(unicodedata.normalize("NFC", text).casefold().split())
+    composed = unicodedata.normalize("NFC", text)
+    # Bytes are several times quicker, and serve wherever all the capitals and spaces are ASCII.
+    data = composed.encode()
+    others = data.translate(None, _ASCII).decode()
+    if "".join(others.casefold().split()) == others:
+        return data.translate(_LOWER_CASE, _SPACES).decode()
+    return "".join(composed.casefold().split())
 
 
 def identity(example: Example) -> str:

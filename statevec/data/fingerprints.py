@@ -20,5 +20,10 @@ def classes_of(examples: Sequence[Example]) -> list[str | None]:
     return computed(examples, class_of, "Listing classes")
 
 
+def fingerprint_of(words: str) -> bytes:
+    """The fingerprint of the examples whose `identity` this is."""
+    return hashlib.sha256(words.encode()).digest()
+
+
 def _fingerprint(example: Example) -> bytes:
-    return hashlib.sha256(identity(example).encode()).digest()
+    return fingerprint_of(identity(example))

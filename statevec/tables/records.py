@@ -4,9 +4,13 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from types import NoneType
 from typing import TYPE_CHECKING
+
+from pydantic_core import PydanticSerializationError, to_json
 
 from statevec.errors import InputError
 from statevec.packed import mapped, stored
@@ -50,10 +54,23 @@ def cell_text(value: object) -> str:
             return ""
         case float() if math.isnan(value):
             return ""
-        case bool() | list() | dict():
+        case list():
+            return _list_as_json(value)
+        case bool() | dict():
             return _as_json(value)
         case _:
             return str(value)
+
+
+def _list_as_json(values: list[object]) -> str:
+    """What `json.dumps` writes, in a third of its time for a conversation.
+
+    pydantic spells texts and nulls alike, and without an indent its layout differs only by line breaks.
+    """
+    if all(type(each) is dict and {*map(type, each.values())} <= {str, NoneType} for each in values):
+        with suppress(PydanticSerializationError):  # Half of a character, which the caller names.
+            return to_json(values, indent=0).replace(b",\n", b", ").replace(b"\n", b"").decode()
+    return _as_json(values)
 
 
 class Header:

@@ -1,5 +1,13 @@
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
 from statevec.corpus import Chat, Completion, Corpus, Labelled, MinimalPair, Text
 from statevec.data.checks import dataset_notes, overlap_notes, probe_notes
+from statevec.data.content import squeezed
+from statevec.packed import stored
 
 
 def rows(name, labels):
@@ -51,3 +59,17 @@ def test_half_of_a_pair_is_shared_text_but_a_stock_answer_or_system_turn_is_not(
     )
     probe = Corpus({"test": [Text(long), Completion("Was it?", "yes"), Chat((system, ("user", "b")))]})
     assert "from 1 of the 3 test examples" in overlap_notes({"d": dataset}, {"P": probe})[0]
+
+
+@given(st.text(st.characters(codec="utf-8") | st.sampled_from("aZ \t\x1c\x85\xa0\u0301\u2019ßİΣ")))
+def test_texts_are_compared_without_case_or_spaces_in_any_script(text):
+    assert squeezed(text) == "".join(unicodedata.normalize("NFC", text).casefold().split())
+
+
+@pytest.mark.parametrize("indent", ["", " " * 70])
+def test_a_turn_that_a_probe_tests_is_found_and_one_that_only_begins_alike_is_not(little_memory, indent):
+    asked = [f"Which of these many rivers is the longest one in all of the region {n}?" for n in range(4)]
+    train = stored(Completion(f"{indent}{question.upper()}", "The Nile") for question in asked[:2])
+    tested = Corpus({"test": [Completion(question, "Another") for question in asked[1:]]})
+    (note,) = overlap_notes({"a": Corpus({"train": train})}, {"P": tested})
+    assert "from 1 of the 3 test examples" in note

@@ -11,10 +11,12 @@ from hypothesis import strategies as st
 from statevec.errors import InputError
 from statevec.study.sources import Layout
 from statevec.tables.read import read_table
+from statevec.tables.records import cell_text
 
 pytestmark = pytest.mark.usefixtures("little_memory")
 reusing_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], deadline=None)
 
+awkward = st.text(st.characters() | st.sampled_from(',\n"\\\x7f\x1f\b\u2028\ud83d'), max_size=6)
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=2), inner, max_size=3),
@@ -41,6 +43,11 @@ def test_json_read_in_pieces_is_what_the_json_module_wrote(tmp_path, cells, form
     table = read_table(tmp_path / "t.json")
     assert table.texts("v") == [json.dumps([cell], ensure_ascii=False) for cell in cells]
     assert table.lines == list(range(1, len(cells) + 1))
+
+
+@given(st.lists(st.dictionaries(awkward, st.none() | awkward, max_size=3), max_size=3))
+def test_a_list_of_turns_is_spelt_as_the_json_module_spells_it(turns):
+    assert cell_text(turns) == json.dumps(turns, ensure_ascii=False)
 
 
 def test_no_value_takes_its_type_from_another_row(tmp_path):
