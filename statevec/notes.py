@@ -1,7 +1,7 @@
 """What an analysis says beside its table: a warning in Python, a line on standard error in a command."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 
@@ -36,3 +36,8 @@ def first_few(names: Iterable[str], total: int | None = None, most: int = 20) ->
         total = len(names)
     shown = list(islice(names, most))
     return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
+
+
+def remark_notes(where: str, remarks: Mapping[str, int], total: int) -> list[str]:
+    """A note for each way in which some of `total` examples are not read as they were written."""
+    return [f"{where}: in {count:,} of {total:,} examples, {what}" for what, count in sorted(remarks.items())]

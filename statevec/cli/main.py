@@ -14,6 +14,7 @@ COMMANDS = {
     "init": "init:init",
     "schema": "schema:schema",
     "plan": "running:plan",
+    "show": "show:show",
     "run": "running:run",
     "status": "running:status",
     "states": "effects:states",

@@ -28,8 +28,8 @@ class Answers:
 
     tokens: Tokens
     scored: NDArray[np.bool_]
-    notes: tuple[str, ...] = ()
-    """What the model does not read as the examples have it, with counts."""
+    remarks: Mapping[str, int]
+    """Each way in which the model does not read examples as they were written, and how many those are."""
 
 
 def tokenise_answers(
@@ -74,10 +74,7 @@ def tokenise_answers(
     if causes:
         may_grow = limit < tokenizer.model_max_length
         raise BadExamples(f"{where}: {_refusal(causes, examples, may_grow)}", causes)
-    notes = (
-        f"{where}: in {n:,} of {len(examples):,} examples, {what}" for what, n in sorted(remarks.items())
-    )
-    return Answers(Tokens.of(rows, truncated=truncated), np.concatenate(marks), tuple(notes))
+    return Answers(Tokens.of(rows, truncated=truncated), np.concatenate(marks), remarks)
 
 
 def _check_model(tokenizer: Any, examples: Sequence[Answered], where: str) -> None:

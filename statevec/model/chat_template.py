@@ -6,7 +6,9 @@ marker in its place and seeing what changes, so a template needs no `{% generati
 
 import inspect
 import json
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +23,8 @@ _MARKER = "\uffff"
 _FIXED_DATE = "{%- macro strftime_now(format) %}26 Jul 2024{% endmacro -%}"
 # Templates read an answer's reasoning under one of these names.
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
+# Two different tags may begin alike, as `<think>` and `<tool_call>` do.
+_UNFINISHED_TAG = re.compile(r"<[^\s<>]*\Z")
 _CALLED = {
     "system": "the system prompt",
     "user": "a turn of the user",
@@ -88,17 +92,19 @@ class ChatTemplate:
         return Rendered(text, answers, frozenset(lost | _shortened(whole, text)))
 
     def _write(self, messages: list[Message], options: dict[str, Any], prompt: bool = False) -> str:
-        turns = [
-            turn | dict.fromkeys(_REASONING_KEYS, turn["reasoning_content"])
-            if "reasoning_content" in turn
-            else turn
-            for turn in messages
-        ]
         template = _FIXED_DATE + self._tokenizer.get_chat_template(tools=options.get("tools"))
-        try:
+
+        def written(quoted: bool) -> str:
+            turns = [_for_template(turn, quoted) for turn in messages]
             return self._tokenizer.apply_chat_template(
                 turns, chat_template=template, tokenize=False, add_generation_prompt=prompt, **options
             )
+
+        try:
+            # Most templates take a call's arguments as an object. DeepSeek's join them to a string.
+            with suppress(TypeError):
+                return written(quoted=False)
+            return written(quoted=True)
         except (TemplateError, TypeError, ValueError) as error:
             raise Refused(str(error)) from error
 
@@ -128,7 +134,8 @@ class ChatTemplate:
             start, end = _changed(text, write(marked))
             alone = write(messages[: turn + 1], prompt)
             _, own_end = _changed(alone, write(marked[: turn + 1], prompt))
-            return (start, end), text[end : end + _shared_start(text[end:], alone[own_end:])]
+            shared = text[end : end + _shared_start(text[end:], alone[own_end:])]
+            return (start, end), _UNFINISHED_TAG.sub("", shared)
 
         (start, end), ending = following(index, prompt=False)
         if index:
@@ -144,6 +151,21 @@ class ChatTemplate:
         return len(text) - len(rest) + len(closing) if closing else end
 
 
+def _for_template(turn: Message, quoted: bool) -> Message:
+    """The turn with its reasoning under every usual name, and if `quoted` its calls' arguments as JSON."""
+    if "reasoning_content" in turn:
+        turn = turn | dict.fromkeys(_REASONING_KEYS, turn["reasoning_content"])
+    if quoted and "tool_calls" in turn:
+        calls = turn["tool_calls"]
+        texts = [json.dumps(call["function"]["arguments"], ensure_ascii=False) for call in calls]
+        turn = turn | {"tool_calls": list(map(_with_arguments, calls, texts))}
+    return turn
+
+
+def _with_arguments(call: dict[str, Any], arguments: object) -> dict[str, Any]:
+    return call | {"function": call["function"] | {"arguments": arguments}}
+
+
 def _parts(message: Message) -> list[str]:
     further = [key for key in ("reasoning_content", "tool_calls") if key in message]
     return ["content", *further] if message["content"].strip() else further
@@ -153,7 +175,7 @@ def _in_place_of(message: Message, key: str, marker: str) -> Any:
     """A call keeps its name and id, by which templates tie a result to it."""
     if key != "tool_calls":
         return marker
-    return [call | {"function": call["function"] | {"arguments": {marker: marker}}} for call in message[key]]
+    return [_with_arguments(call, {marker: marker}) for call in message[key]]
 
 
 def _marked(messages: list[Message], index: int, keys: set[str]) -> list[Message]:

@@ -1,8 +1,10 @@
 """What a kind of probe makes of its corpus, once for each tokenizer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from statevec.model.marked import MarkedTokens
 from statevec.model.tokens import Tokens
 
 
@@ -13,3 +15,6 @@ class Inputs:
     tokens: Tokens
     """All that will be encoded."""
     notes: tuple[str, ...] = ()
+    tested: Sequence[Sequence[MarkedTokens]] = ()
+    """For `statevec show`: the whole sequences of each test example. A kind may leave this out if nothing
+    in them is scored, and `tokens` has one for each example with the test split last."""

@@ -7,9 +7,11 @@ A kind of probe is an entry of `PROBE_KINDS` and the module that the entry names
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 
+from statevec.bad_examples import Sieve
 from statevec.corpus import Corpus, Example, Kind
 from statevec.errors import InputError, named
 from statevec.kinds.probes import PROBE_KINDS, ProbeKind
@@ -45,6 +47,17 @@ def prepare_probe(
     name: str, kind: Kind, corpus: Corpus[Example], probe: Probe, model: Model
 ) -> PreparedProbe:
     """Check a probe against a model and tokenise it, without reading any weights."""
+    tokenise = partial(probe_inputs, name, kind, corpus, probe, model)
+    test = corpus.splits.get("test", ())
+    inputs, _, left_out = Sieve(test, tokenise, probe.skip_bad_rows, f"probe {name}").all_good()
+    inputs = replace(inputs, notes=(*left_out, *inputs.notes), tested=())
+    return PreparedProbe(name, kind, PROBE_KINDS[kind], probe, inputs)
+
+
+def probe_inputs(
+    name: str, kind: Kind, corpus: Corpus[Example], probe: Probe, model: Model, test: Sequence[Example]
+) -> Inputs:
+    """What a kind makes of a corpus with these test examples. Raises `BadExamples` if it cannot use some."""
     with named(f"probe {name}"):
         probe.check_keys(kind)
     declared = PROBE_KINDS[kind]
@@ -53,8 +66,8 @@ def prepare_probe(
             f"probe {name} scores what a model predicts, which needs a causal language model, and "
             f"{model.path} is an encoder; remove the probe, or put the decoders in a study of their own"
         )
-    inputs = import_module(declared.module).prepare(name, corpus, probe, model)
-    return PreparedProbe(name, kind, declared, probe, inputs)
+    corpus = replace(corpus, splits={**corpus.splits, "test": test}) if test else corpus
+    return import_module(declared.module).prepare(name, corpus, probe, model)
 
 
 def measure(

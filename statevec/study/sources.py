@@ -24,6 +24,17 @@ class Layout(Settings):
     """The line of the column names, from 1. By default the first that is no title."""
     columns: tuple[str, ...] | None = None
     """Names for the columns of a file that has no header."""
+    _most_rows: int | None = None
+
+    @property
+    def most_rows(self) -> int | None:
+        """How many rows of a file to read, where a look at its start is enough. No study sets this."""
+        return self._most_rows
+
+    def with_most_rows(self, rows: int | None) -> Self:
+        limited = self.model_copy()
+        limited._most_rows = rows
+        return limited
 
     @field_validator("separator", mode="before")
     @classmethod

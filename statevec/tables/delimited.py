@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, dropwhile
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 
 from statevec.errors import InputError
@@ -154,7 +154,7 @@ def _opens(row: GridRow) -> bool:
 
 def _read(path: Path, lines: Sequence[str], layout: Layout, separator: str, quoting: bool) -> Table:
     rows = with_progress(_rows(path, lines, separator, quoting), f"Reading {path.name}")
-    return to_table(str(path), stored(rows), layout, separator)
+    return to_table(str(path), stored(islice(rows, layout.most_rows)), layout, separator)
 
 
 def _rows(path: Path, lines: Sequence[str], separator: str, quoting: bool) -> Iterator[GridRow]:

@@ -26,15 +26,15 @@ def read_json(path: Path, layout: Layout) -> Table:
     """One object a line, a list of objects, or an object that wraps such a list."""
     scanner, skip = _Scanner(path, layout.encoding), getattr(layout, "skip_bad_rows", False)
     if scanner.peek() == "[":
-        return from_records(str(path), enumerate(_elements(scanner), 1), "record", layout.decimal, skip)
+        return from_records(str(path), enumerate(_elements(scanner), 1), "record", layout)
     is_json = unpacked(path).suffix.lower() == ".json"
     values = _values(scanner, skip and not is_json)
     top = list(islice(values, 2))
     if len(top) == 1 and is_json and isinstance(whole := top[0][1], dict) and not whole.get("messages"):
         lists = [v for v in whole.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
         if len(lists) == 1:
-            return from_records(str(path), enumerate(lists[0], 1), "record", layout.decimal, skip)
-    return from_records(str(path), chain(top, values), "line", layout.decimal, skip)
+            return from_records(str(path), enumerate(lists[0], 1), "record", layout)
+    return from_records(str(path), chain(top, values), "line", layout)
 
 
 class _Scanner:

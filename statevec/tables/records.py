@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from types import NoneType
 from typing import TYPE_CHECKING
@@ -103,15 +104,10 @@ class Header:
                     self.names.append(key)
 
 
-def from_records(
-    source: str,
-    records: Iterable[tuple[int, object]],
-    unit: str,
-    decimal: str | None = None,
-    skip_bad_rows: bool = False,
-) -> Table:
+def from_records(source: str, records: Iterable[tuple[int, object]], unit: str, layout: Layout) -> Table:
     """A table of numbered records."""
     header, lines = Header(), list[int]()
+    records, skip_bad_rows = islice(records, layout.most_rows), getattr(layout, "skip_bad_rows", False)
     skipped: dict[str, list[int]] = defaultdict(list)
 
     def each_row() -> Iterator[list[str]]:
@@ -139,7 +135,7 @@ def from_records(
         raise InputError("; ".join([f"{source} has no rows", *notes[:1]]))
     if len(rows[0]) < len(header.names):
         rows = mapped(rows, header.padded)
-    return Table(source, tuple(header.names), rows, lines, unit, decimal=decimal, notes=notes)
+    return Table(source, tuple(header.names), rows, lines, unit, decimal=layout.decimal, notes=notes)
 
 
 def _cells(record: object) -> dict[str, str] | BadRecord:
@@ -184,5 +180,4 @@ def from_arrow(source: str, batches: Iterable["pyarrow.RecordBatch"], layout: La
             columns = [c.cast("string") if c.type == pyarrow.float32() else c for c in batch.columns]
             yield from pyarrow.RecordBatch.from_arrays(columns, batch.schema.names).to_pylist()
 
-    skip = getattr(layout, "skip_bad_rows", False)
-    return from_records(source, enumerate(records(), 1), "row", layout.decimal, skip)
+    return from_records(source, enumerate(records(), 1), "row", layout)

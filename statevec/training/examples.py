@@ -38,6 +38,8 @@ class Examples:
     Draws, batches, their parts and workers all count examples, so these sequences are never parted."""
     reference: NDArray[np.float32] | None = None
     """A row for each example, of what the run's starting weights said of it (see `Objective.reference`)."""
+    remarks: Mapping[str, int] = field(default_factory=dict)
+    """From tokenising: each way in which examples are not read as written, and how many those are."""
 
     def __len__(self) -> int:
         return len(self.tokens) // self.sequences

@@ -9,7 +9,7 @@ from statevec.corpus import Example
 from statevec.data.readers.choices import read_choices
 from statevec.data.readers.columns import COLUMN_KEYS, Columns, choose_columns, split_column
 from statevec.data.readers.conversations import read_chats, read_completions
-from statevec.data.readers.files import open_table
+from statevec.data.readers.files import is_cut, open_table
 from statevec.data.readers.labels import class_name
 from statevec.data.readers.paths import TREEBANK, format_of
 from statevec.data.readers.rows import Reading, Tables, first
@@ -78,6 +78,11 @@ def read_examples(parts: Parts, source: Source, wanted: Wanted) -> Found:
             )
     reading = Reading(columns, source, wanted.numbers, wanted.as_written and not source.builtin)
     reading.notes.extend([*(note for table in opened.values() for note in table.notes), *columns.notes])
+    reading.notes.extend(
+        f"{table.source}: only its first {len(table):,} rows were read, so counts and draws are of those"
+        for table in opened.values()
+        if is_cut(table, source)
+    )
     splits = READERS[columns.shape](_by_split(tables, source), reading)
     if not any(splits.values()):
         raise InputError(f"no row is left to use: {'; '.join(reading.notes[-2:])}")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from os.path import commonpath
 from pathlib import Path
 
@@ -44,9 +45,16 @@ def open_table(path: Path, source: Source) -> Table:
     return _open_file(files[0], source) if len(files) == 1 else _open_files(files, source)
 
 
+def is_cut(table: Table, source: Source) -> bool:
+    """Whether the table has only the start of its file. A header and titles count among `most_rows`."""
+    return source.most_rows is not None and len(table) + (table.header_line or 0) >= source.most_rows
+
+
 def _open_files(files: Sequence[Path], source: Source) -> Table:
     if format_of(files[0]) == TREEBANK:
         raise InputError(f"{files[0]} and {files[1]} are treebanks of one split; join them into one file")
+    if source.most_rows and is_cut(start := _open_file(files[0], source), source):
+        return start
     name = f"the {len(files):,} files of {commonpath(files) or '.'} from {files[0].name} on"
     return join_tables(name, (_open_file(file, source) for file in files))
 
@@ -83,7 +91,7 @@ def _open_text(path: Path, source: Source) -> Table:
                 check_row_count(path, len(numbers))
                 yield [line]
 
-    return Table(str(path), ("text",), stored(each_row()), numbers)
+    return Table(str(path), ("text",), stored(islice(each_row(), source.most_rows)), numbers)
 
 
 def read_sequences(folder: Path, encoding: str) -> Table:

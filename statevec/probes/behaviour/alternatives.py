@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from statevec.errors import InputError
+from statevec.errors import BadExamples, InputError
 from statevec.metrics import Floats, Score, score_items
 from statevec.model.loading import load_tokenizer
+from statevec.model.marked import MarkedTokens
 from statevec.model.tokens import CHUNK, Indices, offsets_of, token_limit
 from statevec.probes.behaviour.likelihood import Queries, common_prefix, make_queries
 from statevec.probes.inputs import Inputs
@@ -38,31 +39,40 @@ class Alternatives:
 def prepare_alternatives(
     name: str, ids: Sequence[str], items: Sequence[Item], probe: Probe, model: Model
 ) -> Inputs:
-    def count(found: list[str]) -> str:
-        return f"probe {name}: {len(found):,} of {len(items):,} items (the first begins {found[0][:50]!r})"
+    def count(found: Sequence[int]) -> str:
+        opening = items[found[0]].prompt + "".join(items[found[0]].continuations[:1])
+        return f"probe {name}: {len(found):,} of {len(items):,} items (the first begins {opening[:50]!r})"
 
-    if lone := [item.prompt for item in items if len(item.continuations) < 2]:
-        raise InputError(f"{count(lone)} have fewer than two choices; add a wrong one, or remove them")
+    if lone := [index for index, item in enumerate(items) if len(item.continuations) < 2]:
+        raise BadExamples(
+            f"{count(lone)} have fewer than two choices; add a wrong one, or remove them",
+            dict.fromkeys(lone, "there are fewer than two choices"),
+        )
     tokenizer = load_tokenizer(model)
     offsets = offsets_of([len(item.continuations) for item in items])
     prompts = _after_start_token(name, tokenizer, [item.prompt for item in items])
     texts = [item.prompt + continuation for item in items for continuation in item.continuations]
     sequences = _after_start_token(name, tokenizer, texts)
     limit = token_limit(tokenizer, probe.max_tokens)
-    scored, too_long, empty, tied = [], [], [], []
-    for prompt, first, end in zip(prompts, offsets, offsets[1:], strict=False):
+    scored, tested, too_long, empty, tied = [], [], [], [], []
+    for index, (prompt, first, end) in enumerate(zip(prompts, offsets, offsets[1:], strict=False)):
         own = sequences[first:end]
         # A token may span the end of the prompt. Scoring all from one place keeps them comparable.
         start = min(common_prefix(prompt, sequence) for sequence in own)
         scored += [np.arange(len(sequence)) >= start for sequence in own]
-        too_long += [texts[first]] * (max(map(len, own)) > limit)
-        empty += [texts[first]] * (min(map(len, own)) == start)
-        tied += [texts[first]] * any(np.array_equal(own[0], other) for other in own[1:])
+        tested.append(list(map(MarkedTokens, own, scored[first:], ["right", *["wrong"] * len(own)])))
+        too_long += [index] * (max(map(len, own)) > limit)
+        empty += [index] * (min(map(len, own)) == start)
+        tied += [index] * any(np.array_equal(own[0], other) for other in own[1:])
+    causes = dict.fromkeys(empty, "an alternative has no tokens")
+    causes |= dict.fromkeys(too_long, f"an alternative passes the limit of {limit} tokens")
     if too_long:
         fix = "raise max_tokens, or shorten" if limit < tokenizer.model_max_length else "shorten or remove"
-        raise InputError(f"{count(too_long)} pass the limit of {limit} tokens; {fix} them")
+        raise BadExamples(f"{count(too_long)} pass the limit of {limit} tokens; {fix} them", causes)
     if empty:
-        raise InputError(f"{count(empty)} have an alternative with no tokens; fill it in, or remove them")
+        raise BadExamples(
+            f"{count(empty)} have an alternative with no tokens; fill it in, or remove them", causes
+        )
     notes = (
         (f"{count(tied)} have a wrong alternative equal to the right one, and count as wrong",)
         if tied
@@ -70,7 +80,7 @@ def prepare_alternatives(
     )
     queries = make_queries(sequences, scored)
     characters = np.array([max(len(text.strip()), 1) for item in items for text in item.continuations])
-    return Inputs(Alternatives(ids, queries, offsets, characters), queries.contexts, notes)
+    return Inputs(Alternatives(ids, queries, offsets, characters), queries.contexts, notes, tested)
 
 
 def margins(alternatives: Alternatives, values: Floats) -> Floats:

@@ -10,7 +10,9 @@ from statevec.metrics import Score, score_items
 from statevec.model.answers import tokenise_answers
 from statevec.model.encode import Encoder
 from statevec.model.loading import load_tokenizer
+from statevec.model.marked import MarkedTokens
 from statevec.model.tokens import token_limit
+from statevec.notes import remark_notes
 from statevec.probes.behaviour.likelihood import Queries, log_likelihoods, make_queries
 from statevec.probes.inputs import Inputs
 from statevec.study.models import Model
@@ -27,14 +29,16 @@ def prepare(name: str, corpus: Corpus[Text | Chat | Completion], probe: Probe, m
     tokenizer = load_tokenizer(model)
     answers = tokenise_answers(tokenizer, corpus.splits["test"], probe.max_tokens, f"probe {name}")
     tokens, bounds = answers.tokens, answers.tokens.offsets[1:-1]
-    queries = make_queries(np.split(tokens.ids, bounds), np.split(answers.scored, bounds))
-    notes = []
+    sequences, scored = np.split(tokens.ids, bounds), np.split(answers.scored, bounds)
+    queries = make_queries(sequences, scored)
+    notes = remark_notes(f"probe {name}", answers.remarks, len(tokens))
     if tokens.truncated:
         notes.append(
             f"probe {name}: {tokens.truncated:,} of {len(tokens):,} examples are cut at "
             f"{token_limit(tokenizer, probe.max_tokens)} tokens, and the rest of them is not scored"
         )
-    return Inputs(LossInputs(corpus.item_ids("test"), queries), queries.contexts, tuple(notes))
+    tested = [[each] for each in map(MarkedTokens, sequences, scored)]
+    return Inputs(LossInputs(corpus.item_ids("test"), queries), queries.contexts, tuple(notes), tested)
 
 
 def measure(held_out: LossInputs, probe: Probe, encoder: Encoder) -> list[Score]:

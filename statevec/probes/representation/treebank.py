@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from torch import Tensor
 
@@ -9,6 +10,7 @@ from statevec.corpus import Corpus, Tree
 from statevec.errors import InputError
 from statevec.model.encode import Encoder
 from statevec.model.loading import layer_number, load_config, load_tokenizer
+from statevec.model.marked import MarkedTokens
 from statevec.model.word_alignment import WordTokens, tokenise_words
 from statevec.probes.fitting.conditional import BASELINE_LAYER
 from statevec.probes.inputs import Inputs
@@ -42,7 +44,16 @@ def prepare_treebank(name: str, corpus: Corpus[Tree], probe: Probe, model: Model
         if words.too_long
         else ()
     )
-    return Inputs(Treebank(trees, words, corpus.item_ids("test"), layers), words.tokens, notes)
+    tested = [_windows(words, index) for index in range(len(words) - len(trees["test"]), len(words))]
+    return Inputs(Treebank(trees, words, corpus.item_ids("test"), layers), words.tokens, notes, tested)
+
+
+def _windows(words: WordTokens, sentence: int) -> list[MarkedTokens]:
+    """The rows of tokens in which a sentence is read: one, unless it passes the limit."""
+    starts = words.starts[words.offsets[sentence] : words.offsets[sentence + 1]]
+    first, last = words.tokens.offsets.searchsorted(starts[[0, -1]], side="right") - 1
+    bounds = words.tokens.offsets[first : last + 2]
+    return [MarkedTokens(words.tokens.ids[start:end]) for start, end in pairwise(bounds)]
 
 
 def word_features(treebank: Treebank, probe: Probe, encoder: Encoder) -> dict[int, dict[str, Tensor]]:

@@ -21,7 +21,7 @@ def _encode_answers(examples: Sequence[Text | Chat | Completion], encoding: Enco
     answers = tokenise_answers(encoding.tokenizer, examples, encoding.max_tokens, encoding.where)
     # No example's first token is scored, so the shift never reaches into a neighbour.
     following = np.roll(np.where(answers.scored, answers.tokens.ids, NO_TARGET), -1)
-    return Examples(answers.tokens, {"token": following})
+    return Examples(answers.tokens, {"token": following}, remarks=answers.remarks)
 
 
 def _encode_words(examples: Sequence[Text], encoding: Encoding) -> Examples:

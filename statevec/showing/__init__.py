@@ -1,0 +1,1 @@
+"""`statevec show`: a few examples exactly as a model reads them."""
