@@ -150,7 +150,7 @@ def load_results(
     if isinstance(location, Results):
         return location
     if isinstance(location, pl.DataFrame):
-        return _from_table(location, {}, "table")
+        return _from_table(location, read or {}, "table")
     path = Path(expanduser(location))
     if location == PAPER:
         from statevec.data.builtin.published import published_states

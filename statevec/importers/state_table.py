@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
+from os.path import expanduser, isfile
 from pathlib import Path
 from typing import TypeVar
 from unicodedata import normalize
@@ -13,6 +14,7 @@ import polars as pl
 from pydantic import ValidationError
 
 from statevec.errors import InputError, named
+from statevec.importers import shares
 from statevec.importers.notation import KEY as NOTATION
 from statevec.importers.notation import notation_setting, read_states
 from statevec.importers.units import UNNAMED, metric_in_header, table_metric
@@ -31,6 +33,7 @@ DEFAULTS = {"model": "model", "variant": "default", "step": "final", "layer": "l
 """The labels of a table that lacks these columns."""
 
 _KEY = ("model", "variant", "datasets", "seed", "step", "probe", "layer", "metric")
+_OWN_KEYS = (NOTATION, shares.KEY)
 _OTHER_NAMES = {"datasets": ("dataset",), "seed": ("seeds",), "model": ("models",), "score": ("value",)}
 
 
@@ -47,21 +50,44 @@ def read_state_table(
     source: Path | pl.DataFrame, read: Mapping[str, object], metric: str | None = None
 ) -> StateTable:
     """Read a file or a frame. `metric` names the scores' metric, for a table known not to say so itself."""
-    notation = notation_setting(read)
-    if isinstance(source, pl.DataFrame):
-        rows = [["" if value is None else str(value) for value in row] for row in source.iter_rows()]
-        table = Table("the frame", tuple(source.columns), rows, range(len(rows)), "row", decimal=".")
-        return _state_table(table, metric, notation)
-    return read_with(source, read, lambda table: _state_table(table, metric, notation))
+
+    def states(table: Table) -> StateTable:
+        with_states = _from_shares(table, read)
+        if with_states is None:
+            return _state_table(table, metric, notation_setting(read))
+        return _state_table(with_states, metric, notation=True)
+
+    return states(_of_frame(source)) if isinstance(source, pl.DataFrame) else read_with(source, read, states)
+
+
+def _of_frame(frame: pl.DataFrame) -> Table:
+    rows = [["" if value is None else str(value) for value in row] for row in frame.iter_rows()]
+    return Table("the frame", tuple(frame.columns), rows, range(len(rows)), "row", decimal=".")
+
+
+def _from_shares(table: Table, read: Mapping[str, object]) -> Table | None:
+    """The table with a `datasets` column made of its shares, or None if it is no table of shares."""
+    given = read.get(shares.KEY)
+    if given is None:
+        columns = [] if table.find("datasets", *_OTHER_NAMES["datasets"]) else shares.adding_up(table)
+        return shares.with_own_shares(table, columns) if columns else None
+    if isinstance(given, pl.DataFrame):
+        return shares.with_shares_from(table, _of_frame(given))
+    if isinstance(given, list | tuple):
+        return shares.with_own_shares(table, shares.columns_named(table, given))
+    if isfile(path := expanduser(str(given))):
+        alike = {key: read[key] for key in ("encoding", "separator", "quoting", "decimal") if key in read}
+        return shares.with_shares_from(table, read_with(Path(path), alike, lambda second: second))
+    return shares.with_own_shares(table, shares.columns_named(table, str(given)))
 
 
 def read_with(path: Path, read: Mapping[str, object], use: Callable[[Table], T]) -> T:
     """Read a table as `--read` says, and name that flag in any message that names one of its keys."""
     try:
-        layout = Layout.model_validate({key: value for key, value in read.items() if key != NOTATION})
+        layout = Layout.model_validate({key: value for key, value in read.items() if key not in _OWN_KEYS})
     except ValidationError as error:
         first = error.errors()[0]
-        keys = ", ".join([*Layout.model_fields, NOTATION])
+        keys = ", ".join([*Layout.model_fields, *_OWN_KEYS])
         raise InputError(
             f"--read {'.'.join(map(str, first['loc']))}: {first['msg']}; its keys are {keys}"
         ) from None
@@ -80,7 +106,11 @@ def _state_table(table: Table, metric: str | None, notation: bool | None) -> Sta
     names = (*_KEY, "score", "unit", "better")
     columns = {name: found for name in names if (found := table.find(name, *_OTHER_NAMES.get(name, ())))}
     if "datasets" not in columns:
-        table.require("datasets", f"a state table names each row's state there, as `cola+sst2` or `{NONE}`")
+        table.require(
+            "datasets",
+            f"a state table names each row's state there, as `cola+sst2` or `{NONE}`; for a table of "
+            f"shares, give --read {shares.KEY}=FILE or {shares.KEY}=COLUMN,COLUMN",
+        )
     if "probe" in columns and "score" not in columns:
         table.require("score", "a table with a `probe` column has its scores there")
 
