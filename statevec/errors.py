@@ -26,8 +26,9 @@ class Stopped(KeyboardInterrupt):
 
 @contextmanager
 def named(place: str) -> Iterator[None]:
-    """Begin a message about bad input with the place that it concerns."""
+    """Begin a message about bad input with the place that it concerns. The error keeps its class."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        error.args = (f"{place}: {error}",)
+        raise error from None
