@@ -7,6 +7,7 @@ that differ between rows, add missing keys as nulls, and name no line.
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, count, islice
 from pathlib import Path
 
@@ -31,9 +32,10 @@ def read_json(path: Path, layout: Layout) -> Table:
     values = _values(scanner, skip and not is_json)
     top = list(islice(values, 2))
     if len(top) == 1 and is_json and isinstance(whole := top[0][1], dict) and not whole.get("messages"):
-        lists = [v for v in whole.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
-        if len(lists) == 1:
-            return from_records(str(path), enumerate(lists[0], 1), "record", layout)
+        keys = [key for key, v in whole.items() if isinstance(v, list) and v and isinstance(v[0], dict)]
+        if len(keys) == 1:
+            table = from_records(str(path), enumerate(whole[keys[0]], 1), "record", layout)
+            return replace(table, listed_under=keys[0])
     return from_records(str(path), chain(top, values), "line", layout)
 
 

@@ -38,6 +38,8 @@ class Table:
     decimal: str | None = None
     notes: tuple[str, ...] = ()
     files: Sequence[tuple[str, str]] = ()
+    listed_under: str | None = None
+    """The key of the list of rows, in a JSON file that wraps it in an object."""
 
     def __post_init__(self) -> None:
         if len(self.header) > MAX_COLUMNS:

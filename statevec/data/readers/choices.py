@@ -1,17 +1,20 @@
 """Multiple-choice questions, whose right answer is a number, a letter or the choice itself."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from string import ascii_lowercase
+from typing import Any
 
 from statevec.corpus import Choice
 from statevec.data.readers.labels import class_name
+from statevec.data.readers.questions import WRONG_LIST, fixed_answers, has_options, options_in
 from statevec.data.readers.rows import Reading, Tables, first, json_cell
+from statevec.data.readers.texts import with_public_labels
 from statevec.data.readers.verdicts import BadRow
 from statevec.errors import InputError
 from statevec.packed import pack
 from statevec.tables.records import cell_text
-from statevec.tables.table import Table, quote
+from statevec.tables.table import Table, fold, listing, quote
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class _Question:
     choices: tuple[str, ...]
     letters: tuple[str, ...]
     answer: str
+    right: int | None = None
+    """The number of the right choice, where the layout itself tells it."""
 
 
 _WAYS: dict[str, Callable[[_Question], list[str]]] = {
@@ -31,7 +36,10 @@ _WAYS: dict[str, Callable[[_Question], list[str]]] = {
 
 
 def read_choices(tables: Tables, reading: Reading) -> dict[str, Sequence[Choice]]:
-    read = {name: _questions(reading.filled(table, "label"), reading) for name, table in tables.items()}
+    """Each split's questions. The answers of all are read in the one way that fits every row."""
+    tables = with_public_labels(tables, reading)
+    shared = _shared_choices(first(tables), reading)
+    read = {name: _questions(reading.filled(t, "label"), reading, shared) for name, t in tables.items()}
     every = [question for _, each in read.values() for question in each]
     ways = [reading.source.answer_as] if reading.source.answer_as else list(_WAYS)
     answers = {way: tuple(_answer(question, way) for question in every) for way in ways}
@@ -52,6 +60,16 @@ def read_choices(tables: Tables, reading: Reading) -> dict[str, Sequence[Choice]
     return splits
 
 
+def _shared_choices(table: Table, reading: Reading) -> tuple[str, ...]:
+    """The choices of every question, where neither columns nor the questions' texts give any."""
+    named = reading.columns.named
+    if reading.columns.choices or has_options(table, named.get("pair", named["text"]), named["label"]):
+        return ()
+    shared = fixed_answers(table, named["label"])
+    reading.notes.append(f"{table.source}: the choices of every question are its answers, {listing(shared)}")
+    return shared
+
+
 def _stray(question: _Question) -> BadRow:
     return BadRow(
         "an answer that names no choice",
@@ -61,6 +79,8 @@ def _stray(question: _Question) -> BadRow:
 
 
 def _answer(question: _Question, way: str) -> int:
+    if question.right is not None:
+        return question.right
     names = _WAYS[way](question)
     if question.answer in names:
         return names.index(question.answer)
@@ -68,30 +88,85 @@ def _answer(question: _Question, way: str) -> int:
     return folded.index(answer) if folded.count(answer) == 1 else -1
 
 
-def _questions(table: Table, reading: Reading) -> tuple[Table, list[_Question]]:
+def _questions(table: Table, reading: Reading, shared: Sequence[str]) -> tuple[Table, list[_Question]]:
     """The table without its bad rows, and the question of each row that is left."""
-    parts = [reading.cells(table, key) for key in ("text", "pair") if key in reading.columns.named]
-    asked = ["\n".join(filter(None, row)) for row in zip(*parts, strict=True)]
-    columns = [table.texts(column) for column in reading.columns.choices]
+    named, columns = reading.columns.named, reading.columns.choices
+    asking = [named[key] for key in ("text", "pair") if key in named]
     questions, bad = [], {}
-    for row, answer in enumerate(reading.cells(table, "label")):
-        listed, letters = [cells[row] for cells in columns], None
-        if len(columns) == 1:
-            value = json_cell(listed[0])
-            if isinstance(value, dict):
-                value, letters = (
-                    (value["text"], value.get("label")) if "text" in value else ([*value.values()], [*value])
+    for row, raw in enumerate(table.cells(named["label"], *asking, *columns)):
+        answer, *cells = (cell.strip() for cell in raw)
+        text = "\n".join(filter(None, cells[: len(asking)]))
+        try:
+            if columns:
+                by_column = dict(zip(columns, cells[len(asking) :], strict=True))
+                question = _from_columns(text, by_column, answer, named["label"])
+            elif shared:
+                question = _Question(text, tuple(shared), (), answer)
+            else:
+                options = options_in(text)
+                question = _Question(text, tuple(options.values()), tuple(options), answer.strip("()."))
+            if len(question.choices) < 2 or not all(question.choices):
+                raise BadRow(
+                    "an empty or a single choice",
+                    "a question needs two or more choices, none empty; list them in JSON, "
+                    'as ["a", "b"], or give `choices` a column for each',
                 )
-            listed = [cell_text(choice).strip() for choice in value] if isinstance(value, list) else []
-        while listed and not listed[-1]:
-            listed.pop()
-        if len(listed) < 2 or not all(listed):
-            bad[row] = BadRow(
-                "an empty or a single choice",
-                "a question needs two or more choices, none empty; list them in JSON, "
-                'as ["a", "b"], or give `choices` a column for each',
-            )
-            continue
-        marks = letters if isinstance(letters, list) else ascii_lowercase
-        questions.append(_Question(asked[row], tuple(listed), tuple(map(str, marks[: len(listed)])), answer))
+            questions.append(question)
+        except BadRow as fault:
+            bad[row] = fault
     return reading.without_bad(table, bad), questions
+
+
+def _from_columns(text: str, cells: Mapping[str, str], answer: str, label: str) -> _Question:
+    """A question whose choices are these cells, by their columns. `label` is the column of its answer."""
+    letters: Sequence[Any] = ascii_lowercase
+    right = None
+    if len(cells) > 1:
+        listed = [choice for column, cell in cells.items() for choice in _in_cell(column, cell)]
+        right = listed.index(answer) if label in cells and answer in listed else None
+    elif label in cells:
+        listed, right = _scored(json_cell(answer))
+    else:
+        listed, letters = _listed(json_cell(*cells.values()))
+    while listed and not listed[-1]:
+        listed.pop()
+    return _Question(text, tuple(listed), tuple(map(str, letters[: len(listed)])), answer, right)
+
+
+def _in_cell(column: str, cell: str) -> list[str]:
+    """A column of several wrong answers lists them in JSON, or between semicolons as TruthfulQA does."""
+    if not WRONG_LIST.fullmatch(fold(column)):
+        return [cell]
+    value = json_cell(cell)
+    return list(filter(None, _texts(value if isinstance(value, list) else cell.split(";"))))
+
+
+def _listed(value: Any) -> tuple[list[str], Sequence[Any]]:
+    """The choices in one cell, and their letters."""
+    letters = None
+    if isinstance(value, dict):
+        value, letters = (
+            (value["text"], value.get("label")) if "text" in value else ([*value.values()], [*value])
+        )
+    elif isinstance(value, list) and all(isinstance(each, dict) and "text" in each for each in value):
+        letters = [each.get("label", letter) for each, letter in zip(value, ascii_lowercase, strict=False)]
+        value = [each["text"] for each in value]
+    return _texts(value), letters if isinstance(letters, list) else ascii_lowercase
+
+
+
+
+def _scored(value: Any) -> tuple[list[str], int]:
+    """The choices of a cell that gives each a score of 1 or 0, and which of them has the 1."""
+    scored = value if isinstance(value, dict) else {}
+    is_columns = scored.keys() == {"choices", "labels"} and all(isinstance(v, list) for v in scored.values())
+    choices, scores = (scored["choices"], scored["labels"]) if is_columns else ([*scored], [*scored.values()])
+    if len(choices) != len(scores) or scores.count(1) != 1:
+        raise BadRow(
+            "no single right choice", 'one choice needs the score 1, and the others less, as {"a": 1, "b": 0}'
+        )
+    return _texts(choices), scores.index(1)
+
+
+def _texts(value: Any) -> list[str]:
+    return [cell_text(choice).strip() for choice in value] if isinstance(value, list) else []

@@ -1,11 +1,22 @@
 """Which columns make an example: those that the study names, then those that the file shows."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from statevec.data.readers.further_columns import has_marks, marks_desirable
-from statevec.data.readers.labels import class_name
+from statevec.data.readers.labels import LABEL_NAMES, class_name
+from statevec.data.readers.questions import (
+    ANSWER_NAMES,
+    LIST_NAMES,
+    PASSAGE_NAMES,
+    QUESTION_NAMES,
+    fixed_answers,
+    has_options,
+    marked_choices,
+    numbered_choices,
+    question_shape,
+)
 from statevec.data.splits import SPLIT_NAMES
 from statevec.errors import InputError
 from statevec.kinds.reads import Shape
@@ -36,18 +47,22 @@ _TELLING_KEYS: dict[Shape, tuple[str, ...]] = {
 
 NAMES = {
     "text": ("text", "sentence", "utterance", "utt", "question", "query", "ctx", "words", "tokens"),
-    "label": ("label", "labels", "class", "target", "gold_label"),
+    "label": LABEL_NAMES,
     "tags": ("tags", "bio", "slots", "slot_tags", "annot_utt"),
     "messages": ("messages", "conversations", "conversation"),
     "prompt": ("prompt", "instruction", "question", "input"),
     "completion": ("completion", "response", "output", "answer"),
     "good": ("good", "sentence_good", "grammatical"),
     "bad": ("bad", "sentence_bad", "ungrammatical"),
-    "choices": ("choices", "options", "endings"),
+    "choices": LIST_NAMES,
 }
-_LABELS: dict[Shape, tuple[str, ...]] = {
-    "choice": ("answer", "answer_key", "correct", "gold", *NAMES["label"]),
-    "utterance": ("intent", *NAMES["label"]),
+# The names that a key has in one shape only.
+_NAMES_IN: dict[tuple[Shape, str], tuple[str, ...]] = {
+    ("choice", "text"): (*NAMES["text"], *QUESTION_NAMES),
+    ("choice", "label"): ANSWER_NAMES,
+    ("utterance", "label"): ("intent", *NAMES["label"]),
+    ("completion", "prompt"): (*NAMES["prompt"], *QUESTION_NAMES),
+    ("completion", "completion"): (*NAMES["completion"], "solution", "answers", "targets", "target"),
 }
 _LIKELY_LABELS = re.compile(
     r"label|class|sentiment|categor|topic|intent|stars?$|rating|score|emotion|polarity"
@@ -75,7 +90,11 @@ _SAMPLE = 2_000
 
 @dataclass(frozen=True)
 class Columns:
-    """`named` is by the study's keys. `rivals` are the other columns that could have served for a key."""
+    """The columns that make a table's examples.
+
+    `named` is by the study's keys. `rivals` are the other columns that could have served for a key.
+    A question has no columns of `choices` where its own text lists them, or all questions share them.
+    """
 
     shape: Shape
     named: dict[str, str]
@@ -85,10 +104,12 @@ class Columns:
 
 
 def choose_columns(table: Table, source: Source, wanted: Sequence[Shape]) -> Columns:
-    """`wanted` are the shapes that would serve, of which the last is taken if the file shows no other."""
+    """A table's shape and columns. Of the `wanted` shapes, the last is taken if the file shows no other."""
     given = [key for key in COLUMN_KEYS if getattr(source, key)]
     table, ignored = _without_names(table, source, given)
     shape = _shape(table, [key for key in given if key not in _AROUND_TURNS], wanted, source.label)
+    if shape in ("labelled", "text") and is_left_open(source):
+        shape = question_shape(table, wanted) or shape
     if unread := [key for key in given if key not in (*KEYS[shape], *FURTHER_KEYS.get(shape, ()))]:
         raise InputError(f"`{unread[0]}` does not go with `{KEYS[shape][0]}`; remove one of them")
     named = {
@@ -100,6 +121,8 @@ def choose_columns(table: Table, source: Source, wanted: Sequence[Shape]) -> Col
             "whether to learn each answer; remove one of them"
         )
     choices = _choice_columns(table, source) if shape == "choice" else ()
+    if shape == "choice":
+        named = _question_columns(table, choices, named) | named
     if shape in ("labelled", "text") and not {"text", "pair"} & named.keys():
         named |= _known_pair(table, list(named.values()))
 
@@ -109,7 +132,7 @@ def choose_columns(table: Table, source: Source, wanted: Sequence[Shape]) -> Col
 
     rivals, notes = {}, []
     for key in (key for key in KEYS[shape] if key not in (*named, "pair", "choices")):
-        names, left = _LABELS.get(shape, NAMES[key]) if key == "label" else NAMES[key], free()
+        names, left = _NAMES_IN.get((shape, key), NAMES[key]), free()
         if known := next((column for name in names if (column := table.find(name)) in left), None):
             named[key] = known
         elif key == "text" and "tags" in named and any(map(SLOT.search, _sample(table, named["tags"]))):
@@ -121,6 +144,8 @@ def choose_columns(table: Table, source: Source, wanted: Sequence[Shape]) -> Col
     if shape == "completion" and "pair" not in named and fold(named["prompt"]) == "instruction":
         context = table.find("input", "context")
         named |= {"pair": context} if context and context in free() else {}
+    if shape == "choice" and not choices:
+        _check_own_choices(table, named)
     if shape == "labelled" and named["text"] == named["label"]:
         raise InputError(f"`text` and `label` are both {quote(named['text'])}; correct one of them")
     if shape in ("labelled", "choice") and "text" not in (*given, *rivals) and "pair" not in named:
@@ -142,6 +167,20 @@ def _without_names(table: Table, source: Source, given: Sequence[str]) -> tuple[
     return replace(table, header=tuple(names.get(column, column) for column in table.header)), [
         *names.values()
     ]
+
+
+def named_columns(source: Source) -> list[str]:
+    """The columns that a dataset's or a probe's keys name."""
+    values = filter(None, (getattr(source, key) for key in COLUMN_KEYS))
+    return [column for value in values for column in ([value] if isinstance(value, str) else value)]
+
+
+def is_left_open(source: Source) -> bool:
+    """Whether a file may be read in a benchmark's layout, since the study does not say how to read it.
+
+    A user's own function says so too: it was written for the fields of the examples that it has been given.
+    """
+    return not named_columns(source) and not getattr(source, "function", None)
 
 
 def is_bookkeeping(column: str) -> bool:
@@ -190,7 +229,7 @@ def _shows(table: Table, shape: Shape, given: Sequence[str], label: str | None) 
         case "choice":
             asks = "text" in given or has("text")
             return bool(has("choices") or (asks and _lettered(table))) and bool(
-                "label" in given or table.find(*_LABELS["choice"])
+                "label" in given or table.find(*ANSWER_NAMES)
             )
         case "utterance":
             tags = has("tags")
@@ -233,11 +272,27 @@ def _choice_columns(table: Table, source: Source) -> tuple[str, ...]:
         names = (source.choices,) if isinstance(source.choices, str) else source.choices
         return tuple(table.require(name, "correct `choices`") for name in names)
     listed = table.find(*NAMES["choices"])
-    if found := (listed,) if listed else _lettered(table):
-        return found
-    raise InputError(
-        f"{table.source}: none of its columns, {listing(table.header)}, looks like the choices; set `choices`"
-    )
+    return (listed,) if listed else _lettered(table) or marked_choices(table) or numbered_choices(table)
+
+
+def _question_columns(table: Table, choices: Sequence[str], given: Mapping[str, str]) -> dict[str, str]:
+    """A passage goes before its question, and choices that mark the right one are their own label."""
+    found = {}
+    passage, question = table.find(*PASSAGE_NAMES), table.find(*QUESTION_NAMES)
+    if passage and question and not {"text", "pair"} & given.keys():
+        found = {"text": passage, "pair": question}
+    is_marked = choices and tuple(choices[:1]) == marked_choices(table)[:1]
+    return found | ({"label": choices[0]} if is_marked else {})
+
+
+def _check_own_choices(table: Table, named: Mapping[str, str]) -> None:
+    """Without columns of choices, each question must list its own, or all must share a few answers."""
+    question, answer = named.get("pair", named["text"]), named["label"]
+    if not (has_options(table, question, answer) or fixed_answers(table, answer)):
+        raise InputError(
+            f"{table.source}: none of its columns, {listing(table.header)}, looks like the choices; "
+            "set `choices`"
+        )
 
 
 def _lettered(table: Table) -> tuple[str, ...]:

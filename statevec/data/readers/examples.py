@@ -10,7 +10,9 @@ from statevec.data.readers.choices import read_choices
 from statevec.data.readers.columns import COLUMN_KEYS, Columns, choose_columns, split_column
 from statevec.data.readers.conversations import read_chats, read_completions
 from statevec.data.readers.files import is_cut, open_table
+from statevec.data.readers.label_files import with_labels
 from statevec.data.readers.labels import class_name
+from statevec.data.readers.nesting import unnested
 from statevec.data.readers.paths import TREEBANK, format_of
 from statevec.data.readers.rows import Reading, Tables, first
 from statevec.data.readers.texts import read_labelled, read_minimal_pairs, read_texts
@@ -67,6 +69,8 @@ def read_examples(parts: Parts, source: Source, wanted: Wanted) -> Found:
         return Found({name: read(path, source.encoding, skipped) for name, path in treebanks.items()}, notes)
 
     opened = {name: open_table(p, source) if isinstance(p, Path) else p for name, p in parts.items()}
+    if not source.builtin:
+        opened = {name: _whole(table, parts[name], source, wanted) for name, table in opened.items()}
     tables = _filter(opened, source.where)
     columns = choose_columns(first(tables), source, wanted.shapes)
     for key, rivals in columns.rivals.items():
@@ -90,6 +94,12 @@ def read_examples(parts: Parts, source: Source, wanted: Wanted) -> Found:
         if not source.builtin and (name in splits or name == UNSPLIT):
             reading.note_unread_columns(table)
     return Found({name: each for name, each in splits.items() if each}, reading.notes, columns)
+
+
+def _whole(table: Table, part: Path | Table, source: Source, wanted: Wanted) -> Table:
+    """The table with all that makes an example in one row: what it nests, and labels from beside it."""
+    table = unnested(table, source, wanted.shapes)
+    return with_labels(table, part, source, wanted.shapes) if isinstance(part, Path) else table
 
 
 def _filter(tables: Tables, where: Mapping[str, str | list[str]]) -> Tables:

@@ -9,6 +9,7 @@ from statevec.errors import InputError
 from statevec.tables.numbers import is_missing, is_numeric
 from statevec.tables.table import fold, listing, quote
 
+LABEL_NAMES = ("label", "labels", "class", "target", "gold_label")
 # Twice SentEval's WordContent, which has the most that we know of.
 MAX_CLASSES = 2_000
 # A rating scale has fewer steps than this. More whole numbers may be either ids of classes or scores.

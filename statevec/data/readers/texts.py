@@ -15,7 +15,7 @@ _TOTALS = frozenset({"total", "total:", "totals", "grandtotal", "sum", "average"
 
 def read_labelled(tables: Tables, reading: Reading) -> dict[str, Sequence[Labelled]]:
     column = reading.columns.named["label"]
-    tables = {name: _without_total(t, reading) for name, t in _with_public_labels(tables, reading).items()}
+    tables = {name: _without_total(t, reading) for name, t in with_public_labels(tables, reading).items()}
     cells = {cell for table in tables.values() for cell in reading.cells(table, "label")}
     absent = absent_labels(cells)
     tables = {name: reading.filled(reading.filled(t, "text"), "label", absent) for name, t in tables.items()}
@@ -81,7 +81,7 @@ def _without_total(table: Table, reading: Reading) -> Table:
     return table
 
 
-def _with_public_labels(tables: Tables, reading: Reading) -> Tables:
+def with_public_labels(tables: Tables, reading: Reading) -> Tables:
     """Benchmarks hide the labels of their test split: they drop the column, empty it, or fill it with -1."""
     if "test" not in tables or len(tables) == 1:
         return tables
