@@ -1,15 +1,24 @@
 """`statevec init`: a study written from a user's files."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from statevec.cli.options import pairs, read_settings
-from statevec.errors import InputError
+from statevec.errors import BadExamples, InputError
+
+if TYPE_CHECKING:
+    from statevec.drafting.naming import Files
+    from statevec.drafting.survey import SurveyedSource
 
 _FILE = click.Path(path_type=Path)
+# GPT-2's, the shortest in common use.
+_LEAST_CONTEXT = 1024
+_TEMPLATE_TOKENS = 128
 
 
 @click.command()
@@ -45,10 +54,10 @@ def init(
 
     Each FILE becomes a dataset, or a probe if it holds trees, minimal pairs or multiple-choice questions.
     Files such as x_train.csv and x_test.csv become the splits of one dataset.
+    Where a file's task is not plain, this stops and shows the --read flags that settle it.
     """
     from statevec.drafting.draft import draft_study
-    from statevec.drafting.survey import gather, survey
-    from statevec.kinds.tasks import tasks_on_plain_text
+    from statevec.drafting.naming import gather
     from statevec.report.formats.grid import visible
 
     if not (files or base or probes):
@@ -63,18 +72,9 @@ def init(
     for name, paths in (datasets | gather(probes, datasets)).items():
         each = [paths] if isinstance(paths, Path) else list(paths.values())
         given = {key: value for path in each for key, value in settings[path].items()}
-        try:
-            entry = survey(name, paths, given, as_probe=name not in datasets)
-            is_plain_text = entry.task in tasks_on_plain_text("causal") and "task" not in given
-            if is_plain_text and model and not _is_decoder(model):
-                entry = survey(
-                    name, paths, given | {"task": tasks_on_plain_text("masked")[0]}, as_probe=False
-                )
-        except InputError as error:
-            hint = f"\nTo set a key here, add --read {shlex.quote(f'{each[0]}:KEY=VALUE')}" * (
-                "`" in str(error)
-            )
-            raise InputError(f"{error}{hint}") from None
+        entry = _entry(
+            name, paths, given, name not in datasets, model, each[0] if len(settings) > 1 else None
+        )
         entries.append(entry)
         click.echo(visible(f"{'Dataset' if entry.task else 'Probe'} {name}: {entry.summary}"))
         for key, value in entry.keys.items():
@@ -91,7 +91,69 @@ def init(
     except OSError as error:
         raise InputError(f"{out} cannot be written: {error.strerror}; name another file with --out") from None
     study = visible(shlex.quote(str(out)))
-    click.echo(f"\nWrote {study}. Next: statevec plan {study}, then statevec run {study}")
+    click.echo(f"\nWrote {study}. Next:")
+    click.echo(f"  statevec show {study} {visible(shlex.quote(entries[0].name))}   # as the model reads it")
+    click.echo(f"  statevec plan {study}\n  statevec run {study}")
+
+
+def _entry(
+    name: str,
+    paths: "Files",
+    given: Mapping[str, object],
+    as_probe: bool,
+    model: str | None,
+    one_of: Path | None,
+) -> "SurveyedSource":
+    """One dataset or probe, as it suits the model. `one_of` is its file, where `init` was given several."""
+    from statevec.drafting.survey import survey
+    from statevec.drafting.unknown import UnknownTask
+    from statevec.kinds.tasks import tasks_on_plain_text
+
+    def flags(keys: Mapping[str, str]) -> str:
+        prefix = f"{one_of}:" if one_of else ""
+        return " ".join(f"--read {shlex.quote(f'{prefix}{key}={value}')}" for key, value in keys.items())
+
+    try:
+        entry = survey(name, paths, given, as_probe)
+        is_plain_text = entry.task in tasks_on_plain_text("causal") and "task" not in given
+        if is_plain_text and model and not _is_decoder(model):
+            entry = survey(name, paths, {**given, "task": tasks_on_plain_text("masked")[0]}, as_probe)
+    except UnknownTask as error:
+        ways = "".join(f"\n  for {way.meaning}:\n    {flags(way.keys)}" for way in error.ways)
+        raise InputError(f"{error}\nSay what its rows are, with the right columns, by adding{ways}") from None
+    except InputError as error:
+        hint = f"\nTo set a key here, add {flags({'KEY': 'VALUE'})}" if "`" in str(error) else ""
+        raise InputError(f"{error}{hint}") from None
+    return (
+        entry
+        if "skip_bad_rows" in entry.keys or "skip_bad_rows" in given
+        else _with_long_prompts(entry, model)
+    )
+
+
+def _with_long_prompts(entry: "SurveyedSource", model: str | None) -> "SurveyedSource":
+    """The entry, with `skip_bad_rows` if a prompt leaves the model no room for its answer."""
+    from statevec.drafting.draft import SMALL_DECODER, SMALL_DECODER_TOKENS, max_tokens
+    from statevec.drafting.survey import prompt_bytes
+
+    # Opening a tokenizer takes seconds, so it is done only where a prompt could be too long.
+    least_limit = _LEAST_CONTEXT if model else SMALL_DECODER_TOKENS
+    long = [each for each in entry.longest_prompts if prompt_bytes(each) + _TEMPLATE_TOKENS > least_limit]
+    if not long:
+        return entry
+    from statevec.model.answers import tokenise_answers
+    from statevec.model.loading import load_tokenizer
+    from statevec.study.models import Model
+
+    try:
+        tokenizer = load_tokenizer(Model(path=model or SMALL_DECODER))
+        tokenise_answers(tokenizer, long, max_tokens([entry]) if entry.task else None, entry.name)
+    except BadExamples as bad:
+        note = f"{entry.name}: some rows will be left out, since {next(iter(bad.causes.values()))}"
+        return replace(entry, keys=entry.keys | {"skip_bad_rows": True}, notes=[*entry.notes, note])
+    except InputError as error:
+        return replace(entry, notes=[*entry.notes, f"{entry.name}: its long prompts were not tried: {error}"])
+    return entry
 
 
 def _is_decoder(model: str) -> bool:
@@ -102,6 +164,7 @@ def _is_decoder(model: str) -> bool:
 
 
 def _by_file(read: Sequence[str], files: Sequence[Path]) -> dict[Path, dict[str, object]]:
+    """The keys that the --read flags give to each file."""
     settings: dict[Path, dict[str, object]] = {file: {} for file in files}
     for place, value in pairs(read, "--read", "encoding=cp1252"):
         name, _, key = place.rpartition(":")
@@ -109,5 +172,6 @@ def _by_file(read: Sequence[str], files: Sequence[Path]) -> dict[Path, dict[str,
         if not meant:
             raise InputError(f"--read {place}: {name} is none of the files given; correct it")
         for file in meant:
-            settings[file] |= read_settings([f"{key}={value}"])
+            lists = key in ("choices", "ignore") and "," in value
+            settings[file] |= {key: value.split(",")} if lists else read_settings([f"{key}={value}"])
     return settings

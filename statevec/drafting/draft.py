@@ -8,16 +8,19 @@ from typing import Any
 
 import yaml
 
-from statevec.drafting.survey import Files, SurveyedSource, own_probe
+from statevec.drafting.naming import Files
+from statevec.drafting.survey import SurveyedSource, own_probe, prompt_bytes
 from statevec.kinds.probes import PROBE_KINDS
 from statevec.kinds.tasks import TASKS
 from statevec.study.syntax import parse
 
 SMALL_ENCODER = "google/bert_uncased_L-2_H-128_A-2"
 SMALL_DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMALL_DECODER_TOKENS = 8192
 
 _MOST_EXAMPLES = 10_000
 _MOST_FOR_PAIRS = 5
+_REMARKS = {"skip_bad_rows": "  # some rows cannot be used; `statevec plan` names them"}
 _SENTEVAL = {
     "Length": "length",
     "Depth": "depth",
@@ -34,7 +37,7 @@ _SENTEVAL = {
 def draft_study(
     entries: Sequence[SurveyedSource], base: Sequence[str], model: str | None, folder: Path
 ) -> str:
-    """`folder` is where the study will be saved."""
+    """The text of a study file. `folder` is where it will be saved."""
     datasets = [entry for entry in entries if entry.task]
     decoder = any(
         (TASKS[entry.task] if entry.task else PROBE_KINDS[entry.kind or ""]).lm_head == "causal"
@@ -95,9 +98,14 @@ def _train(datasets: Sequence[SurveyedSource], decoder: bool, is_small: bool) ->
         yield "  learning_rate: 3.0e-4  # so small a model needs this; BERT-base takes 2.0e-5"
     else:
         yield "  learning_rate: 2.0e-5"
-    # A token is rarely under two characters, and a chat template adds a few dozen.
-    needed = max(entry.longest_prompt for entry in datasets) // 2 + 128
-    yield f"  max_tokens: {max(512, 2 ** needed.bit_length()) if decoder else 128}  # longer examples are cut"
+    yield f"  max_tokens: {max_tokens(datasets) if decoder else 128}  # longer examples are cut"
+
+
+def max_tokens(datasets: Sequence[SurveyedSource]) -> int:
+    """A decoder's `train.max_tokens`, which leaves room for an answer after the longest prompt."""
+    longest = max((prompt_bytes(each) for entry in datasets for each in entry.longest_prompts), default=0)
+    # A token is rarely under two bytes, and a chat template adds a few dozen.
+    return max(512, 1 << (longest // 2 + 128).bit_length())
 
 
 def _probes(entries: Sequence[SurveyedSource], folder: Path) -> Iterator[str]:
@@ -136,7 +144,8 @@ def _entry(
     yield f"  # {remark}"
     yield f"  {_value(name)}:"
     for key, value in {"path": path, **keys}.items():
-        yield f"    {key}: {_value(value)}" + (f"  # a guess; or {doubts[key]}" if key in doubts else "")
+        remark = f"  # a guess; or {doubts[key]}" if key in doubts else _REMARKS.get(key, "")
+        yield f"    {key}: {_value(value)}{remark}"
 
 
 def _relative(path: Path, folder: Path) -> str:

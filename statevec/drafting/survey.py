@@ -1,9 +1,10 @@
 """What a user's files hold, as the entries of a study."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+import heapq
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,27 +12,35 @@ from pydantic import ValidationError
 
 from statevec.corpus import Chat, Choice, Completion, Corpus, Kind, Task
 from statevec.data.checks import dataset_notes, probe_notes
-from statevec.data.content import class_of, texts
+from statevec.data.content import class_of
 from statevec.data.load import default_task, load_dataset, load_probe, read_source, task_of
+from statevec.data.readers.columns import named_columns
 from statevec.data.readers.examples import Found
+from statevec.data.readers.label_files import LABEL, label_file, refuse_label_file
 from statevec.data.readers.labels import UnsureOfTask
 from statevec.data.readers.paths import split_in_name
-from statevec.data.splits import SPLIT_NAMES
+from statevec.data.readers.verdicts import BadRows
+from statevec.drafting.naming import Files
+from statevec.drafting.unknown import UnknownTask, classes_or_quantities, refuse_a_guess
 from statevec.errors import InputError
 from statevec.kinds.probes import PROBE_KINDS
+from statevec.kinds.reads import Reads
 from statevec.kinds.tasks import TASKS
 from statevec.study.probing import Probe
-from statevec.study.sets import AVERAGE, NONE
 from statevec.study.training import Dataset
 from statevec.tables.table import listing
 
-Files = Path | dict[str, Path]
-"""A file or folder, or a file for each split."""
+# With more bad rows than this, a file is likelier misread than flawed, and leaving them out would hide it.
+MOST_BAD_SHARE = 0.2
+_LONGEST_KEPT = 20
 
 
 @dataclass(frozen=True)
 class SurveyedSource:
-    """`keys` are a study's keys but for `path`, and `doubts` say of some that the file left them open."""
+    """A dataset or probe as `init` found it.
+
+    `keys` are a study's keys but for `path`, and `doubts` name the other columns that a key could have had.
+    """
 
     name: str
     files: Files
@@ -46,80 +55,45 @@ class SurveyedSource:
 
     @property
     def summary(self) -> str:
+        """Its task or kind, the sizes of its splits, and its classes."""
         sizes = ", ".join(f"{len(examples):,} {split}" for split, examples in self.corpus.splits.items())
         classes = Counter(filter(None, map(class_of, self.corpus.splits.get("train", ()))))
         named = f"; {len(classes):,} classes: {listing(sorted(classes), 6)}" if classes else ""
         return f"{self.task or self.kind}; {sizes}{named}"
 
-    @property
-    def longest_prompt(self) -> int:
-        """In characters."""
-        asked = (
-            e for split in self.corpus.splits.values() for e in split if isinstance(e, Chat | Completion)
-        )
-        return max((_before_answer(example) for example in asked), default=0)
+    @cached_property
+    def longest_prompts(self) -> list[Chat | Completion]:
+        """The few examples with the most text before their first answer, the longest first."""
+        splits = [each for each in self.corpus.splits.values() if isinstance(each[0], Chat | Completion)]
+        return heapq.nlargest(_LONGEST_KEPT, (e for split in splits for e in split), key=prompt_bytes)
 
 
-def gather(paths: Iterable[Path], taken: Iterable[str] = ()) -> dict[str, Files]:
-    """The files by name. `x_train.csv` and `x_test.csv` are two splits of `x`."""
-    groups: dict[tuple[Path, str, str], dict[str, Path]] = defaultdict(dict)
-    for path in dict.fromkeys(paths):
-        split = split_in_name(path)
-        stem = _without_split(path.stem) if split else path.absolute().stem
-        group = groups[path.absolute().parent, stem if split else path.name, path.suffix]
-        if (other := group.setdefault(split or "", path)).absolute() != path.absolute():
-            raise InputError(f"{other} and {path} could both be the {split} split of one dataset; rename one")
-
-    named: dict[str, Files] = {}
-    used = {NONE, AVERAGE, *(name.casefold() for name in taken)}
-    for (folder, stem, _), files in groups.items():
-        whole = len(files) > 1 and "train" in files
-        each: list[tuple[str, Files]] = [(stem or folder.name, files)]
-        if not whole:
-            each = [(path.resolve().stem, path) for path in files.values()]
-        for wish, entry in each:
-            base = re.sub(r"[+:\s]+", "_", wish).strip("_") or "data"
-            names = (base, *(f"{base}_{number}" for number in range(2, len(used) + 3)))
-            name = next(name for name in names if name.casefold() not in used)
-            used.add(name.casefold())
-            named[name] = entry
-    return named
+def prompt_bytes(example: Chat | Completion) -> int:
+    """The size in UTF-8 of what comes before the first answer that is scored. No token is under a byte."""
+    if isinstance(example, Completion):
+        return len(example.prompt.encode())
+    turns = enumerate(example.messages)
+    first = next(i for i, (role, _) in turns if role == "assistant" and i not in example.unscored)
+    return len(example.options) + sum(len(content.encode()) for _, content in example.messages[:first])
 
 
 def survey(name: str, files: Files, given: Mapping[str, object], as_probe: bool) -> SurveyedSource:
-    """`given` are keys that the user has set."""
-    path = str(files) if isinstance(files, Path) else {split: str(file) for split, file in files.items()}
-    source = _validate({**given, "path": path}, as_probe)
-    if isinstance(source, Probe):
-        use = PROBE_KINDS[source.kind].reads if source.kind else None
-    else:
-        use = TASKS[source.task].reads if source.task else None
-    doubts = {}
-    try:
-        found = read_source(source, use, None, is_probe=as_probe, guess=True)
-    except UnsureOfTask:
-        found = read_source(
-            source, next(t.reads for t in TASKS.values() if t.reads.numbers), None, guess=True
-        )
-        doubts["task"] = "classification, if the numbers stand for classes"
-    keys = {**_columns(found), **source.model_dump(mode="json", exclude_defaults=True, exclude={"path"})}
-    doubts |= {
-        key: listing(rivals, 5) for key, rivals in (found.columns.rivals if found.columns else {}).items()
-    }
+    """Read the files as a study would, with the keys that the user has `given` and any that they need.
 
-    first = next(iter(found.splits.values()))[0]
-    if isinstance(source, Probe) or (not use and (isinstance(first, Choice) or not default_task(first))):
-        probe = load_probe(name, Probe.model_validate({**keys, "path": path}), None)
-        notes = probe_notes(name, probe.kind, probe.corpus)
-        return SurveyedSource(
-            name, files, keys | {"kind": probe.kind}, None, probe.kind, probe.corpus, doubts, notes
-        )
-    task = source.task or task_of(found)
-    corpus = load_dataset(name, Dataset.model_validate({**keys, "task": task, "path": path}), None).corpus
-    kind = TASKS[task].probed_by
-    return SurveyedSource(
-        name, files, keys | {"task": task}, task, kind, corpus, doubts, dataset_notes(name, task, corpus)
-    )
+    Raises `UnknownTask` where the task would be a guess.
+    """
+    if isinstance(files, Path):
+        refuse_label_file(files)
+    try:
+        return _survey(name, files, given, as_probe)
+    except InputError as error:
+        are_many = isinstance(error, BadRows) and error.share > MOST_BAD_SHARE
+        if are_many or "skip_bad_rows" in given or isinstance(error, UnknownTask):
+            raise
+        try:
+            return _survey(name, files, {**given, "skip_bad_rows": True}, as_probe)
+        except InputError as later:
+            raise (later if isinstance(error, BadRows) or isinstance(later, UnknownTask) else error) from None
 
 
 def own_probe(dataset: SurveyedSource) -> dict[str, Any] | None:
@@ -138,6 +112,60 @@ def own_probe(dataset: SurveyedSource) -> dict[str, Any] | None:
     return keys | large
 
 
+def _survey(name: str, files: Files, given: Mapping[str, object], as_probe: bool) -> SurveyedSource:
+    path = str(files) if isinstance(files, Path) else {split: str(file) for split, file in files.items()}
+    source = _validate({**given, "path": path}, as_probe)
+    reads = _reads(source)
+    found = _read(source, reads, as_probe)
+    if found.columns and found.table and not named_columns(source):
+        has_label_file = label_file(files if isinstance(files, Path) else files["train"])
+        takes_labels = found.columns.shape in ("text", "labelled") and not found.table.find(LABEL)
+        if has_label_file and takes_labels and (reads is None or "labelled" in reads.shapes):
+            return _survey(name, files, {**given, "label": LABEL}, as_probe)
+        if reads is None:
+            refuse_a_guess(found.table, found.columns, as_probe)
+
+    keys = {**_columns(found), **source.model_dump(mode="json", exclude_defaults=True, exclude={"path"})}
+    rivals = found.columns.rivals if found.columns else {}
+    doubts = {key: listing(columns, 5) for key, columns in rivals.items()}
+    first = next(iter(found.splits.values()))[0]
+    # Questions with choices can be trained on, but are nearly always a benchmark.
+    if isinstance(source, Probe) or (
+        reads is None and (isinstance(first, Choice) or not default_task(first))
+    ):
+        probe = load_probe(name, Probe.model_validate({**keys, "path": path}), None)
+        notes = probe_notes(name, probe.kind, probe.corpus)
+        keys |= {"kind": probe.kind}
+        return SurveyedSource(name, files, keys, None, probe.kind, probe.corpus, doubts, notes)
+    task = source.task or task_of(found)
+    keys |= {"task": task}
+    corpus = load_dataset(name, Dataset.model_validate({**keys, "path": path}), None).corpus
+    notes = dataset_notes(name, task, corpus)
+    if isinstance(files, Path) and (split := split_in_name(files)) in ("dev", "test"):
+        notes.append(
+            f"dataset {name}: {files.name} is named as a {split} split, and is trained on; to measure with it, give it as --probe"
+        )
+    return SurveyedSource(name, files, keys, task, TASKS[task].probed_by, corpus, doubts, notes)
+
+
+def _reads(source: Dataset | Probe) -> Reads | None:
+    """What the task or the kind reads, if the user has given one."""
+    if isinstance(source, Probe):
+        return PROBE_KINDS[source.kind].reads if source.kind else None
+    return TASKS[source.task].reads if source.task else None
+
+
+def _read(source: Dataset | Probe, reads: Reads | None, as_probe: bool) -> Found:
+    try:
+        return read_source(source, reads, None, is_probe=as_probe, guess=True)
+    except UnsureOfTask:
+        found = read_source(source, Reads(("labelled",), numbers=True), None, guess=True)
+    assert found.columns and found.table
+    if not named_columns(source):
+        refuse_a_guess(found.table, found.columns, as_probe)
+    raise classes_or_quantities(found.table, found.columns)
+
+
 def _validate(keys: Mapping[str, object], as_probe: bool) -> Dataset | Probe:
     try:
         return (Probe if as_probe else Dataset).model_validate(keys)
@@ -148,20 +176,8 @@ def _validate(keys: Mapping[str, object], as_probe: bool) -> Dataset | Probe:
 
 
 def _columns(found: Found) -> dict[str, Any]:
+    """The keys that name the columns which were read."""
     if found.columns is None:
         return {}
     named, choices = found.columns.named, found.columns.choices
     return {**named, **({"choices": list(choices)} if choices else {})}
-
-
-def _without_split(stem: str) -> str:
-    pieces = re.split(r"([\W_]+)", stem)
-    last = max(i for i, piece in enumerate(pieces) if len(piece) > 2 and piece.casefold() in SPLIT_NAMES)
-    return "".join([*pieces[: max(last - 1, 0)], *pieces[last + 1 :]]).strip("-_. ")
-
-
-def _before_answer(example: Chat | Completion) -> int:
-    if isinstance(example, Completion):
-        return len(texts(example)[0])
-    roles = [role for role, _ in example.messages]
-    return sum(len(content) for _, content in example.messages[: roles.index("assistant")])

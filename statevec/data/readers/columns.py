@@ -183,6 +183,11 @@ def is_left_open(source: Source) -> bool:
     return not named_columns(source) and not getattr(source, "function", None)
 
 
+def is_named_like_a_label(column: str) -> bool:
+    """Whether a column's name is a usual one for a label, or has a word such as `class` or `score` in it."""
+    return fold(column) in map(fold, LABEL_NAMES) or bool(_LIKELY_LABELS.search(fold(column)))
+
+
 def is_bookkeeping(column: str) -> bool:
     """Whether a column's name is that of an id, an index, a date or an address."""
     return bool(_BOOKKEEPING.search(column))

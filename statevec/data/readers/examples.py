@@ -54,6 +54,8 @@ class Found:
     splits: dict[str, Sequence[Example]]
     notes: list[str]
     columns: Columns | None = None
+    table: Table | None = None
+    """The table in which `columns` were found."""
 
 
 def read_examples(parts: Parts, source: Source, wanted: Wanted) -> Found:
@@ -93,7 +95,7 @@ def read_examples(parts: Parts, source: Source, wanted: Wanted) -> Found:
     for name, table in tables.items():
         if not source.builtin and (name in splits or name == UNSPLIT):
             reading.note_unread_columns(table)
-    return Found({name: each for name, each in splits.items() if each}, reading.notes, columns)
+    return Found({name: each for name, each in splits.items() if each}, reading.notes, columns, first(tables))
 
 
 def _whole(table: Table, part: Path | Table, source: Source, wanted: Wanted) -> Table:

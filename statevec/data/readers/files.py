@@ -8,6 +8,7 @@ from pathlib import Path
 
 from statevec.data.readers.columns import COLUMN_KEYS, NAMES
 from statevec.data.readers.hub import open_saved
+from statevec.data.readers.label_files import LABEL, label_file
 from statevec.data.readers.paths import (
     SEQUENCES,
     TREEBANK,
@@ -80,6 +81,8 @@ def _open_text(path: Path, source: Source) -> Table:
     known = {fold(name) for each in NAMES.values() for name in each}
     is_header = names & known and re.fullmatch(r'[\w\s",;#-]+', first) and max(map(len, names)) < 20
     named = [key for key in COLUMN_KEYS if getattr(source, key) not in (None, "text")]
+    if source.label == LABEL and not is_header and label_file(path):
+        named.remove("label")
     if "\t" in first or not first or is_header or named:
         return read_table(path, source)
     numbers: list[int] = []

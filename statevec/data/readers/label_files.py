@@ -32,6 +32,17 @@ def label_file(data: Path) -> Path | None:
     return found[0] if found else None
 
 
+def refuse_label_file(path: Path) -> None:
+    """Refuse a file that holds only the labels of another, and name that one."""
+    if path.is_file() and re.search(r"[-_.]labels?(\.|$)", path.name, re.IGNORECASE):
+        beginning = re.split(r"[-_.]label", path.name, flags=re.IGNORECASE)[0]
+        for other in sorted(path.parent.iterdir()):
+            if other.name.startswith(beginning) and label_file(other) == path:
+                raise InputError(
+                    f"{path} holds the labels of {other}; give that file, which is read with them"
+                )
+
+
 def with_labels(table: Table, data: Path, source: Source, wanted: Sequence[Shape]) -> Table:
     """The table with the labels from beside its file, if it has none of its own and needs them.
 
@@ -55,7 +66,8 @@ def with_labels(table: Table, data: Path, source: Source, wanted: Sequence[Shape
     if len(labels) != len(table) or not labels[-1]:
         count = len(labels) - (bool(labels) and not labels[-1])
         raise InputError(
-            f"{file} has {count:,} lines, and {data} has {len(table):,} rows; give each row one label, in order"
+            f"{file} has {count:,} lines, and {data} has {len(table):,} rows; "
+            "give each row one label, in order"
         )
     return replace(
         table,

@@ -143,7 +143,7 @@ class Reading:
                 f"{table.place(min(bad))}: {detail}. There is" if detail else f"{table.source}: there is"
             )
             faults = ", and ".join(f"{fault} in {counted(table, each)}" for fault, each in rows.items())
-            raise BadRows(f"{opening} {faults}; correct those rows, {WAY_ON}")
+            raise BadRows(f"{opening} {faults}; correct those rows, {WAY_ON}", len(bad) / len(table))
 
     def _note_left_out(self, table: Table, rows: Collection[int], cause: str) -> None:
         self.notes.append(f"{table.source}: left out {counted(table, rows)}, {cause}")

@@ -21,4 +21,8 @@ class LeftOut(Exception):
 
 
 class BadRows(InputError):
-    """A file is refused for rows that `skip_bad_rows` would leave out."""
+    """A file is refused for rows that `skip_bad_rows` would leave out. `share` is theirs of all rows."""
+
+    def __init__(self, message: str, share: float = 0.0) -> None:
+        super().__init__(message)
+        self.share = share

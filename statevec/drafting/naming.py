@@ -1,0 +1,73 @@
+"""Which of the files given to `init` belong together, and the name that each dataset or probe gets."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from statevec.data.readers.label_files import label_file
+from statevec.data.readers.paths import split_in_name
+from statevec.data.splits import SPLIT_NAMES
+from statevec.errors import InputError
+from statevec.study.sets import AVERAGE, NONE
+from statevec.tables.text import unpacked
+
+Files = Path | dict[str, Path]
+"""A file or folder, or a file for each split."""
+
+_ONLY_SHARD = re.compile(r"-0+-of-0*1(-[0-9a-f]{8,})?$")
+
+
+def gather(paths: Iterable[Path], taken: Iterable[str] = ()) -> dict[str, Files]:
+    """The files by name. `x_train.csv` and `x_test.csv` are two splits of `x`.
+
+    A file whose name is only that of a split takes its folder's name. `taken` are names in use already.
+    """
+    paths = list(dict.fromkeys(paths))
+    labels = set(map(label_file, paths))
+    groups: dict[tuple[Path, str, str], dict[str, Path]] = defaultdict(dict)
+    for path in (path for path in paths if path not in labels):
+        split = split_in_name(path)
+        stem = _without_split(_stem(path)) if split else path.name
+        group = groups[path.absolute().parent, stem, unpacked(path).suffix]
+        if (other := group.setdefault(split or "", path)).absolute() != path.absolute():
+            raise InputError(f"{other} and {path} could both be the {split} split of one dataset; rename one")
+
+    named: dict[str, Files] = {}
+    used = {NONE, AVERAGE, *(name.casefold() for name in taken)}
+    for (folder, stem, _), files in groups.items():
+        for wishes, entry in _entries(_folder_name(folder), stem, files):
+            plain = [re.sub(r"[+:@\s]+", "_", wish).strip("_") or "data" for wish in wishes]
+            names = (*plain, *(f"{plain[-1]}_{number}" for number in range(2, len(used) + 3)))
+            name = next(name for name in names if name.casefold() not in used)
+            used.add(name.casefold())
+            named[name] = entry
+    return named
+
+
+def _entries(folder: str, stem: str, files: dict[str, Path]) -> Iterator[tuple[list[str], Files]]:
+    """The datasets that one group of files makes, each with the names that it would like, in order."""
+    if len(files) > 1 and "train" in files:
+        yield [stem or folder], files
+        return
+    for split, path in files.items():
+        if stem:
+            yield [_stem(path.resolve())], path
+        else:
+            yield [folder] * (len(files) == 1) + [f"{folder}_{split}"], path
+
+
+def _stem(path: Path) -> str:
+    return _ONLY_SHARD.sub("", unpacked(path).stem)
+
+
+def _folder_name(folder: Path) -> str:
+    """A folder called `data` says nothing of what is in it, so the one above it gives the name."""
+    folder = folder.resolve()
+    return folder.parent.name if folder.name.casefold() == "data" and folder.parent.name else folder.name
+
+
+def _without_split(stem: str) -> str:
+    pieces = re.split(r"([\W_]+)", stem)
+    last = max(i for i, piece in enumerate(pieces) if len(piece) > 2 and piece.casefold() in SPLIT_NAMES)
+    return "".join([*pieces[: max(last - 1, 0)], *pieces[last + 1 :]]).strip("-_. ")
