@@ -77,10 +77,10 @@ def init(
         )
         entries.append(entry)
         click.echo(visible(f"{'Dataset' if entry.task else 'Probe'} {name}: {entry.summary}"))
-        for key, value in entry.keys.items():
+        for key, value in (entry.keys | entry.further).items():
             doubt = f" (a guess; or {entry.doubts[key]})" if key in entry.doubts else ""
             if doubt or key not in ("task", "kind"):
-                click.echo(visible(f"  {key}: {value}{doubt}"))
+                click.echo(visible(f"  {key}: {_shown(value)}{doubt}"))
         for note in entry.notes:
             click.echo(f"Note: {visible(note)}", err=True)
 
@@ -94,6 +94,11 @@ def init(
     click.echo(f"\nWrote {study}. Next:")
     click.echo(f"  statevec show {study} {visible(shlex.quote(entries[0].name))}   # as the model reads it")
     click.echo(f"  statevec plan {study}\n  statevec run {study}")
+
+
+def _shown(value: object) -> str:
+    """A key's value as --read takes it."""
+    return ",".join(value) if isinstance(value, list) else "true" if value is True else str(value)
 
 
 def _entry(

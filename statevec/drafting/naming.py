@@ -37,7 +37,7 @@ def gather(paths: Iterable[Path], taken: Iterable[str] = ()) -> dict[str, Files]
     used = {NONE, AVERAGE, *(name.casefold() for name in taken)}
     for (folder, stem, _), files in groups.items():
         for wishes, entry in _entries(_folder_name(folder), stem, files):
-            plain = [re.sub(r"[+:@\s]+", "_", wish).strip("_") or "data" for wish in wishes]
+            plain = [re.sub(r"[+:\s]+", "_", wish).strip("_") or "data" for wish in wishes]
             names = (*plain, *(f"{plain[-1]}_{number}" for number in range(2, len(used) + 3)))
             name = next(name for name in names if name.casefold() not in used)
             used.add(name.casefold())

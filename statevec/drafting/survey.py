@@ -10,15 +10,16 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from statevec.corpus import Chat, Choice, Completion, Corpus, Kind, Task
+from statevec.corpus import Chat, Choice, Completion, Corpus, Kind, Labelled, Task
 from statevec.data.checks import dataset_notes, probe_notes
 from statevec.data.content import class_of
-from statevec.data.load import default_task, load_dataset, load_probe, read_source, task_of
+from statevec.data.load import default_task, kind_of, load_dataset, load_probe, read_source, task_of
 from statevec.data.readers.columns import named_columns
 from statevec.data.readers.examples import Found
 from statevec.data.readers.label_files import LABEL, label_file, refuse_label_file
 from statevec.data.readers.labels import UnsureOfTask
 from statevec.data.readers.paths import split_in_name
+from statevec.data.readers.rows import Reading
 from statevec.data.readers.verdicts import BadRows
 from statevec.drafting.naming import Files
 from statevec.drafting.unknown import UnknownTask, classes_or_quantities, refuse_a_guess
@@ -52,6 +53,8 @@ class SurveyedSource:
     corpus: Corpus[Any]
     doubts: dict[str, str] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    further: dict[str, str] = field(default_factory=dict)
+    """The columns that are read by their usual names, and need no key, such as `context`."""
 
     @property
     def summary(self) -> str:
@@ -128,24 +131,30 @@ def _survey(name: str, files: Files, given: Mapping[str, object], as_probe: bool
     keys = {**_columns(found), **source.model_dump(mode="json", exclude_defaults=True, exclude={"path"})}
     rivals = found.columns.rivals if found.columns else {}
     doubts = {key: listing(columns, 5) for key, columns in rivals.items()}
+    read = Reading(found.columns, source).named_in(found.table) if found.columns and found.table else {}
+    further = {key: column for key, column in read.items() if key not in keys}
     first = next(iter(found.splits.values()))[0]
     # Questions with choices can be trained on, but are nearly always a benchmark.
     if isinstance(source, Probe) or (
         reads is None and (isinstance(first, Choice) or not default_task(first))
     ):
+        # The columns' keys alone would make classes of answers. Labels are left to `load_probe` to check.
+        if "kind" not in keys and not isinstance(first, Labelled):
+            keys["kind"] = kind_of(found)
         probe = load_probe(name, Probe.model_validate({**keys, "path": path}), None)
         notes = probe_notes(name, probe.kind, probe.corpus)
         keys |= {"kind": probe.kind}
-        return SurveyedSource(name, files, keys, None, probe.kind, probe.corpus, doubts, notes)
+        return SurveyedSource(name, files, keys, None, probe.kind, probe.corpus, doubts, notes, further)
     task = source.task or task_of(found)
     keys |= {"task": task}
     corpus = load_dataset(name, Dataset.model_validate({**keys, "path": path}), None).corpus
     notes = dataset_notes(name, task, corpus)
     if isinstance(files, Path) and (split := split_in_name(files)) in ("dev", "test"):
         notes.append(
-            f"dataset {name}: {files.name} is named as a {split} split, and is trained on; to measure with it, give it as --probe"
+            f"dataset {name}: {files.name} is named as a {split} split, and is trained on; "
+            "to measure with it, give it as --probe"
         )
-    return SurveyedSource(name, files, keys, task, TASKS[task].probed_by, corpus, doubts, notes)
+    return SurveyedSource(name, files, keys, task, TASKS[task].probed_by, corpus, doubts, notes, further)
 
 
 def _reads(source: Dataset | Probe) -> Reads | None:

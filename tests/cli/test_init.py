@@ -1,15 +1,17 @@
 import json
+import shlex
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from statevec.cli.main import main
+from statevec.corpus import Choice, Completion, Labelled, Text
 from statevec.data.checks import overlap_notes
 from statevec.data.load import load_dataset, load_probe
 from statevec.study.file import load_study
 from tests.forms import FORMS, as_text, save, save_workbook
-from tests.models import SMOLLM, TINY_BERT
+from tests.models import DISTILGPT2, SMOLLM, TINY_BERT
 
 
 @pytest.fixture(autouse=True)
@@ -141,3 +143,122 @@ def test_no_file_is_passed_over_in_silence(tmp_path):
     assert "could both be the dev split" in init(*files).stderr
     files[2].rename(tmp_path / "extra.csv")
     assert "were not read: 'extra.csv'" in init(tmp_path).stderr
+
+
+def lines(name, rows):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    return save(Path(name), "".join(json.dumps(row) + "\n" for row in rows))
+
+
+def flags_for(meaning, refusal):
+    """The flags that a refusal offers for one reading."""
+    return shlex.split(refusal.split(f"for {meaning}")[1].splitlines()[1])
+
+
+def sentence(word, n):
+    return f"The {word} of number {n}, at some length."
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"),
+    [
+        (lambda n: {"en": sentence("text", n), "de": sentence("Text", n)}, "would be left unread"),
+        (lambda n: {"text": sentence("story", n), "summary": f"No. {n}"}, "'summary' would be left unread"),
+        (lambda n: {"query": sentence("ask", n), "reply": f"No. {n}", "category": "ab"[n % 2]}, "'reply'"),
+        (lambda n: {"text": sentence("page", n), "source": ["web", "book"][n % 2]}, "only describe the text"),
+        (lambda n: {"text": sentence("page", n), "length": n + 0.5}, "only describe the text"),
+        (lambda n: {"input": f"Is {n} odd?", "target": ["no", "yes"][n % 2]}, "a class or an answer"),
+        (lambda n: {"thread": [{"by": "me", "says": sentence("post", n)}]}, "lists or objects"),
+        (lambda n: {"question": f"{n}?", "opa": "this", "opb": "that", "answer": "a"}, "several choices"),
+        (lambda n: {"text": sentence("page", n), "label": 7 * n + 3}, "classes or quantities"),
+    ],
+)
+@pytest.mark.parametrize("flag", [[], ["--probe"]])
+def test_a_task_that_would_be_a_guess_is_refused_with_the_columns(row, reason, flag):
+    result = init(*flag, lines("d.jsonl", map(row, range(40))))
+    if flag and "quantities" in reason:  # A probe's labels can only be classes.
+        assert result.exit_code == 0
+        return
+    assert (result.exit_code, Path("study.yaml").exists()) == (2, False), result.output
+    assert reason in result.stderr and "--read " in result.stderr
+    assert all(f"\n  {column!r}" in result.stderr for column in row(0))
+
+
+def test_the_flags_that_a_refusal_offers_give_the_reading_that_they_promise():
+    rows = [
+        {"the ask": sentence("ask", n), "reply": sentence("reply", n), "topic": "ab"[n % 2]}
+        for n in range(40)
+    ]
+    files = [lines("my data.jsonl", rows), save(Path("d.csv"), as_text(reviews("film")))]
+    refusal = init(*files).stderr
+    readings = {
+        "prompts with answers": Completion(rows[0]["the ask"], rows[0]["reply"]),
+        "texts with labels": Labelled(rows[0]["the ask"], "a"),
+        "plain texts": Text(rows[0]["reply"]),
+    }
+    for number, (meaning, first) in enumerate(readings.items()):
+        _, datasets, _ = written(*files, *flags_for(meaning, refusal), out=f"{number}.yaml")
+        assert any(first in split for split in datasets["my_data"].corpus.splits.values())
+        assert datasets["d"].task == "classification"
+
+
+def test_columns_of_choices_can_be_named_on_the_command_line():
+    lines("d.jsonl", [{"question": f"{n}?", "opa": "this", "opb": "that", "answer": "b"} for n in range(9)])
+    test = written("d.jsonl", "--read", "choices=opa,opb")[2]["d"].corpus.splits["test"]
+    assert test[0] == Choice("0?", ("this", "that"), 1)
+
+
+@pytest.mark.parametrize(
+    ("row", "task"),
+    [
+        (lambda n: {"Text": sentence("Film", n), "Bewertung": ["gut", "mies"][n % 2]}, "classification"),
+        (lambda n: {"title": f"On {n}", "text": sentence("film", n), "label": n % 2}, "classification"),
+        (lambda n: {"question": sentence("ask", n), "category": "ab"[n % 2]}, "classification"),
+        (lambda n: {"sentence1": f"A {n}", "sentence2": f"B {n}", "score": n / 7}, "regression"),
+        (lambda n: {"id": n, "url": f"u/{n}", "title": f"On {n}", "text": sentence("page", n)}, "causal_lm"),
+        (lambda n: {"problem": f"{n}+1?", "type": "ab"[n % 2], "solution": f"It is {n + 1}"}, "sft"),
+    ],
+)
+def test_a_file_whose_task_is_plain_needs_no_flag(row, task):
+    assert written(lines("d.jsonl", map(row, range(40))))[1]["d"].task == task
+
+
+def test_a_file_named_only_for_its_split_takes_its_folders_name():
+    names = ["sums/train.jsonl", "news/data/train-00000-of-00001.jsonl", "sums/test.jsonl"]
+    files = [
+        lines(name, [{"prompt": f"{name} {n}", "completion": "Yes"} for n in range(20)]) for name in names
+    ]
+    study = written(*files[:2], "--probe", files[2])[0]
+    assert (list(study.datasets), list(study.probes)[-1]) == (["sums", "news"], "sums_test")
+
+
+def test_labels_beside_a_file_are_its_labels_and_no_dataset():
+    texts = save(Path("x_text.txt"), "".join(f"A line, number {n}\n" for n in range(40)))
+    labels = save(Path("x_labels.txt"), "0\n1\n" * 20)
+    assert [each.task for each in written(texts, labels)[1].values()] == ["classification"]
+    assert "holds the labels of x_text.txt" in init(labels, "--out", "other.yaml").stderr
+
+
+def answers(empty=0, long=0):
+    return [
+        {"prompt": f"Say {n}" + " la" * 3000 * (n < long), "completion": "" if n < empty else "Yes"}
+        for n in range(40)
+    ]
+
+
+def test_a_few_bad_rows_are_skipped_and_named_but_many_are_refused():
+    assert not written(lines("clean.jsonl", answers()))[0].datasets["clean"].skip_bad_rows
+    result = init(lines("few.jsonl", answers(empty=2)), "--out", "few.yaml")
+    study = load_study("few.yaml")
+    assert study.datasets["few"].skip_bad_rows and study.probes["few_held_out"].skip_bad_rows
+    assert "left out 2 of 40 rows (line 1, 2)" in result.stderr
+    assert "statevec show few.yaml few" in result.stdout
+    refused = init(lines("many.jsonl", answers(empty=20)), "--out", "many.yaml")
+    assert refused.exit_code == 2 and "skip_bad_rows" in refused.stderr
+    assert init("many.jsonl", "--read", "skip_bad_rows=true", "--out", "many.yaml").exit_code == 0
+
+
+def test_a_prompt_that_the_model_has_no_room_for_is_skipped():
+    file = lines("d.jsonl", answers(long=1))
+    for model, skips in ((DISTILGPT2, True), (SMOLLM, False)):
+        assert written(file, "--model", model, out=f"{skips}.yaml")[0].datasets["d"].skip_bad_rows == skips

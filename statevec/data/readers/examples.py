@@ -71,6 +71,7 @@ def read_examples(parts: Parts, source: Source, wanted: Wanted) -> Found:
         return Found({name: read(path, source.encoding, skipped) for name, path in treebanks.items()}, notes)
 
     opened = {name: open_table(p, source) if isinstance(p, Path) else p for name, p in parts.items()}
+    cut = [table for table in opened.values() if is_cut(table, source)]
     if not source.builtin:
         opened = {name: _whole(table, parts[name], source, wanted) for name, table in opened.items()}
     tables = _filter(opened, source.where)
@@ -86,8 +87,7 @@ def read_examples(parts: Parts, source: Source, wanted: Wanted) -> Found:
     reading.notes.extend([*(note for table in opened.values() for note in table.notes), *columns.notes])
     reading.notes.extend(
         f"{table.source}: only its first {len(table):,} rows were read, so counts and draws are of those"
-        for table in opened.values()
-        if is_cut(table, source)
+        for table in cut
     )
     splits = READERS[columns.shape](_by_split(tables, source), reading)
     if not any(splits.values()):
@@ -100,8 +100,9 @@ def read_examples(parts: Parts, source: Source, wanted: Wanted) -> Found:
 
 def _whole(table: Table, part: Path | Table, source: Source, wanted: Wanted) -> Table:
     """The table with all that makes an example in one row: what it nests, and labels from beside it."""
-    table = unnested(table, source, wanted.shapes)
-    return with_labels(table, part, source, wanted.shapes) if isinstance(part, Path) else table
+    if isinstance(part, Path):
+        table = with_labels(table, part, source, wanted.shapes, only_start=is_cut(table, source))
+    return unnested(table, source, wanted.shapes)
 
 
 def _filter(tables: Tables, where: Mapping[str, str | list[str]]) -> Tables:

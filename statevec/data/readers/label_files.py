@@ -43,10 +43,11 @@ def refuse_label_file(path: Path) -> None:
                 )
 
 
-def with_labels(table: Table, data: Path, source: Source, wanted: Sequence[Shape]) -> Table:
+def with_labels(table: Table, data: Path, source: Source, wanted: Sequence[Shape], only_start: bool) -> Table:
     """The table with the labels from beside its file, if it has none of its own and needs them.
 
     Questions with choices need them. Other rows take them where the study says `label: label`.
+    `only_start` is set where the table has only the file's first rows.
     """
     if source.label:
         needed = fold(source.label) == LABEL and not table.find(LABEL)
@@ -60,8 +61,10 @@ def with_labels(table: Table, data: Path, source: Source, wanted: Sequence[Shape
     labels = [line.strip() for line in each_line(file, source.encoding)]
     while len(labels) > len(table) and not labels[-1]:
         labels.pop()
-    if len(labels) == len(table) + 1 and fold(labels[0]) in ("label", "labels"):
+    if len(labels) > len(table) and fold(labels[0]) in ("label", "labels"):
         labels.pop(0)
+    if only_start:
+        del labels[len(table) :]
     # An empty last line is the file's end. Taken for a label, it would hide one that is missing above.
     if len(labels) != len(table) or not labels[-1]:
         count = len(labels) - (bool(labels) and not labels[-1])

@@ -9,7 +9,7 @@ from statevec.data.readers.columns import is_left_open, named_columns
 from statevec.data.readers.rows import counted, json_cell
 from statevec.kinds.reads import Shape
 from statevec.packed import mapped, subset
-from statevec.study.sources import Source
+from statevec.study.sources import Layout, Source
 from statevec.tables.records import cell_text, from_records
 from statevec.tables.table import Table, fold, quote
 
@@ -66,8 +66,13 @@ def _spread(table: Table, column: str) -> Table:
                 outer_rows.append(row)
                 yield table.lines[row], kept | inner
 
-    flat = from_records(table.source, records(), table.unit, table.decimal)
-    return replace(flat, notes=table.notes, files=subset(table.files, outer_rows) if table.files else ())
+    flat = from_records(table.source, records(), table.unit, Layout())
+    return replace(
+        flat,
+        decimal=table.decimal,
+        notes=table.notes,
+        files=subset(table.files, outer_rows) if table.files else (),
+    )
 
 
 def _answers(cell: str) -> list[str]:

@@ -45,7 +45,7 @@ class Reading:
         It raises `BadRow` or `LeftOut` for a row that gives no example, and adds to the set that it is
         given the keys of turns that it has no use for.
         """
-        named = self._named(table)
+        named = self.named_in(table)
         bad: dict[int, BadRow] = {}
         left_out, unread = defaultdict(list), defaultdict(list)
 
@@ -107,7 +107,7 @@ class Reading:
         shape = self.columns.shape
         unread = [
             column
-            for column in self._free(table, self._named(table))
+            for column in self._free(table, self.named_in(table))
             if (shape in FURTHER_KEYS or not is_bookkeeping(column))
             and not any(quote(column) in note for note in self.columns.notes)
         ]
@@ -115,8 +115,8 @@ class Reading:
             keys = {*KEYS[shape], *FURTHER_KEYS.get(shape, ())}
             self.notes.append(unread_note(table, unread, keys))
 
-    def _named(self, table: Table) -> dict[str, str]:
-        """Each split's file may have further columns of its own."""
+    def named_in(self, table: Table) -> dict[str, str]:
+        """The columns that are read, by their keys. Each split's file may have further ones of its own."""
         named, keys = self.columns.named, FURTHER_KEYS.get(self.columns.shape, ())
         return named | find_further(table, keys, named, self._free(table, named))
 
