@@ -154,8 +154,6 @@ def _listed(value: Any) -> tuple[list[str], Sequence[Any]]:
     return _texts(value), letters if isinstance(letters, list) else ascii_lowercase
 
 
-
-
 def _scored(value: Any) -> tuple[list[str], int]:
     """The choices of a cell that gives each a score of 1 or 0, and which of them has the 1."""
     scored = value if isinstance(value, dict) else {}
