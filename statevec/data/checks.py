@@ -20,6 +20,7 @@ _SHORTEST_TELLING_PART = 20
 
 
 def dataset_notes(name: str, task: Task, corpus: Corpus[Any]) -> list[str]:
+    """The warnings about a dataset: its readers', and those on its labels and its splits."""
     notes = [*_label_notes(corpus), *_leak_notes(corpus)]
     if TASKS[task].reads.numbers:
         values = [example.label for example in corpus.splits["train"]]
@@ -32,6 +33,7 @@ def dataset_notes(name: str, task: Task, corpus: Corpus[Any]) -> list[str]:
 
 
 def probe_notes(name: str, kind: Kind, corpus: Corpus[Any]) -> list[str]:
+    """The warnings about a probe: its readers', and those on its labels and its test split."""
     test, declared = corpus.splits["test"], PROBE_KINDS[kind]
     notes = [*_label_notes(corpus), *_leak_notes(corpus)] if "train" in corpus.splits else []
     # A user's own function need not score the test examples at all.

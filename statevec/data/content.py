@@ -41,7 +41,7 @@ def squeezed(text: str) -> str:
 
 
 def identity(example: Example) -> str:
-    """Equal for two examples that are the same to a reader, whatever their labels."""
+    """A text that is equal for two examples that are the same to a reader, whatever their labels."""
     return squeezed("".join(texts(example)))
 
 

@@ -43,6 +43,8 @@ UNSEEN_SLOT_VALUES = "unseen_slot_values"
 
 @dataclass(frozen=True)
 class LoadedDataset:
+    """A dataset's examples, with the task, metrics, group and family that it has in the end."""
+
     task: Task
     corpus: Corpus[Any]
     metrics: tuple[str, ...]
@@ -52,6 +54,8 @@ class LoadedDataset:
 
 @dataclass(frozen=True)
 class LoadedProbe:
+    """A probe's examples, with the kind and family that it has in the end."""
+
     kind: Kind
     corpus: Corpus[Any]
     family: str | None
@@ -78,7 +82,10 @@ _POSITIVE = {"1", "true", "yes", "pos", "positive"}
 
 
 def load_dataset(name: str, dataset: Dataset, data_dir: Path | None) -> LoadedDataset:
-    """The corpus has `train` and `dev`, any `test` that its source has, and the study's further `tests`."""
+    """Read, split and convert a study's dataset.
+
+    The corpus has `train` and `dev`, any `test` that its source has, and the study's further `tests`.
+    """
     with named(f"datasets.{name}"):
         builtin = look_up(dataset.builtin) if dataset.builtin else None
         given = dataset.task or (builtin.task if builtin else None)
@@ -104,7 +111,10 @@ def load_dataset(name: str, dataset: Dataset, data_dir: Path | None) -> LoadedDa
 
 
 def load_probe(name: str, probe: Probe, data_dir: Path | None) -> LoadedProbe:
-    """The corpus has `train`, `dev` and `test`, or as few of them as the probe's kind takes."""
+    """Read, split and convert a study's probe.
+
+    The corpus has `train`, `dev` and `test`, or as few of them as the probe's kind takes.
+    """
     with named(f"probes.{name}"):
         builtin = look_up(probe.builtin) if probe.builtin else None
         reads = PROBE_KINDS[probe.kind].reads if probe.kind else None

@@ -24,7 +24,10 @@ class Parsed:
 
 
 def write_treebank(corpus: Corpus[Any], folder: Path, parser: str) -> Parsed:
-    """A file for each split. A folder that holds anything but an earlier parse is refused."""
+    """Save parsed sentences as CoNLL-U.
+
+    A file for each split. A folder that holds anything but an earlier parse is refused.
+    """
     files = {folder / f"{split}{TREEBANK}": split for split in _SPLITS}
     _check_folder(folder, list(files))
     nlp = _load(parser)
@@ -44,7 +47,10 @@ def write_treebank(corpus: Corpus[Any], folder: Path, parser: str) -> Parsed:
 
 
 def parse(nlp: Any, examples: Sequence[Example]) -> list[Tree]:
-    """An utterance keeps its words and is one sentence. Other text is divided as the parser sees fit."""
+    """The trees of a dataset's sentences.
+
+    An utterance keeps its words and is one sentence. Other text is divided as the parser sees fit.
+    """
     return [_tree(sentence) for doc in nlp.pipe(_documents(nlp, examples)) for sentence in doc.sents]
 
 

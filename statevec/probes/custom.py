@@ -68,6 +68,8 @@ class Subject:
 
 @dataclass(frozen=True)
 class Custom:
+    """A user's function, as its file's text, with the examples and layers that it is given."""
+
     name: str
     file: str
     """For messages only: a worker need not have the file."""
@@ -79,6 +81,7 @@ class Custom:
 
 
 def prepare(name: str, corpus: Corpus[Example], probe: Probe, model: Model) -> Inputs:
+    """Read the user's file, and check that it runs and has the function."""
     found = function_source(probe)
     assert found and probe.function
     config = load_config(model)
@@ -91,6 +94,7 @@ def prepare(name: str, corpus: Corpus[Example], probe: Probe, model: Model) -> I
 
 
 def measure(custom: Custom, probe: Probe, encoder: Encoder) -> list[Score]:
+    """The scores that the user's function returns at each layer."""
     metrics = METRICS | {name: own.metric for name, own in probe.metrics.items()}
     scores = []
     for label, number in custom.layers.items():

@@ -10,6 +10,8 @@ from statevec.model.tokens import Tokens
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
+    """A probe's examples, tokenised for one model: what `prepare` returns and `measure` takes."""
+
     data: Any
     """Whatever the kind's `measure` takes: arrays and lists, no tensors and no tokenizer."""
     tokens: Tokens

@@ -90,6 +90,7 @@ class Outcomes:
 
 
 def number_classes(names: Sequence[str], known: Sequence[str]) -> NDArray[np.int32]:
+    """Each name's index among the `known` classes, or a negative number of its own if it is none of them."""
     numbers = {name: index for index, name in enumerate(known)}
     unseen = sorted(set(names) - numbers.keys())
     numbers |= {name: -1 - index for index, name in enumerate(unseen)}

@@ -12,7 +12,9 @@ from statevec.training.job import Diverged, Job
 
 @dataclass
 class Progress:
-    """`batches` and `losses` have an entry for each step: its dataset and size, and its loss.
+    """The steps that a run has taken, and the best weights that it has had.
+
+    `batches` and `losses` have an entry for each step: its dataset and size, and its loss.
 
     Losses wait in `unread`, on the device, since reading one makes the host wait for it.
     """
@@ -58,7 +60,7 @@ class Progress:
         return total / examples if examples else math.inf
 
     def keep_if_best(self, job: Job, losses: Sequence[float], weights: Mapping[str, Tensor]) -> None:
-        """Judge the model by the weighted sum of its datasets' losses."""
+        """Keep these weights if the weighted sum of the datasets' losses is the lowest so far."""
         loss = sum(each.settings.weight * loss for each, loss in zip(job.datasets, losses, strict=True))
         if loss < self.best_loss:
             self.best_loss, self.best_step = loss, self.step

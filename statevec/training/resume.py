@@ -19,6 +19,7 @@ OPTIMISER = "optimiser.safetensors"
 
 
 def write_point(folder: Path, learner: Learner, optimiser: torch.optim.AdamW, progress: Progress) -> None:
+    """Save the trained weights, the optimiser's state and the run's progress."""
     moments = optimiser.state_dict()["state"]
     save_file(dict(learner.trainable()), folder / WEIGHTS)
     save_file(progress.best_weights, folder / BEST)

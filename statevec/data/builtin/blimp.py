@@ -45,11 +45,15 @@ _SHA256 = {
 
 
 def family(name: str) -> str:
-    """Polarity items and quantifiers are a matter of meaning; agreement and the rest, of form."""
+    """The family of probes that a set belongs to.
+
+    Polarity items and quantifiers are a matter of meaning; agreement and the rest, of form.
+    """
     return "semantic" if "npi" in name or "quantifiers" in name else "syntactic"
 
 
 def pairs(name: str, data_dir: Path | None) -> dict[str, Table]:
+    """The table of one set's minimal pairs."""
     local = f"blimp/{name}.jsonl"
     path = in_data_folder(data_dir, local) or from_github(
         BLIMP, f"data/{name}.jsonl", local, _SHA256.get(name)

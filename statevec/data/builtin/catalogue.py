@@ -29,6 +29,8 @@ PAPER_SIZES = {"train": 10_000, "dev": 1_000, "test": 1_000}
 
 @dataclass(frozen=True)
 class Builtin:
+    """A built-in dataset: how to open it, and the settings that a study need not give for it."""
+
     open: Callable[[Path | None], Parts]
     """Takes the data folder."""
     task: Task | None = None
@@ -216,6 +218,7 @@ CATALOGUE: dict[str, Builtin] = {
 
 
 def look_up(name: str) -> Builtin:
+    """The catalogue's entry of this name."""
     if name in CATALOGUE:
         return CATALOGUE[name]
     typed = name.casefold()

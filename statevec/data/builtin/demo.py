@@ -68,6 +68,7 @@ class _Plan:
 
 
 def tables(name: str, data_dir: Path | None = None) -> dict[str, Table]:
+    """The generated splits of one of the demo's datasets or probes."""
     # Only `random()` is promised to repeat across versions of Python, so every choice is made from it.
     rng = random.Random(f"statevec demo {name}")
     is_probe = not name.startswith("sentiment")
@@ -103,7 +104,10 @@ def _plan(name: str, first: bool, rng: random.Random) -> tuple[_Plan, str]:
 
 
 def _sentence(plan: _Plan, misleading: bool, rng: random.Random) -> str:
-    """A second verb or a stray conjunction misleads, which keeps a probe off the ceiling."""
+    """One generated sentence.
+
+    A second verb or a stray conjunction misleads, which keeps a probe off the ceiling.
+    """
 
     def pick(words: list[str]) -> str:
         return words[int(rng.random() * len(words))]

@@ -13,11 +13,14 @@ GITHUB = "https://raw.githubusercontent.com"
 
 @dataclass(frozen=True)
 class Repository:
+    """A repository on GitHub or on the hub, at a pinned commit."""
+
     name: str
     commit: str
 
 
 def in_data_folder(data_dir: Path | None, name: str) -> Path | None:
+    """The file of this name in the data folder, if it is there."""
     chosen = data_dir or os.environ.get("STATEVEC_DATA")
     if not chosen:
         return None
@@ -33,7 +36,10 @@ def cache_of(repository: Repository) -> Path:
 
 
 def from_github(repository: Repository, file: str, local_name: str, sha256: str | None = None) -> Path:
-    """`local_name` is where a data folder would have it, for the message if the download fails."""
+    """A repository's file, downloaded once.
+
+    `local_name` is where a data folder would have it, for the message if the download fails.
+    """
     target = cache_of(repository) / file
     # pooch moves a file into place only once it is whole and checked.
     if target.is_file():
@@ -53,6 +59,7 @@ def from_github(repository: Repository, file: str, local_name: str, sha256: str 
 
 
 def from_archive(repository: Repository, archive: str, member: str, local_name: str) -> Path:
+    """A file from an archive in a repository, downloaded and unpacked once."""
     target = cache_of(repository) / member
     if target.is_file():
         return target
@@ -68,6 +75,7 @@ def from_archive(repository: Repository, archive: str, member: str, local_name: 
 
 
 def from_hub(repository: Repository, file: str, local_name: str) -> Path:
+    """A file of a dataset on the hub, downloaded once."""
     from huggingface_hub import hf_hub_download
 
     try:

@@ -35,7 +35,10 @@ _PROBES = {
 
 
 def published_states(data_dir: Path | None) -> Path:
-    """From the data folder, or else put together once from the authors' file for each run."""
+    """The first paper's state table.
+
+    From the data folder, or else put together once from the authors' file for each run.
+    """
     if found := in_data_folder(data_dir, _LOCAL):
         return found
     table = cache_of(FIRST_PAPER) / "states.csv"

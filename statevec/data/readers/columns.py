@@ -206,6 +206,7 @@ def _by_content(table: Table, key: str, columns: Sequence[str]) -> list[str]:
 
 
 def split_column(table: Table, source: Source) -> str | None:
+    """The column that assigns rows to splits, if there is one."""
     if source.split:
         return table.require(source.split, "correct `split`")
     for column in filter(None, map(table.find, ("split", "partition", "set", "subset", "fold"))):
@@ -345,7 +346,10 @@ def _label_columns(table: Table, columns: Sequence[str]) -> list[str]:
 
 
 def _check_header(table: Table, key: str, column: str) -> None:
-    """Without a header, the first example would be lost to the names of the columns."""
+    """Refuse a column whose name looks like one of its values.
+
+    Without a header, the first example would be lost to the names of the columns.
+    """
     if table.header_line is None:
         return
     cells = _sample(table, column)

@@ -40,6 +40,8 @@ Parts = Mapping[str, Path | Table]
 
 @dataclass(frozen=True)
 class Wanted:
+    """What a task or a kind of probe asks of the readers."""
+
     shapes: tuple[Shape, ...]
     """The shapes that would serve; the last is taken where the file shows no other."""
     numbers: bool | None = None
@@ -51,6 +53,8 @@ class Wanted:
 
 @dataclass(frozen=True)
 class Found:
+    """The examples that were read, by split, with the notes and columns of their reading."""
+
     splits: dict[str, Sequence[Example]]
     notes: list[str]
     columns: Columns | None = None
@@ -59,6 +63,7 @@ class Found:
 
 
 def read_examples(parts: Parts, source: Source, wanted: Wanted) -> Found:
+    """Open each split's file, choose its columns, and read its rows as examples."""
     treebanks = {n: p for n, p in parts.items() if isinstance(p, Path) and format_of(p) == TREEBANK}
     if treebanks:
         if len(treebanks) < len(parts):

@@ -73,7 +73,7 @@ def _open_file(path: Path, source: Source) -> Table:
 
 
 def _open_text(path: Path, source: Source) -> Table:
-    """A `.txt` file may be a table, SentEval's three fields without a header, or one text on each line."""
+    """The table of a `.txt` file: a table, SentEval's three fields, or one text on each line."""
     first = next((line for line in each_line(path, source.encoding) if line.strip()), "")
     if re.match(r"(tr|va|te)\t", first):
         return read_table(path, SENTEVAL.model_copy(update={"encoding": source.encoding}))

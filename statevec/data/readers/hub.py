@@ -15,6 +15,7 @@ Opened = tuple[dict[str, Table], set[str], list[str]]
 
 
 def open_hub(source: Source) -> Opened:
+    """The splits of a dataset on the hub, all of which is downloaded."""
     import datasets
 
     place = f"the hub dataset {source.hub}"
@@ -76,7 +77,10 @@ def _choose_splits(names: list[str]) -> dict[str, str]:
 
 
 def _table(place: str, split: Any, layout: Layout) -> Table:
-    """Tags are stored as numbers, and only their names tell where a slot begins."""
+    """One split as a table, with its tags by name.
+
+    Tags are stored as numbers, and only their names tell where a slot begins.
+    """
     import pyarrow
 
     check_row_count(place, len(split))

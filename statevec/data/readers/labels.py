@@ -26,7 +26,7 @@ class UnsureOfTask(InputError):
 
 
 def class_name(cell: str) -> str:
-    """Without case and stray spaces, and with `1.0` as `1`."""
+    """A label in its one spelling: without case and stray spaces, and with `1.0` as `1`."""
     name = " ".join(unicodedata.normalize("NFKC", cell).casefold().replace("\N{MINUS SIGN}", "-").split())
     if whole := _WHOLE.fullmatch(name):
         return whole[1]
@@ -65,6 +65,7 @@ def holds_numbers(source: str, column: str, cells: Sequence[str]) -> bool:
 
 
 def refuse_quantities(classes: Iterable[str | None]) -> None:
+    """Refuse a probe whose classes are plainly measurements."""
     names = set(filter(None, classes))
     if len(names) > FEW_CLASSES and sum(bool(_FRACTION.fullmatch(name)) for name in names) > len(names) / 2:
         raise InputError(

@@ -14,6 +14,7 @@ _TOTALS = frozenset({"total", "total:", "totals", "grandtotal", "sum", "average"
 
 
 def read_labelled(tables: Tables, reading: Reading) -> dict[str, Sequence[Labelled]]:
+    """Each split's texts with their classes or numbers."""
     column = reading.columns.named["label"]
     tables = {name: _without_total(t, reading) for name, t in with_public_labels(tables, reading).items()}
     cells = {cell for table in tables.values() for cell in reading.cells(table, "label")}
@@ -53,7 +54,10 @@ def read_labelled(tables: Tables, reading: Reading) -> dict[str, Sequence[Labell
 
 
 def _are_spelt_as_floats(cells: Collection[str]) -> bool:
-    """Such answers keep their spelling as numbers, and so are no classes to the draw of a split."""
+    """Whether answers are fractions written as Python writes them.
+
+    Such answers keep their spelling as numbers, and so are no classes to the draw of a split.
+    """
     try:
         spelt_so = all(cell == str(float(cell)) for cell in cells)
     except ValueError:
@@ -74,7 +78,10 @@ def _without_labels(
 
 
 def _without_total(table: Table, reading: Reading) -> Table:
-    """A spreadsheet's last row often adds up the others, and would be one wild label."""
+    """The table without a last row of totals.
+
+    A spreadsheet's last row often adds up the others, and would be one wild label.
+    """
     *others, last = reading.cells(table, "label")
     if is_numeric(last) and last not in others and _TOTALS.intersection(map(fold, table.rows[-1])):
         return reading.without(table, [len(others)], "which is a total")
@@ -82,7 +89,10 @@ def _without_total(table: Table, reading: Reading) -> Table:
 
 
 def with_public_labels(tables: Tables, reading: Reading) -> Tables:
-    """Benchmarks hide the labels of their test split: they drop the column, empty it, or fill it with -1."""
+    """The tables without a test split that has no labels.
+
+    Benchmarks hide the labels of their test split: they drop the column, empty it, or fill it with -1.
+    """
     if "test" not in tables or len(tables) == 1:
         return tables
     test, column = tables["test"], reading.columns.named["label"]
@@ -96,6 +106,8 @@ def with_public_labels(tables: Tables, reading: Reading) -> Tables:
 
 
 def read_texts(tables: Tables, reading: Reading) -> dict[str, Sequence[Text]]:
+    """Each split's plain texts."""
+
     def text_of(row: Row, unread: set[str]) -> Text:
         return Text(f"{reading.value(row, 'text')} {row.get('pair', '').strip()}".strip())
 
@@ -103,6 +115,8 @@ def read_texts(tables: Tables, reading: Reading) -> dict[str, Sequence[Text]]:
 
 
 def read_minimal_pairs(tables: Tables, reading: Reading) -> dict[str, Sequence[MinimalPair]]:
+    """Each split's pairs of a good and a bad sentence."""
+
     def pair_of(row: Row, unread: set[str]) -> MinimalPair:
         return MinimalPair(reading.value(row, "good"), reading.value(row, "bad"))
 

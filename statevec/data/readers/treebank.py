@@ -20,7 +20,9 @@ _TEXT = re.compile(r"#\s*text\s*=\s*(\S.*)")
 
 
 def read_trees(path: Path, encoding: str = "utf-8", notes: list[str] | None = None) -> list[Tree]:
-    """Syntactic words: a multi-word token (`1-2`) gives its parts, and an empty node (`8.1`) nothing.
+    """A file's dependency trees.
+
+    Syntactic words: a multi-word token (`1-2`) gives its parts, and an empty node (`8.1`) nothing.
 
     With `notes`, a sentence that is no tree is left out and noted there. Without, it is an error.
     """
@@ -55,6 +57,7 @@ def _each(path: Path, encoding: str, read: Callable[[Lines], E], notes: list[str
 
 
 def format_tree(tree: Tree) -> str:
+    """A tree as a sentence of CoNLL-U."""
     words = zip(tree.words, tree.upos, tree.xpos, tree.heads, tree.relations, strict=True)
     lines = [
         f"{number}\t{word}\t_\t{upos}\t{xpos}\t_\t{head}\t{relation}\t_\t_\n"

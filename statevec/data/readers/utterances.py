@@ -17,6 +17,7 @@ _TAG = re.compile(r"[Oo]|[BbIi]-.+")
 
 
 def read_utterances(tables: Tables, reading: Reading) -> dict[str, Sequence[Utterance]]:
+    """Each split's utterances, with their slot tags and intents."""
     tables = {name: reading.filled(reading.filled(t, "text"), "label") for name, t in tables.items()}
     intents = reading.classes(tables)
     bracketed = any(SLOT.search(cell) for table in tables.values() for cell in reading.cells(table, "tags"))

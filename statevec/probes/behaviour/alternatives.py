@@ -19,6 +19,8 @@ from statevec.study.probing import Probe
 
 @dataclass(frozen=True)
 class Item:
+    """A prompt with the texts that may follow it."""
+
     prompt: str
     """Read, but not scored."""
     continuations: Sequence[str]
@@ -27,6 +29,8 @@ class Item:
 
 @dataclass(frozen=True)
 class Alternatives:
+    """Tokenised items, each with a sequence for every continuation."""
+
     ids: Sequence[str]
     queries: Queries
     """A sequence for each continuation."""
@@ -39,6 +43,8 @@ class Alternatives:
 def prepare_alternatives(
     name: str, ids: Sequence[str], items: Sequence[Item], probe: Probe, model: Model
 ) -> Inputs:
+    """Tokenise each item's continuations, to be scored from the same token on."""
+
     def count(found: Sequence[int]) -> str:
         opening = items[found[0]].prompt + "".join(items[found[0]].continuations[:1])
         return f"probe {name}: {len(found):,} of {len(items):,} items (the first begins {opening[:50]!r})"
@@ -92,7 +98,10 @@ def margins(alternatives: Alternatives, values: Floats) -> Floats:
 
 
 def preference_scores(alternatives: Alternatives, log_likelihoods: Floats) -> list[Score]:
-    """A tie is no preference for the right answer, and counts as wrong."""
+    """The accuracy and the likelihood margin of the right alternatives.
+
+    A tie is no preference for the right answer, and counts as wrong.
+    """
     margin = margins(alternatives, log_likelihoods)
     return [
         score_items("accuracy", alternatives.ids, margin > 0),
@@ -101,7 +110,7 @@ def preference_scores(alternatives: Alternatives, log_likelihoods: Floats) -> li
 
 
 def _after_start_token(name: str, tokenizer: Any, texts: Sequence[str]) -> list[Indices]:
-    """With a start token before it, a text's first token has a probability too."""
+    """Each text's tokens after a start token, which gives the first of them a probability too."""
     start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
     if start is None:
         raise InputError(

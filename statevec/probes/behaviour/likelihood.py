@@ -33,7 +33,10 @@ class Queries:
 
 
 def make_queries(sequences: Sequence[NDArray[np.integer]], scored: Sequence[NDArray[np.bool_]]) -> Queries:
-    """`scored` marks at least one token of each sequence, and never its first."""
+    """The queries for the scored tokens of these sequences.
+
+    `scored` marks at least one token of each sequence, and never its first.
+    """
     contexts: list[NDArray[np.integer]] = []
     places, targets, owners = [], [], []
     previous, positions, total = sequences[0][:0], np.empty(0, dtype=np.int64), 0

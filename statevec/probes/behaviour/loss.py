@@ -21,11 +21,14 @@ from statevec.study.probing import Probe
 
 @dataclass(frozen=True)
 class LossInputs:
+    """The test examples' ids, and the queries for their scored tokens."""
+
     ids: Sequence[str]
     queries: Queries
 
 
 def prepare(name: str, corpus: Corpus[Text | Chat | Completion], probe: Probe, model: Model) -> Inputs:
+    """Tokenise the test examples, and mark the tokens to score."""
     tokenizer = load_tokenizer(model)
     answers = tokenise_answers(tokenizer, corpus.splits["test"], probe.max_tokens, f"probe {name}")
     tokens, bounds = answers.tokens, answers.tokens.offsets[1:-1]
@@ -42,5 +45,6 @@ def prepare(name: str, corpus: Corpus[Text | Chat | Completion], probe: Probe, m
 
 
 def measure(held_out: LossInputs, probe: Probe, encoder: Encoder) -> list[Score]:
+    """The loss per scored token, with an item for each example."""
     losses = -log_likelihoods(encoder.network, held_out.queries, probe.precision)
     return [score_items("loss", held_out.ids, losses, np.bincount(held_out.queries.sequences))]

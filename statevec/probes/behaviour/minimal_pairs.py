@@ -11,9 +11,11 @@ from statevec.study.probing import Probe
 
 
 def prepare(name: str, corpus: Corpus[MinimalPair], probe: Probe, model: Model) -> Inputs:
+    """Tokenise each pair as two alternatives with no prompt."""
     items = [Item("", (pair.good, pair.bad)) for pair in corpus.splits["test"]]
     return prepare_alternatives(name, corpus.item_ids("test"), items, probe, model)
 
 
 def measure(pairs: Alternatives, probe: Probe, encoder: Encoder) -> list[Score]:
+    """How often, and by how much, the good sentence is the likelier."""
     return preference_scores(pairs, log_likelihoods(encoder.network, pairs.queries, probe.precision))

@@ -17,11 +17,13 @@ from statevec.study.probing import Probe
 
 
 def prepare(name: str, corpus: Corpus[Choice], probe: Probe, model: Model) -> Inputs:
+    """Tokenise each question with each of its choices."""
     items = [_item(example) for example in corpus.splits["test"]]
     return prepare_alternatives(name, corpus.item_ids("test"), items, probe, model)
 
 
 def measure(questions: Alternatives, probe: Probe, encoder: Encoder) -> list[Score]:
+    """How often the right choice is the likeliest, in all and for each of its characters."""
     likelihoods = log_likelihoods(encoder.network, questions.queries, probe.precision)
     right_per_character = margins(questions, likelihoods / questions.characters) > 0
     return [
@@ -31,7 +33,10 @@ def measure(questions: Alternatives, probe: Probe, encoder: Encoder) -> list[Sco
 
 
 def _item(example: Choice) -> Item:
-    """The space after a question goes with each choice, since most tokenizers join it to the next word."""
+    """A question as a prompt and its continuations, the right one first.
+
+    The space after a question goes with each choice, since most tokenizers join it to the next word.
+    """
     prompt = example.question.rstrip()
     gap = example.question[len(prompt) :] or (" " if prompt else "")
     choices = list(example.choices)

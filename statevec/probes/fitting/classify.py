@@ -21,7 +21,9 @@ def classifier_scores(
     probe: Probe,
     baseline: Splits | None = None,
 ) -> list[Score]:
-    """`metric` names the share of rows labelled rightly. `layers` gives each label's key in `features`.
+    """The scores of a linear classifier fitted at each layer.
+
+    `metric` names the share of rows labelled rightly. `layers` gives each label's key in `features`.
 
     A conditional probe's `baseline` is by default the embedding layer among `features`.
     """

@@ -26,7 +26,10 @@ def own_generator() -> torch.Generator:
 
 
 def standardiser(features: Tensor) -> Callable[[Tensor], Tensor]:
-    """Give every dimension mean 0 and deviation 1, so that one learning rate suits every model and layer."""
+    """A function that gives every dimension the mean 0 and deviation 1 that it has in `features`.
+
+    One learning rate then suits every model and layer.
+    """
     deviation, mean = torch.std_mean(features, dim=0, correction=0)
     if not deviation.isfinite().all():
         raise StatevecError("the model's hidden states are not finite, so no probe can be fitted to them")

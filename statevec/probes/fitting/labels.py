@@ -47,7 +47,7 @@ class Labels:
 
 
 def number_types(words: Iterable[Hashable]) -> NDArray[np.int64]:
-    """The same number for the same word."""
+    """A number for each word, which is the same wherever that word recurs."""
     numbers: dict[Hashable, int] = {}
     return np.array([numbers.setdefault(word, len(numbers)) for word in words], dtype=np.int64)
 

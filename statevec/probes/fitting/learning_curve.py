@@ -30,7 +30,10 @@ class Point:
 def learning_curve(
     features: Splits, labels: Labels, l2s: Sequence[float], on_all: LogProbabilities
 ) -> list[Point]:
-    """`on_all` is the probe fitted to the whole training set, which is the last point."""
+    """Linear probes fitted to ever more of the training set.
+
+    `on_all` is the probe fitted to the whole training set, which is the last point.
+    """
     x, y, total = features["train"], labels.gold["train"], len(features["train"])
     order = torch.randperm(total, generator=own_generator()).to(x.device)
     sizes = sorted({_examples_in(share, total) for share in SHARES})

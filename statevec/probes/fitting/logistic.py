@@ -27,7 +27,10 @@ ROWS_AT_ONCE = 16_384
 
 @dataclass(frozen=True, eq=False)
 class Logistic:
-    """`weight` is [width, classes]. A class with no training example has a bias of minus infinity."""
+    """A fitted logistic regression.
+
+    `weight` is [width, classes]. A class with no training example has a bias of minus infinity.
+    """
 
     weight: Tensor
     bias: Tensor
@@ -41,7 +44,10 @@ class Logistic:
         return self.logits(x).argmax(1)
 
     def log_probabilities(self, x: Tensor) -> Tensor:
-        """A class never seen gets 1 / (examples + classes), by Laplace's rule, so that losses are finite."""
+        """Each row's log-probability of each class.
+
+        A class never seen gets 1 / (examples + classes), by Laplace's rule, so that losses are finite.
+        """
         unseen, share = self.bias.isinf(), 1 / (self.examples + len(self.bias))
         seen = self.logits(x).log_softmax(1) + torch.log1p(-share * unseen.sum())
         return torch.where(unseen, math.log(share), seen)

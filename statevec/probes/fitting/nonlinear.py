@@ -36,6 +36,7 @@ class Layers:
 
 
 def new_network(inputs: int, outputs: int, device: torch.device) -> Layers:
+    """The first weights of a network with two hidden layers, which are the same in every run."""
     generator, shapes = own_generator(), list(pairwise([inputs, *HIDDEN_WIDTHS, outputs]))
     return Layers(
         [(torch.randn(n, m, generator=generator) / math.sqrt(3 * m)).to(device) for m, n in shapes],

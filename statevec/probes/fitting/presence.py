@@ -19,7 +19,9 @@ PERMUTATIONS_AT_ONCE = 111
 def label_presence(
     probabilities: NDArray[np.floating], gold: NDArray[np.int64], item_of_row: NDArray[np.int64]
 ) -> float:
-    """The statistic is the probability given to the gold labels, at one row of each item.
+    """The p-value of a permutation test that the features tell nothing of the labels.
+
+    The statistic is the probability given to the gold labels, at one row of each item.
 
     The words of a sentence depend on each other, so a test that shuffled them all would reject too often.
     """
@@ -30,7 +32,9 @@ def label_presence(
 
 
 def tree_presence(predicted: Sequence[NDArray], gold: Sequence[NDArray]) -> float:
-    """The statistic is the correlation of predicted with gold distances, or depths.
+    """The p-value of a permutation test that the features tell nothing of the trees.
+
+    The statistic is the correlation of predicted with gold distances, or depths.
 
     Trees are exchanged between sentences of one length, so what position alone tells does not count.
     """

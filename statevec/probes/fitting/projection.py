@@ -38,7 +38,9 @@ def fit_projection(
     share: float = 1.0,
     nonlinear: bool = False,
 ) -> Predictor:
-    """Fit on `share` of the sentences of `train`, and stop on `dev`.
+    """A projection of words' features whose squared distances, or lengths, predict `gold`.
+
+    Fit on `share` of the sentences of `train`, and stop on `dev`.
 
     `gold` has a square of distances, or a row of depths, for each sentence. A view has a row of
     features for each word. Several views are read side by side, a batch at a time, and never joined whole.
@@ -85,7 +87,10 @@ def fit_projection(
 
 
 def _new_linear_map(width: int, rank: int, device: torch.device) -> Layers:
-    """Squared lengths start near one. The bias gives depth back the origin that centring has moved."""
+    """A projection's first weights.
+
+    Squared lengths start near one. The bias gives depth back the origin that centring has moved.
+    """
     matrix = torch.randn(rank, width, generator=own_generator()) / math.sqrt(width * rank)
     return Layers([matrix.to(device)], [torch.zeros(rank, device=device)])
 

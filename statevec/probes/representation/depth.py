@@ -15,6 +15,7 @@ GEOMETRY = Geometry(trees.tree_depths, {"root_accuracy": trees.roots_found})
 
 
 def prepare(name: str, corpus: Corpus[Tree], probe: Probe, model: Model) -> Inputs:
+    """Tokenise the treebank, and check that some test sentence has a root to find."""
     inputs = prepare_geometry(name, corpus, probe, model)
     if not any(tree.heads.index(0) in trees.without_punctuation(tree) for tree in corpus.splits["test"]):
         raise InputError(
@@ -24,4 +25,5 @@ def prepare(name: str, corpus: Corpus[Tree], probe: Probe, model: Model) -> Inpu
 
 
 def measure(treebank: Treebank, probe: Probe, encoder: Encoder) -> list[Score]:
+    """How often the root is predicted to be the shallowest word, at each layer."""
     return geometry_scores(GEOMETRY, treebank, word_features(treebank, probe, encoder), probe)

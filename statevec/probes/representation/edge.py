@@ -34,12 +34,15 @@ class Rows:
 
 @dataclass(frozen=True)
 class Edges:
+    """A tokenised treebank, with the labelled words or arcs of each split."""
+
     treebank: Treebank
     rows: dict[str, Rows]
     classes: int
 
 
 def prepare(name: str, corpus: Corpus[Tree], probe: Probe, model: Model) -> Inputs:
+    """Tokenise the treebank, and find the words or arcs that have a label for `target`."""
     inputs = prepare_treebank(name, corpus, probe, model)
     target = probe.target or "upos"
     tags: list[str] = []
@@ -80,7 +83,10 @@ def prepare(name: str, corpus: Corpus[Tree], probe: Probe, model: Model) -> Inpu
 
 
 def measure(edges: Edges, probe: Probe, encoder: Encoder) -> list[Score]:
-    """With one label for each row, F1 averaged over all rows is the share of them that is right."""
+    """The F1 of a linear classifier of the labels, at each layer.
+
+    With one label for each row, F1 averaged over all rows is the share of them that is right.
+    """
     treebank, device = edges.treebank, encoder.network.device
     labels = Labels(
         edges.classes,
@@ -97,7 +103,10 @@ def measure(edges: Edges, probe: Probe, encoder: Encoder) -> list[Score]:
 
 
 def _of_spans(words: Tensor, spans: Indices) -> Tensor:
-    """Where every word has a tag the rows are the words, and need no copy."""
+    """The features of each span's words, side by side.
+
+    Where every word has a tag the rows are the words, and need no copy.
+    """
     if spans.shape == (len(words), 1):
         return words
     return words[on_device(spans, words.device)].flatten(1)

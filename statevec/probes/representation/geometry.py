@@ -33,6 +33,7 @@ class Geometry:
 
 
 def prepare_geometry(name: str, corpus: Corpus[Tree], probe: Probe, model: Model) -> Inputs:
+    """Tokenise a treebank, none of whose sentences may be too long for a matrix of its words."""
     for split in SPLITS:
         for number, tree in enumerate(corpus.splits.get(split, ()), 1):
             if len(tree.words) > MOST_WORDS:

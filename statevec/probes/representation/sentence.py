@@ -26,7 +26,10 @@ SPLITS = ("train", "dev", "test")
 
 @dataclass(frozen=True)
 class Sentences:
-    """The arrays have the examples of `train`, `dev` and `test`, in that order."""
+    """Tokenised texts with their classes.
+
+    The arrays have the examples of `train`, `dev` and `test`, in that order.
+    """
 
     tokens: Tokens
     gold: Indices
@@ -41,6 +44,7 @@ class Sentences:
 
 
 def prepare(name: str, corpus: Corpus[Labelled], probe: Probe, model: Model) -> Inputs:
+    """Check the labels, and tokenise the texts of all three splits together."""
     config, tokenizer = load_config(model), load_tokenizer(model)
     layers = {str(layer): layer_number(layer, config, name) for layer in probe.layers}
     pooling = probe.pooling or default_pooling(config)
@@ -71,6 +75,8 @@ def prepare(name: str, corpus: Corpus[Labelled], probe: Probe, model: Model) -> 
 
 
 def measure(sentences: Sentences, probe: Probe, encoder: Encoder) -> list[Score]:
+    """The accuracy of a linear classifier of the pooled features, at each layer."""
+
     def by_split(rows: Tensor) -> dict[str, Tensor]:
         return dict(zip(SPLITS, rows.split(sentences.sizes), strict=True))
 

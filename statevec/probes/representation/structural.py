@@ -19,6 +19,7 @@ GEOMETRY = Geometry(
 
 
 def prepare(name: str, corpus: Corpus[Tree], probe: Probe, model: Model) -> Inputs:
+    """Tokenise the treebank, and check that each split has an edge to find."""
     inputs = prepare_geometry(name, corpus, probe, model)
     for split in SPLITS:
         if not any(len(trees.without_punctuation(tree)) > 1 for tree in corpus.splits[split]):
@@ -30,6 +31,7 @@ def prepare(name: str, corpus: Corpus[Tree], probe: Probe, model: Model) -> Inpu
 
 
 def measure(treebank: Treebank, probe: Probe, encoder: Encoder) -> list[Score]:
+    """How well projected distances recover the trees at each layer, beside a baseline without syntax."""
     chain = chain_uuas(treebank.trees["test"])
     scores = geometry_scores(GEOMETRY, treebank, word_features(treebank, probe, encoder), probe)
     return scores + [Score("chain_uuas", chain, layer) for layer in treebank.layers]

@@ -22,6 +22,8 @@ SPLITS = ("train", "dev", "test")
 
 @dataclass(frozen=True)
 class Treebank:
+    """The trees of each split, with their words as tokens."""
+
     trees: Mapping[str, Sequence[Tree]]
     words: WordTokens
     """The sentences of `train`, `dev` and `test`, in that order."""
@@ -31,6 +33,7 @@ class Treebank:
 
 
 def prepare_treebank(name: str, corpus: Corpus[Tree], probe: Probe, model: Model) -> Inputs:
+    """Tokenise the sentences of all three splits together, keeping each word's tokens."""
     for split in SPLITS:
         if not corpus.splits.get(split):
             raise InputError(f"probe {name} has no {split} sentences; give it a file for each split")

@@ -75,7 +75,7 @@ def roots_found(trees: Sequence[Tree], depths: Sequence[NDArray]) -> Outcomes:
 
 
 def _ancestors(tree: Tree) -> NDArray[np.float32]:
-    """Row i marks word i and every word above it."""
+    """A matrix whose row i marks word i and every word above it."""
     marks = np.zeros((len(tree.heads), len(tree.heads)), dtype=np.float32)
     for word in range(len(tree.heads)):
         above = word
@@ -86,6 +86,7 @@ def _ancestors(tree: Tree) -> NDArray[np.float32]:
 
 
 def without_punctuation(tree: Tree) -> list[int]:
+    """The indices of the words that are not punctuation."""
     return [index for index, tag in enumerate(tree.upos) if tag != "PUNCT"]
 
 
