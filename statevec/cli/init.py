@@ -84,6 +84,7 @@ def init(
         for note in entry.notes:
             click.echo(f"Note: {visible(note)}", err=True)
 
+    _note_unused_labels(list(settings), entries)
     text = draft_study(entries, [e.name for e in entries if e.task and e.name in in_base], model, out.parent)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
@@ -94,6 +95,20 @@ def init(
     click.echo(f"\nWrote {study}. Next:")
     click.echo(f"  statevec show {study} {visible(shlex.quote(entries[0].name))}   # as the model reads it")
     click.echo(f"  statevec plan {study}\n  statevec run {study}")
+
+
+def _note_unused_labels(files: Sequence[Path], entries: Sequence["SurveyedSource"]) -> None:
+    """Name each file that was passed over as another's labels, and that the other did not need."""
+    from statevec.data.readers.label_files import label_file
+    from statevec.report.formats.grid import visible
+    from statevec.tables.table import quote
+
+    for entry in entries:
+        for path in [entry.files] if isinstance(entry.files, Path) else entry.files.values():
+            labels = label_file(path)
+            if labels and labels in files and not any(quote(labels.name) in note for note in entry.notes):
+                note = f"{labels} was not read, since {path} needs no labels from beside it"
+                click.echo(f"Note: {visible(note)}", err=True)
 
 
 def _shown(value: object) -> str:

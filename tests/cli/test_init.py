@@ -237,6 +237,9 @@ def test_labels_beside_a_file_are_its_labels_and_no_dataset():
     labels = save(Path("x_labels.txt"), "0\n1\n" * 20)
     assert [each.task for each in written(texts, labels)[1].values()] == ["classification"]
     assert "holds the labels of x_text.txt" in init(labels, "--out", "other.yaml").stderr
+    texts.unlink()
+    own = save(Path("x.csv"), as_text(reviews("film", ("text", "label"))))
+    assert "x_labels.txt was not read" in init(own, labels, "--out", "other.yaml").stderr
 
 
 def answers(empty=0, long=0):
