@@ -10,9 +10,10 @@ from rich.console import Console
 
 from statevec.analysis.results import Results, load_results
 from statevec.errors import InputError, StatevecError, named
+from statevec.planning.former_keys import with_former_keys
 from statevec.planning.plan import Plan, make_plan
 from statevec.planning.prepare import Prepared, prepare
-from statevec.planning.work import Work, drop_checkpoints, find_work, to_retrain
+from statevec.planning.work import Work, delete_checkpoints, find_work, to_retrain
 from statevec.report.formats.grid import visible
 from statevec.store import folder
 from statevec.store.entries import delete_abandoned
@@ -28,8 +29,8 @@ class RunsFailed(StatevecError):
 
 
 @dataclass(frozen=True)
-class Outlook:
-    """A study set against its results folder."""
+class CheckedStudy:
+    """A study that is ready to run: its plan, the work that its results lack, and that work's data."""
 
     plan: Plan
     location: Location
@@ -37,30 +38,35 @@ class Outlook:
     prepared: Prepared
 
     @property
-    def warnings(self) -> list[str]:
+    def data_warnings(self) -> list[str]:
+        """The warnings about the study and its data, which are stored with the results."""
         found = [*self.plan.about.notes, *(note for notes in self.prepared.notes.values() for note in notes)]
         return list(dict.fromkeys(found))
 
     @property
-    def upkeep(self) -> list[str]:
-        """What will be computed a second time, and why."""
+    def warnings(self) -> list[str]:
+        """The warnings about the data, and then about what will be computed a second time."""
         again = to_retrain(self.plan, self.work)
         retrained = [f"{again:,} runs will be trained again, since their checkpoints are no longer stored"]
-        return [*self.work.damaged, *(retrained if again else [])]
+        return [*self.data_warnings, *self.work.damaged, *(retrained if again else [])]
 
 
-def look_ahead(
+def check_study(
     study: str | Path, out: str | Path | None, data_dir: str | Path | None, overrides: Overrides
-) -> Outlook:
-    """Open every file and every model that the work needs, and write nothing."""
+) -> CheckedStudy:
+    """Plan a study, and open every file and every model that its work needs. Nothing is written."""
     loaded = load_study(study, overrides)
     name = re.sub(r"[^\w-]+", "-", loaded.name).strip("-")[:100] or "study"
     location = Location.at(out or Path("results", name))
     folder.check_usable(location)
+    earlier = _latest_plan(location)
     with named(str(study)):
         plan = make_plan(loaded, Path(data_dir) if data_dir else None)
+        plan = with_former_keys(plan, location, earlier.former_keys if earlier else {})
         work = find_work(plan, location)
-        return Outlook(plan, location, work, prepare(plan, work, _known_notes(location)))
+        if work.trainings:
+            loaded.tracking.check_usable()
+        return CheckedStudy(plan, location, work, prepare(plan, work, earlier))
 
 
 def run(
@@ -77,19 +83,19 @@ def run(
     to the Ray that this program has started, or else to a private one on this machine.
     Raises `RunsFailed` if any run has no result; `load_results(out)` then gives the rest.
     """
-    outlook = look_ahead(study, out, data_dir, overrides)
-    failures = carry_out(outlook, address)
+    checked = check_study(study, out, data_dir, overrides)
+    failures = run_checked(checked, address)
     if failures:
         raise RunsFailed("\n".join(failures))
-    return load_results(outlook.location.uri)
+    return load_results(checked.location.uri)
 
 
-def carry_out(outlook: Outlook, address: str | None, training: bool = True) -> list[str]:
-    """Returns a line for each run that still lacks a score."""
-    plan, location = outlook.plan, outlook.location
-    work = outlook.work if training else outlook.work.without_training()
+def run_checked(checked: CheckedStudy, address: str | None, training: bool = True) -> list[str]:
+    """Do a checked study's work and write its report. Returns a line for each run that lacks a score."""
+    plan, location = checked.plan, checked.location
+    work = checked.work if training else checked.work.without_training()
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    for line in (*outlook.warnings, *outlook.upkeep):
+    for line in checked.warnings:
         console.print(f"warning: {visible(line)}")
     console.print(
         f"{len(work.trainings):,} runs to train, {work.probings:,} probes to score, "
@@ -97,40 +103,41 @@ def carry_out(outlook: Outlook, address: str | None, training: bool = True) -> l
     )
 
     def begin() -> str:
-        about = replace(plan.about, notes=tuple(outlook.warnings))
-        name = folder.save_plan(
-            location, folder.StoredPlan(about=about, runs=plan.rows, token_notes=outlook.prepared.notes)
-        )
+        name = folder.save_plan(location, _stored_plan(checked))
         for key in folder.failure_causes(location).keys() & {run.key for run in work.runs}:
             folder.clear_failure(location, key)
         return name
 
-    untrained = [] if training else outlook.work.trainings
+    untrained = [] if training else checked.work.trainings
     causes = {run.key: "it has no stored checkpoint to probe" for run in untrained}
     if work.runs:
         from statevec.sweep.driver import sweep_work
 
         causes |= sweep_work(
-            work,
-            outlook.prepared,
-            location,
-            address=address,
-            keep_checkpoints=plan.keep_checkpoints,
-            begin=begin,
-            console=console,
+            plan, work, checked.prepared, location, address=address, begin=begin, console=console
         )
-        work = find_work(plan, location)
+        left = find_work(plan, location)
     else:
         begin()
-        work = outlook.work
-    if not plan.keep_checkpoints:
-        drop_checkpoints(plan, work, location)
+        left = checked.work
+    if not plan.study.keep_checkpoints:
+        delete_checkpoints(plan, left, location)
     for shelf in ("checkpoints", "resume", "models"):
         delete_abandoned(location, shelf)
-    names = {row.key: str(row) for row in reversed(plan.rows)}
     lost = "its files went missing while the sweep ran"
-    failures = [f"{names.get(run.key, 'a teacher')} failed: {causes.get(run.key, lost)}" for run in work.runs]
+    failures = [f"{run.name} failed: {causes.get(run.key, lost)}" for run in left.runs]
     return failures + _write_report(location, console)
+
+
+def _stored_plan(checked: CheckedStudy) -> folder.StoredPlan:
+    plan = checked.plan
+    return folder.StoredPlan(
+        about=replace(plan.about, notes=tuple(checked.data_warnings)),
+        runs=plan.rows,
+        token_notes=checked.prepared.notes,
+        mean_tokens=checked.prepared.mean_tokens,
+        former_keys={key: former for key, (former, *_) in plan.former_keys.items()},
+    )
 
 
 def _write_report(location: Location, console: Console) -> list[str]:
@@ -144,9 +151,8 @@ def _write_report(location: Location, console: Console) -> list[str]:
     return []
 
 
-def _known_notes(location: Location) -> dict[str, list[str]]:
+def _latest_plan(location: Location) -> folder.StoredPlan | None:
     try:
-        earlier = folder.latest_plan(location)
+        return folder.latest_plan(location)
     except InputError:
-        return {}  # A damaged plan, which this run's own will follow.
-    return earlier.token_notes if earlier else {}
+        return None  # A damaged plan, which this run's own will follow.

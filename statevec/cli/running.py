@@ -1,16 +1,20 @@
 """`plan`, `run` and `status`."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from statevec.cli.options import format_option, print_sections
 
+if TYPE_CHECKING:
+    from statevec.planning.shares import Shares
+
 _STUDY = "STUDY is a study file, or `demo`."
 _MOST_LINES = 20
+_MOST_STATES = 50
 
 
 def _study_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -35,16 +39,18 @@ def _study_options(command: Callable[..., None]) -> Callable[..., None]:
 def plan(study: str, out: str | None, data_dir: str | None, overrides: Sequence[str], no_time: bool) -> None:
     """Check a study, and show what running it would take."""
     from statevec.planning.estimate import disk_needed, time_needed
-    from statevec.running import look_ahead
+    from statevec.planning.graph import FineTune
+    from statevec.planning.shares import state_shares
+    from statevec.running import check_study
 
-    outlook = look_ahead(study, out, data_dir, overrides)
-    planned, work = outlook.plan, outlook.work
+    checked = check_study(study, out, data_dir, overrides)
+    planned, work = checked.plan, checked.work
     states = list(dict.fromkeys(row.datasets for row in planned.rows))
-    shown = ", ".join(states[:50]) + (", ..." if len(states) > 50 else "")
-    trained = sum(bool(run.datasets) for run in planned.runs.values())
+    shown = ", ".join(states[:_MOST_STATES]) + (", ..." if len(states) > _MOST_STATES else "")
+    trained = sum(isinstance(run.maker, FineTune) for run in planned.runs.values())
     lines = {
         "Study": planned.about.name,
-        "Results": outlook.location.uri,
+        "Results": checked.location.uri,
         "Models": ", ".join(dict.fromkeys(row.model for row in planned.rows)),
         "Variants": "; ".join(planned.about.variants),
         "States": f"{len(states):,}: {shown}",
@@ -53,14 +59,15 @@ def plan(study: str, out: str | None, data_dir: str | None, overrides: Sequence[
         "To do": f"{len(work.trainings):,} runs to train, {work.probings:,} probes to score",
     }
     if work.runs:
-        size = f"{disk_needed(work, outlook.prepared) / 1e9:,.2f} GB"
+        size = f"{disk_needed(work, checked.prepared) / 1e9:,.2f} GB"
         lines["Disk"] = f"about {size}" + (
-            "" if planned.keep_checkpoints else " written, each dropped once probed"
+            "" if planned.study.keep_checkpoints else " written, each dropped once probed"
         )
     _echo([f"{name:<9} {text}" for name, text in lines.items()])
-    _echo([f"warning: {line}" for line in (*outlook.warnings, *outlook.upkeep)])
+    _echo(_share_lines(list(state_shares(planned, checked.prepared))))
+    _echo([f"warning: {line}" for line in checked.warnings])
     if work.runs and not no_time:
-        needed = time_needed(planned, work, outlook.prepared)
+        needed = time_needed(planned, work, checked.prepared)
         wall, training, probing = (
             timedelta(seconds=round(seconds)) for seconds in (needed.wall, needed.training, needed.probing)
         )
@@ -83,20 +90,20 @@ def run(
     """Train and probe whatever a study's results still lack."""
     from statevec.cli.summary import print_summary
     from statevec.errors import InputError
-    from statevec.running import RunsFailed, carry_out, look_ahead
+    from statevec.running import RunsFailed, check_study, run_checked
     from statevec.sweep.signals import stopping_on_sigterm
 
     try:
         with stopping_on_sigterm():
-            outlook = look_ahead(study, out, data_dir, overrides)
-            failures = carry_out(outlook, address, training=not no_training)
+            checked = check_study(study, out, data_dir, overrides)
+            failures = run_checked(checked, address, training=not no_training)
     except KeyboardInterrupt:
         click.echo(
             "\nStopped. All that was finished is stored; run the same command again to go on.", err=True
         )
         raise
     try:
-        print_summary(outlook.location.uri)
+        print_summary(checked.location.uri)
     except InputError:
         if not failures:  # With failures there may be nothing to summarise, and they are the news.
             raise
@@ -140,6 +147,25 @@ def status(results: str, everything: bool, checkpoints: bool, format_name: str) 
         print_sections([(pl.DataFrame(table, columns | last, orient="row"), "")], format_name)
     if counts["done"] < len(statuses):
         click.get_current_context().exit(1)
+
+
+def _share_lines(states: Sequence["Shares"]) -> list[str]:
+    """A line for each state's last stage, with each dataset's share of its examples and of its tokens."""
+
+    def divided(amounts: Mapping[str, float], unit: str) -> str:
+        total = sum(amounts.values())
+        shares = ", ".join(f"{name} {amount / total:.1%}" for name, amount in amounts.items())
+        return f"{total:,.0f} {unit}" + (f" ({shares})" if len(amounts) > 1 else "")
+
+    listed = Counter(each.state for each in states)
+    lines = [
+        each.state
+        + (f" ({each.model}, {each.variant})" if listed[each.state] > 1 else "")
+        + f": {divided(each.examples, 'examples')}; about {divided(each.tokens, 'tokens')}"
+        for each in states[:_MOST_STATES]
+    ]
+    lines += [f"... and {len(states) - _MOST_STATES:,} more"] if len(states) > _MOST_STATES else []
+    return [f"{'' if number else 'Shares':<9} {line}" for number, line in enumerate(lines)]
 
 
 def _echo(lines: Sequence[str]) -> None:

@@ -9,7 +9,7 @@ from statevec.data.readers.label_files import label_file
 from statevec.data.readers.paths import split_in_name
 from statevec.data.splits import SPLIT_NAMES
 from statevec.errors import InputError
-from statevec.study.sets import AVERAGE, NONE
+from statevec.study.states import AVERAGE, NONE
 from statevec.tables.text import unpacked
 
 Files = Path | dict[str, Path]

@@ -25,11 +25,14 @@ def notation_setting(read: Mapping[str, object]) -> bool | None:
     return answers.get(str(read.get(KEY)).lower())
 
 
-def read_states(places: Mapping[str, str], notation: bool | None) -> dict[str, Written]:
+def read_states(
+    places: Mapping[str, str], notation: bool | None, setting: str = f"--read {KEY}={{}}"
+) -> dict[str, Written]:
     """The stages of each cell. `places` says where each cell stands, for a message.
 
     Unless `notation` says otherwise, `@` and ` then ` are part of a name until the table shows that they
-    are not, and a note says how they were read.
+    are not, and a note says how they were read. `setting` is how the user would settle that, with {} for
+    true or false.
     """
     pieces = dict.fromkeys(piece.strip() for cell in places for piece in cell.split("+"))
     doubtful = [piece for piece in pieces if "@" in piece or THEN in piece]
@@ -44,12 +47,12 @@ def read_states(places: Mapping[str, str], notation: bool | None) -> dict[str, W
         example = next(filter(_could_be_notation, doubtful))
         note(
             f"`@` was read as an amount and `then` as a new stage, as in {example!r}; if they are part of "
-            f"the datasets' names, give --read {KEY}=false"
+            f"the datasets' names, give {setting.format('false')}"
         )
     elif guessed and (names := [piece for piece in doubtful if _could_be_notation(piece)]):
         note(
             f"each of these was read as the name of one dataset: {first_few(names, most=5)}; for amounts "
-            f"and stages, give --read {KEY}=true"
+            f"and stages, give {setting.format('true')}"
         )
     return states
 

@@ -20,6 +20,8 @@ class TaskKind:
     """Further metrics for a dataset of two classes, of which one is plainly the positive."""
     lm_head: Literal["causal", "masked"] | None = None
     """The language-model head that it predicts with, in place of a head of its own."""
+    scored_against_start: bool = False
+    """Whether its own scores compare with a run's first weights, and so mean nothing in a later stage."""
     default_for: tuple[type, ...] = ()
     """The types of example that have this task unless the study gives another."""
     probed_by: str | None = None

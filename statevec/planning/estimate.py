@@ -14,9 +14,9 @@ import numpy as np
 from statevec.corpus import Corpus
 from statevec.data.splits import at_most
 from statevec.kinds.probes import PROBE_KINDS
+from statevec.planning.graph import Run
 from statevec.planning.plan import Plan
 from statevec.planning.prepare import Prepared
-from statevec.planning.runs import Run
 from statevec.planning.sources import ProbeInput
 from statevec.planning.work import Work
 from statevec.study.probing import Pooling
@@ -28,7 +28,7 @@ _ADAPTER_SHARE = 2 / 768
 
 @dataclass(frozen=True)
 class TimeNeeded:
-    """In seconds. `training` and `probing` are sums over all runs, and `wall` has them side by side."""
+    """Estimated seconds: the sums of all `training` and `probing`, and the `wall` time of both."""
 
     training: float
     probing: float
@@ -38,6 +38,8 @@ class TimeNeeded:
 
 @dataclass(frozen=True)
 class _ProbeCost:
+    """What one probe costs on one checkpoint."""
+
     shared: Hashable
     """The same for probes that one pass serves."""
     encoded: float
@@ -56,7 +58,8 @@ def disk_needed(work: Work, prepared: Prepared) -> float:
     """The checkpoints' bytes, beside which scores take next to nothing."""
     total = 0.0
     for run in work.trainings:
-        share = run.train.lora.rank * _ADAPTER_SHARE if run.train.lora else 1
+        lora = run.fine_tune.train.lora
+        share = lora.rank * _ADAPTER_SHARE if lora else 1
         total += 4 * prepared.parameters[run.model.shape] * share * len(run.to_train)
     return total
 
@@ -98,18 +101,24 @@ def time_needed(plan: Plan, work: Work, prepared: Prepared) -> TimeNeeded:
 
     training = probing = 0.0
     # The largest mixture comes first, since it is the fairest sample.
-    for run in sorted(work.runs, key=lambda run: -len(run.datasets)):
+    for run in sorted(work.runs, key=lambda run: -len(run.fine_tune.datasets) if run.to_train else 0):
         shape, cpus = run.model.shape, run.resources.probe.cpus
         if run.to_train:
-            recipe = run.train.model_dump_json(include={"batch_size", "lora", "freeze_encoder", "precision"})
-            each = rate((shape, recipe), run.resources.trial.cpus, partial(_training, run, prepared, device))
+            recipe = run.fine_tune.train.model_dump_json(
+                include={"batch_size", "lora", "freeze_encoder", "precision"}
+            )
+            per_token = rate(
+                (shape, recipe), run.resources.trial.cpus, partial(_training, run, prepared, device)
+            )
             held_out = [
-                split for part in run.datasets for split in prepared.inputs[part.input].held_out.values()
+                split
+                for each in run.fine_tune.scored
+                for split in prepared.inputs[each.input].held_out.values()
             ]
             scored = len(run.to_train) * sum(len(split.examples.tokens.ids) for split in held_out)
-            training += each * prepared.training_tokens(run) + encoding(run, "last") * scored
-        for step in run.steps.values():
-            costs = [probe_cost(name, shape, cpus) for name in step.probes.values()]
+            training += per_token * prepared.training_tokens(run) + encoding(run, "last") * scored
+        for checkpoint in run.checkpoints.values():
+            costs = [probe_cost(name, shape, cpus) for name in checkpoint.probes.values()]
             passes = {each.shared: each.encoded * encoding(run, each.pooling) for each in costs}
             probing += sum(passes.values()) + sum(each.fitting for each in costs)
 
@@ -160,11 +169,12 @@ def _training(run: Run, prepared: Prepared, device: str) -> float:
     from statevec.training.job import Job, RunDataset
     from statevec.training.loop import fine_tune
 
-    train = run.train.model_copy(update={"steps": 10**6, "distil": None, "select": "last"})
-    parts = tuple(RunDataset(p.key, prepared.inputs[p.input], p.settings, p.examples) for p in run.datasets)
-    job, ends = Job(run.model.settings, train, run.seed, parts, device=device), list[float]()
+    train = run.fine_tune.train.model_copy(update={"steps": 10**6, "distil": None, "select": "last"})
+    planned = run.fine_tune.datasets
+    datasets = tuple(RunDataset(d.key, prepared.inputs[d.input], d.settings, d.examples) for d in planned)
+    job, ends = Job(run.model.settings, train, run.seed, datasets, device=device), list[float]()
 
-    def on_progress(_step: int, _last: int) -> None:
+    def on_progress(_step: int, _last: int, _losses: object) -> None:
         ends.append(time.perf_counter())
         if len(ends) > 2 and ends[-1] - ends[0] > _SAMPLE_SECONDS:
             raise _Enough

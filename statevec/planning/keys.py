@@ -30,11 +30,12 @@ def recipe_key(train: Train) -> str:
 
 
 def run_key(model: str, recipe: str, datasets: Iterable[str], seed: int, teacher: str | None) -> str:
+    """`model` is the key of what the run starts from: a model, or an earlier stage's checkpoint."""
     return digest("run", model, recipe, sorted(datasets), seed, teacher)
 
 
 def untrained_key(model: str, seed: int | None) -> str:
-    """For an initial state or a user's own checkpoint. Only random weights have a seed."""
+    """The key of an initial state or of a user's own checkpoint. Only random weights have a seed."""
     return digest("untrained", model, seed)
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pooch
 
 from statevec.errors import InputError
+from statevec.planning.graph import PinnedModel
 from statevec.planning.keys import digest
-from statevec.planning.runs import PinnedModel
 from statevec.store.entries import file_digest
 from statevec.study.models import Model
 

@@ -6,8 +6,10 @@ from os.path import expanduser
 from pathlib import Path
 
 from statevec.errors import InputError, named
+from statevec.importers.notation import read_states
+from statevec.notes import collected_notes
 from statevec.study.models import Model
-from statevec.study.sets import DatasetSet, parse_set
+from statevec.study.states import State, written_stages
 from statevec.study.study import STEP, Checkpoints, Study
 from statevec.study.variants import DEFAULT
 from statevec.tables.read import read_table
@@ -16,17 +18,27 @@ from statevec.tables.table import fold, quote
 
 @dataclass(frozen=True)
 class OwnCheckpoint:
+    """One row of the table. `place` names its line."""
+
     place: str
     settings: Model
     model: str
     variant: str
-    datasets: DatasetSet
+    state: State
     seed: int | None
     step: str
 
 
-def read_checkpoints(source: Checkpoints, study: Study) -> tuple[list[OwnCheckpoint], list[str]]:
-    """The table's rows, and warnings about it."""
+@dataclass(frozen=True)
+class OwnCheckpoints:
+    """A user's table: its rows, the names of its datasets, and warnings about it."""
+
+    rows: list[OwnCheckpoint]
+    datasets: list[str]
+    notes: list[str]
+
+
+def read_checkpoints(source: Checkpoints, study: Study) -> OwnCheckpoints:
     path = Path(source.path)
     table = read_table(path, source)
     table.require("path", "give each checkpoint's folder or hub id under it")
@@ -36,35 +48,53 @@ def read_checkpoints(source: Checkpoints, study: Study) -> tuple[list[OwnCheckpo
         for name in ("path", "datasets", "model", "variant", "step", "revision")
     }
     seeds = table.numbers("seed", missing=True) if table.find("seed") else [None] * len(table)
+    places = {cell: table.place(index) for index, cell in reversed(list(enumerate(columns["datasets"])))}
+    with collected_notes() as notes:
+        states = _states(places, source, study)
     rows: dict[object, OwnCheckpoint] = {}
     for index, seed in enumerate(seeds):
         cells = {name: column[index] for name, column in columns.items()}
         with named(table.place(index)):
-            row = _row(table.place(index), cells, seed, path.parent, study)
-        first = rows.setdefault((row.model, row.variant, row.datasets, row.seed, row.step), row)
+            row = _row(table.place(index), cells, states[cells["datasets"]], seed, path.parent, study)
+        first = rows.setdefault((row.model, row.variant, row.state, row.seed, row.step), row)
         if first is not row:
             raise InputError(
                 f"{row.place} has the same datasets, seed and step as {first.place}; "
                 "tell them apart by a `seed`, `step`, `variant` or `model` column"
             )
-    spellings: dict[tuple[str, str], str] = {}
-    seeded = any(row.seed is not None for row in rows.values() if row.datasets)
+    spellings = {("dataset", name.casefold()): name for name in study.datasets}
+    seeded = any(row.seed is not None for row in rows.values() if row.state)
     for row in rows.values():
-        if seeded and row.datasets and row.seed is None:
+        if seeded and row.state and row.seed is None:
             raise InputError(f"{row.place} has no seed, though other runs have one; fill it in")
         for what, name in [
             ("variant", row.variant),
             ("model", row.model),
-            *(("dataset", n) for n in row.datasets),
+            *(("dataset", n) for n in row.state.datasets),
         ]:
             if (other := spellings.setdefault((what, name.casefold()), name)) != name:
                 raise InputError(
-                    f"{row.place}: {quote(name)} is spelt {quote(other)} above; use one spelling"
+                    f"{row.place}: {quote(name)} is spelt {quote(other)} elsewhere; use one spelling"
                 )
-    return list(rows.values()), list(table.notes)
+    datasets = dict.fromkeys(name for row in rows.values() for name in sorted(row.state.datasets))
+    return OwnCheckpoints(list(rows.values()), list(datasets), [*table.notes, *notes])
 
 
-def _row(place: str, cells: dict[str, str], seed: float | None, folder: Path, study: Study) -> OwnCheckpoint:
+def _states(places: dict[str, str], source: Checkpoints, study: Study) -> dict[str, State]:
+    """The state that each cell names. In a study that trains too, states are written as in `design`."""
+    if study.datasets and source.notation is not False:
+        written = {}
+        for cell, place in places.items():
+            with named(place):
+                written[cell] = written_stages(cell, study.datasets)
+    else:
+        written = read_states(places, source.notation, "`notation: {}` under `checkpoints`")
+    return {cell: State.in_stages(stages) for cell, stages in written.items()}
+
+
+def _row(
+    place: str, cells: dict[str, str], state: State, seed: float | None, folder: Path, study: Study
+) -> OwnCheckpoint:
     if not cells["path"]:
         raise InputError("`path` is empty; give the checkpoint's folder or hub id")
     if seed is not None and not (seed.is_integer() and 0 <= seed < 2**32):
@@ -87,7 +117,4 @@ def _row(place: str, cells: dict[str, str], seed: float | None, folder: Path, st
         trust_remote_code=model in study.models and study.models[model].trust_remote_code,
     )
     number = None if seed is None else int(seed)
-    datasets = parse_set(cells["datasets"])
-    return OwnCheckpoint(
-        place, settings, model, cells["variant"] or DEFAULT, datasets, number, step or "final"
-    )
+    return OwnCheckpoint(place, settings, model, cells["variant"] or DEFAULT, state, number, step or "final")

@@ -1,6 +1,5 @@
 """Opening the models and tokenising the data that some work needs. Only then is torch imported."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,27 +7,32 @@ import psutil
 
 from statevec.kinds.probes import PROBE_KINDS
 from statevec.kinds.tasks import TASKS
+from statevec.planning.graph import Run
 from statevec.planning.plan import Plan
-from statevec.planning.runs import Run
 from statevec.planning.sources import DatasetInput, ProbeInput
 from statevec.planning.work import Work
+from statevec.store.folder import StoredPlan
 from statevec.study.models import Model
-from statevec.training.schedule import step_of, steps_per_epoch
+from statevec.training.schedule import steps_per_epoch
 
 
 @dataclass
 class Prepared:
+    """The tokenised data of some work, and what was learnt of the plan's models and data on the way."""
+
     inputs: dict[str, Any] = field(default_factory=dict)
     """A `PreparedDataset` or `PreparedProbe` for each input of the work."""
     notes: dict[str, list[str]] = field(default_factory=dict)
     """The warnings about each input of the whole plan."""
+    mean_tokens: dict[str, float] = field(default_factory=dict)
+    """The mean tokens of a training example, for each dataset among the inputs of the whole plan."""
     parameters: dict[str, int] = field(default_factory=dict)
     """The number of weights, by a model's shape."""
     all_opened: bool = True
     """False if a model was too large to open here, so that a worker may still have to download it."""
 
     def pass_of(self, probe: str) -> str:
-        """The same for tokenised probes that encode the same text. A user's own probe shares nothing."""
+        """A name that tokenised probes share if they encode the same text. A custom probe shares nothing."""
         tokens = self.inputs[probe].inputs.tokens
         return str(tokens.digest) if len(tokens) else probe
 
@@ -36,41 +40,37 @@ class Prepared:
         """How many tokens the run learns from before its last missing step."""
         if not run.to_train:
             return 0.0
-        sizes = [part.examples for part in run.datasets]
-        last = max(step_of(label, sizes, run.train) for label in run.to_train)
-        data = [self.inputs[part.input] for part in run.datasets]
-        epoch = sum(size * each.tokens / each.size for size, each in zip(sizes, data, strict=True))
-        return epoch * last / steps_per_epoch(sizes, run.train)
+        maker = run.fine_tune
+        epoch = sum(dataset.examples * self.mean_tokens[dataset.input] for dataset in maker.datasets)
+        return epoch * max(map(run.step_number, run.to_train)) / steps_per_epoch(maker.sizes, maker.train)
 
 
-def prepare(plan: Plan, work: Work, known_notes: Mapping[str, list[str]]) -> Prepared:
-    """`known_notes` come from an earlier plan, and spare tokenising what nothing will read."""
+def prepare(plan: Plan, work: Work, earlier: StoredPlan | None) -> Prepared:
+    """Open the work's models, and tokenise its data.
+
+    What only the rest of the plan reads is tokenised for its warnings, unless the `earlier` plan has them.
+    """
     prepared = Prepared()
-    # Of a user's own checkpoints, which may be hundreds, one of each shape is opened.
-    models = {r.model.shape if r.model.files and not r.datasets else r.model.key: r.model for r in work.runs}
-    predicting = {run.model.shape for run in work.runs if any(_predicts(plan.inputs[i]) for i in run.inputs)}
-    for model in models.values():
-        prepared.parameters[model.shape], whole = _open(model.settings, model.shape in predicting)
-        prepared.all_opened &= whole
-    pairs = {(run.model.shape, run.teacher.model.shape): run for run in work.trainings if run.teacher}
-    for run in pairs.values():
-        from statevec.training.prepare import check_teacher
-
-        assert run.teacher
-        check_teacher(run.model.settings, run.teacher.model.settings)
+    _open_models(plan, work, prepared)
+    known_notes, known_means = (earlier.token_notes, earlier.mean_tokens) if earlier else ({}, {})
     needed = set().union(*(run.inputs for run in work.runs))
-    read, digests = needed | (plan.inputs.keys() - known_notes.keys()), {}
+    datasets = {name for name, source in plan.inputs.items() if isinstance(source, DatasetInput)}
+    read = needed | (plan.inputs.keys() - known_notes.keys()) | (datasets - known_means.keys())
     compared = [names for names in plan.compared if names & read]
-    read = read.union(*compared)
+    read, digests = read.union(*compared), {}
     for name, source in plan.inputs.items():
         if name not in read:
             prepared.notes[name] = known_notes[name]
+            if name in datasets:
+                prepared.mean_tokens[name] = known_means[name]
             continue
         tokenised = _tokenise(source)
         prepared.notes[name] = list(tokenised.notes)
         if name in needed:
             prepared.inputs[name] = tokenised
-        if isinstance(source, ProbeInput):
+        if name in datasets:
+            prepared.mean_tokens[name] = tokenised.tokens / tokenised.size
+        else:
             digests[name] = tokenised.inputs.tokens.digest
     for names in (names for names in compared if len({digests[name] for name in names}) > 1):
         for name in names:
@@ -81,8 +81,27 @@ def prepare(plan: Plan, work: Work, known_notes: Mapping[str, list[str]]) -> Pre
     return prepared
 
 
+def _open_models(plan: Plan, work: Work, prepared: Prepared) -> None:
+    # Of a user's own checkpoints, which may be hundreds, one of each shape is opened.
+    models = {r.model.shape if r.model.files and not r.to_train else r.model.key: r.model for r in work.runs}
+    predicting = {run.model.shape for run in work.runs if any(_predicts(plan.inputs[i]) for i in run.inputs)}
+    for model in models.values():
+        prepared.parameters[model.shape], whole = _open(model.settings, model.shape in predicting)
+        prepared.all_opened &= whole
+    taught = {
+        (run.model.shape, parent.model.shape): (run.model.settings, parent.model.settings)
+        for run in work.trainings
+        for parent in run.parents
+        if parent.role == "teacher"
+    }
+    for student, teacher in taught.values():
+        from statevec.training.prepare import check_teacher
+
+        check_teacher(student, teacher)
+
+
 def _predicts(source: DatasetInput | ProbeInput) -> bool:
-    """Whether it needs a decoder's language-model head."""
+    """Whether an input needs a decoder's language-model head."""
     declared = TASKS[source.task] if isinstance(source, DatasetInput) else PROBE_KINDS[source.kind]
     return declared.lm_head == "causal"
 

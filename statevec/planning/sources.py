@@ -1,6 +1,6 @@
 """A study's models, datasets and probes, each opened once however many variants use it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -11,12 +11,15 @@ from statevec.data.checks import dataset_notes, overlap_notes, probe_notes
 from statevec.data.load import LoadedDataset, LoadedProbe, load_dataset, load_probe
 from statevec.errors import InputError, named
 from statevec.planning import keys
+from statevec.planning.graph import PinnedModel, PlannedDataset
 from statevec.planning.models import pin
-from statevec.planning.runs import PinnedModel, PlannedDataset
+from statevec.store.results import DatasetSize
 from statevec.study.models import Model
 from statevec.study.probing import Probe
 from statevec.study.study import Study
 from statevec.study.training import Dataset, Train
+
+_SAMPLE_EXAMPLES = 1_000
 
 
 @dataclass(frozen=True)
@@ -52,12 +55,11 @@ class PlannedProbe:
     """The first release's key. It differs only where the study sets something that the probe ignores."""
     input: str
 
-    def __iter__(self) -> Iterator[str]:
-        return iter((self.former_key, self.input))
-
 
 @dataclass
 class Sources:
+    """Opens a study's models and files, and collects its inputs to tokenise and its warnings."""
+
     data_dir: Path | None
     inputs: dict[str, DatasetInput | ProbeInput] = field(default_factory=dict)
     notes: dict[str, None] = field(default_factory=dict)
@@ -73,7 +75,7 @@ class Sources:
         return self._once(key, partial(load_dataset, name, dataset, self.data_dir))
 
     def content(self, name: str, study: Study) -> tuple[Task, str, bool]:
-        """Equal for two datasets that train on the same examples with the same labels."""
+        """A value that is equal for two datasets that train on the same examples with the same labels."""
         loaded = self.dataset(name, study)
         return loaded.task, loaded.corpus.digests["train"], study.datasets[name].shuffle_labels
 
@@ -82,24 +84,44 @@ class Sources:
         key = ("probe", name, probe.model_dump_json(exclude={"layers", "pooling"}))
         return self._once(key, partial(load_probe, name, probe, self.data_dir))
 
-    def part(self, name: str, study: Study, model: PinnedModel) -> PlannedDataset:
+    def size(self, name: str, study: Study) -> DatasetSize:
+        available = len(self.dataset(name, study).corpus.splits["train"])
+        asked = study.datasets[name].examples or study.train.examples
+        if asked != "all" and available < asked:
+            self.notes[f"dataset {name}: {asked:,} examples are asked for, and it has only {available:,}"] = (
+                None
+            )
+        return DatasetSize(available if asked == "all" else min(available, asked), available)
+
+    def sizes(self, study: Study) -> dict[str, DatasetSize]:
+        return {name: self.size(name, study) for name in study.datasets}
+
+    def held_out_splits(self, name: str, study: Study) -> list[str]:
+        return [split for split in self.dataset(name, study).corpus.splits if split != "train"]
+
+    def planned(self, name: str, study: Study, model: PinnedModel, examples: int) -> PlannedDataset:
+        """A dataset as a run of this model takes it. Its tokenised form joins the inputs."""
         dataset, loaded = study.datasets[name], self.dataset(name, study)
-        size, asked = len(loaded.corpus.splits["train"]), dataset.examples or study.train.examples
-        examples = size if asked == "all" else min(size, asked)
-        if asked != "all" and size < asked:
-            self.notes[f"dataset {name}: {asked:,} examples are asked for, and it has only {size:,}"] = None
-        metrics = tuple(loaded.metrics)
+        size, metrics = len(loaded.corpus.splits["train"]), tuple(loaded.metrics)
         whole = keys.dataset_key(loaded.task, loaded.corpus, metrics, dataset, size)
         prepared = keys.digest(name, whole, model.shape, study.train.for_preparing())
         self.inputs[prepared] = DatasetInput(
             name, loaded.task, loaded.corpus, metrics, dataset, study.train, model.settings
         )
-        return PlannedDataset(
-            keys.dataset_key(loaded.task, loaded.corpus, metrics, dataset, examples),
-            prepared,
-            dataset,
-            examples,
-        )
+        key = keys.dataset_key(loaded.task, loaded.corpus, metrics, dataset, examples)
+        return PlannedDataset(name, key, prepared, dataset, examples)
+
+    def mean_tokens(self, name: str, study: Study, model: PinnedModel) -> float:
+        """The mean tokens of an example as this model trains on it, from a sample that is always the same."""
+        from statevec.training.prepare import prepare_dataset
+
+        planned = self.planned(name, study, model, _SAMPLE_EXAMPLES)
+
+        def measure() -> float:
+            prepared = prepare_dataset(**vars(self.inputs[planned.input]))
+            return prepared.tokens / prepared.size
+
+        return self._once(("mean tokens", planned.input), measure)
 
     def probes(self, study: Study, model: PinnedModel) -> dict[str, PlannedProbe]:
         """The study's probes by name, as planned for this model."""

@@ -1,9 +1,9 @@
-"""What a results folder lacks of a plan, and which of its checkpoints are no longer needed."""
+"""The work that a plan still needs, given what a results folder holds."""
 
 from dataclasses import dataclass, replace
 
+from statevec.planning.graph import Run
 from statevec.planning.plan import Plan
-from statevec.planning.runs import Run
 from statevec.store.entries import Entry
 from statevec.store.inventory import take_inventory
 from statevec.store.location import Location
@@ -11,11 +11,14 @@ from statevec.store.location import Location
 
 @dataclass(frozen=True)
 class Work:
+    """What is left of a plan."""
+
     runs: list[Run]
-    """Each with only what is still to do."""
+    """The unfinished runs, parents first. Each holds only the checkpoints and scores that it lacks."""
     stored: int
     """The number of scores that are there already."""
     damaged: list[str]
+    """A message for each stored file that is damaged, and will be made again."""
 
     @property
     def trainings(self) -> list[Run]:
@@ -23,50 +26,51 @@ class Work:
 
     @property
     def probings(self) -> int:
-        return sum(len(step.probes) for run in self.runs for step in run.steps.values())
+        return sum(len(checkpoint.probes) for run in self.runs for checkpoint in run.checkpoints.values())
 
     def without_training(self) -> "Work":
-        """Only the probing of checkpoints that are stored."""
+        """The part of the work that only probes stored checkpoints."""
         runs = (
-            replace(run, steps={label: step for label, step in run.steps.items() if not step.to_train})
+            replace(run, checkpoints={step: c for step, c in run.checkpoints.items() if not c.to_train})
             for run in self.runs
         )
-        return replace(self, runs=[run for run in runs if run.steps])
+        return replace(self, runs=[run for run in runs if run.checkpoints])
 
 
 def find_work(plan: Plan, location: Location) -> Work:
-    steps = [step for run in plan.runs.values() for step in run.steps.values()]
-    scores = take_inventory(location, "scores", (key for step in steps for key in (*step.probes, *step.own)))
-    wanted = {step.checkpoint for step in steps if not scores.whole.issuperset(step.probes)}
-    wanted |= {run.teacher.checkpoint for run in plan.runs.values() if run.teacher}
+    planned = [checkpoint for run in plan.runs.values() for checkpoint in run.checkpoints.values()]
+    scores = take_inventory(location, "scores", (key for c in planned for key in (*c.probes, *c.own)))
+    wanted = {checkpoint.key for checkpoint in planned if not scores.whole.issuperset(checkpoint.probes)}
+    wanted |= {parent.checkpoint for run in plan.runs.values() for parent in run.parents}
     checkpoints = take_inventory(location, "checkpoints", filter(None, wanted))
 
-    def lacking(run: Run) -> Run:
-        return run.lacking(scores.whole.__contains__, checkpoints.whole.__contains__)
-
-    runs = dict(plan.runs)
-    for student in plan.runs.values():
-        if student.teacher and lacking(student).to_train:
-            run, label = runs[student.teacher.run], student.teacher.step
-            runs[run.key] = replace(run, steps={**run.steps, label: replace(run.steps[label], teaches=True)})
-    left = [run for run in map(lacking, runs.values()) if run.steps]
-    return Work(left, len(scores.whole), [*scores.damaged.values(), *checkpoints.damaged.values()])
+    # Children come first here: a child that must train needs its parents, which may then need theirs.
+    left, parents = [], set[str]()
+    for run in reversed(plan.runs.values()):
+        marked = {step: replace(c, has_children=c.key in parents) for step, c in run.checkpoints.items()}
+        run = replace(run, checkpoints=marked)
+        run = run.remaining(scores.whole.__contains__, checkpoints.whole.__contains__)
+        if run.to_train:
+            parents.update(parent.checkpoint for parent in run.parents)
+        if run.checkpoints:
+            left.append(run)
+    return Work(left[::-1], len(scores.whole), [*scores.damaged.values(), *checkpoints.damaged.values()])
 
 
 def to_retrain(plan: Plan, work: Work) -> int:
     """The number of runs that were trained and scored before, and whose checkpoints are gone."""
 
     def scores(run: Run) -> int:
-        return sum(len(step.probes) + len(step.own) for step in run.steps.values())
+        return sum(len(checkpoint.probes) + len(checkpoint.own) for checkpoint in run.checkpoints.values())
 
     return sum(scores(run) < scores(plan.runs[run.key]) for run in work.trainings)
 
 
-def drop_checkpoints(plan: Plan, work: Work, location: Location) -> None:
+def delete_checkpoints(plan: Plan, work: Work, location: Location) -> None:
     """Delete the plan's checkpoints, but for those that `work` still needs."""
-    needed = {step.checkpoint for run in work.runs for step in run.steps.values()}
-    needed |= {run.teacher.checkpoint for run in work.trainings if run.teacher}
-    planned = {step.checkpoint for run in plan.runs.values() for step in run.steps.values()}
+    needed = {checkpoint.key for run in work.runs for checkpoint in run.checkpoints.values()}
+    needed |= {parent.checkpoint for run in work.trainings for parent in run.parents}
+    planned = {checkpoint.key for run in plan.runs.values() for checkpoint in run.checkpoints.values()}
     stored = take_inventory(location, "checkpoints", filter(None, planned - needed))
     for key in (*stored.whole, *stored.damaged):
         Entry(location, "checkpoints", key).delete()

@@ -2,7 +2,8 @@
 
 import json
 import uuid
-from typing import Any
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
@@ -14,13 +15,38 @@ FORMAT = 1
 MARKER = "statevec.json"
 
 
+class RunName(NamedTuple):
+    """What people call a run."""
+
+    model: str
+    variant: str
+    state: str
+    seed: int | None
+
+    def __str__(self) -> str:
+        seed = "" if self.seed is None else f", seed {self.seed}"
+        return f"{self.state}{seed} ({self.model}, {self.variant})"
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a run has no result: one line for the user, and the traceback of an error that is none of ours."""
+
+    cause: str
+    traceback: str = ""
+
+
 class PlannedScore(BaseModel):
+    """The key under which one probe's scores at one step are stored."""
+
     step: str
     probe: str
     key: str
 
 
 class PlannedRun(BaseModel):
+    """A run under the study's names, with the keys of its results."""
+
     model: str
     variant: str
     datasets: str
@@ -31,15 +57,20 @@ class PlannedRun(BaseModel):
     scores: list[PlannedScore]
 
     def __str__(self) -> str:
-        seed = "" if self.seed is None else f", seed {self.seed}"
-        return f"{self.datasets}{seed} ({self.model}, {self.variant})"
+        return str(RunName(self.model, self.variant, self.datasets, self.seed))
 
 
 class StoredPlan(BaseModel):
+    """A plan as it is stored: what joins a study's names to the keys of its results."""
+
     about: About
     runs: list[PlannedRun]
     token_notes: dict[str, list[str]]
     """The warnings that took a tokenizer to find, so that a plan with nothing new need not load one."""
+    mean_tokens: dict[str, float] = {}
+    """The mean length of each tokenised dataset's examples, which is kept for the same reason."""
+    former_keys: dict[str, str] = {}
+    """The key under which a score is really stored, where an earlier release gave it another than ours."""
 
 
 def holds_results(location: Location) -> bool:
@@ -99,8 +130,8 @@ def _plan_names(location: Location) -> list[str]:
     return [name for name in names if name.partition("-")[0].isdecimal() and name.endswith(".json")]
 
 
-def save_failure(location: Location, run: str, failure: dict[str, Any]) -> None:
-    location.write(f"failures/{run}.json", json.dumps(failure).encode())
+def save_failure(location: Location, run: str, failure: Failure) -> None:
+    location.write(f"failures/{run}.json", json.dumps(asdict(failure)).encode())
 
 
 def clear_failure(location: Location, run: str) -> None:

@@ -2,36 +2,40 @@
 
 import re
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
 from statevec.errors import InputError
 from statevec.study.aim import Aim
+from statevec.study.designs.keys import DESIGN_NAMES, Design, DesignSettings
 from statevec.study.models import Model
 from statevec.study.probing import Probe, Probing
 from statevec.study.resources import Resources
-from statevec.study.sets import check_dataset_name, parse_set
 from statevec.study.settings import Count, Settings, Whole
 from statevec.study.sources import Layout
+from statevec.study.states import State, check_dataset_name, parse_state, written_stages
+from statevec.study.tracking import Tracking
 from statevec.study.training import Dataset, Train
 
 STEP = re.compile(r"final|(epoch|step):[1-9][0-9]*")
 
 
-class Budget(Settings):
-    budget: Count
-    """The most states to train, the initial one included."""
-
-
 class Checkpoints(Layout):
     path: str
     """The table, relative to the study file."""
+    notation: bool | None = None
+    """Whether `@` and `then` in the table mean amounts and stages. By default, as the table shows."""
 
 
 def _as_path(value: object) -> object:
     return {"path": value} if isinstance(value, str) else value
+
+
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
 
 
 def named_models(value: object) -> object:
@@ -58,12 +62,10 @@ class Study(Settings):
     """Hub ids or folders, as a list or by name."""
     datasets: dict[str, Dataset] = {}
     """The training sets, by name."""
-    base: tuple[str, ...] = ()
-    """Datasets that every trained state includes, and that become the reference."""
-    design: Literal["singles", "pairs", "grouped", "full", "leave-one-out"] | tuple[str, ...] | Budget = (
-        "pairs"
-    )
-    """Which sets of datasets to train on: a named design, a list such as [a, a+b], or {budget: N}."""
+    base: Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=str | list[str])] = ()
+    """What the other datasets are added to, and so their reference: a list of datasets, or any state."""
+    design: Design = "pairs"
+    """Which states to train: a named design, one with settings, or a list of designs and states."""
     max_size: Count | None = None
     """Leave out the design's sets of more datasets than this, not counting the base."""
     seeds: tuple[Annotated[Whole, Field(lt=2**32)], ...] = (42, 1, 1234, 123, 10)
@@ -83,13 +85,28 @@ class Study(Settings):
     checkpoints: Annotated[
         Checkpoints | None, BeforeValidator(_as_path, json_schema_input_type=str | Checkpoints | None)
     ] = None
-    """A table of your own checkpoints to probe, in place of training."""
+    """A table of your own checkpoints to probe, beside any that the study trains."""
     keep_checkpoints: bool = True
     """If false, drop each checkpoint once it is probed; a probe added later then retrains."""
     resources: Resources = Resources()
     """Cores and GPUs for each trial and each probe task."""
+    tracking: Tracking = Tracking()
+    """Experiment trackers to send each fine-tune's loss and scores to; none by default."""
 
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
+
+    @cached_property
+    def base_state(self) -> State:
+        return parse_state("+".join(self.base) or "none", self.datasets)
+
+    @property
+    def design_entries(self) -> tuple[str | DesignSettings, ...]:
+        """The designs and single states of `design`, as a list even where it has only one."""
+        return self.design if isinstance(self.design, tuple) else (self.design,)
+
+    def names_a_design(self, entry: str) -> bool:
+        """Whether an entry of `design` is a named design. In a list, a dataset of that name comes first."""
+        return entry in DESIGN_NAMES and (isinstance(self.design, str) or entry not in self.datasets)
 
     @field_validator("datasets")
     @classmethod
@@ -150,16 +167,20 @@ class Study(Settings):
     @model_validator(mode="after")
     def _names_are_known(self) -> Self:
         _refuse_repeats(self.base, "base dataset")
-        try:
-            listed = [parse_set(text) for text in self.design] if isinstance(self.design, tuple) else []
-        except InputError as error:
-            raise ValueError(f"design: {error}") from None
-        for key, names in (("base", set(self.base)), ("design", set().union(*listed))):
-            if unknown := sorted(names - set(self.datasets)):
+        listed = [
+            each for each in self.design_entries if isinstance(each, str) and not self.names_a_design(each)
+        ]
+        for key, texts in (("base", ["+".join(self.base)] if self.base else []), ("design", listed)):
+            try:
+                stages = [stage for text in texts for stage in written_stages(text, self.datasets)]
+            except InputError as error:
+                raise ValueError(f"{key}: {error}") from None
+            if unknown := sorted(
+                {portion.dataset for stage in stages for portion in stage} - set(self.datasets)
+            ):
                 known = ", ".join(self.datasets) or "none"
-                raise ValueError(f"{key} names {unknown[0]!r}, which is not under `datasets` ({known})")
-        if self.checkpoints and self.datasets:
-            raise ValueError("`checkpoints` takes the place of training; remove it, or remove `datasets`")
+                hint = "; an amount is written as @500 or @25%" if "@" in unknown[0] else ""
+                raise ValueError(f"{key} names {unknown[0]!r}, which is not under `datasets` ({known}){hint}")
         return self
 
 

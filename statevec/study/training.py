@@ -66,7 +66,9 @@ class Train(Settings):
     max_tokens: Count = 128
     """Longer examples are truncated."""
     learning_rate: Positive = 2e-5
-    """AdamW's rate, constant after the warm-up."""
+    """AdamW's rate at the end of the warm-up."""
+    schedule: Literal["constant", "linear", "cosine"] = "constant"
+    """After the warm-up the rate stays, or falls to zero by the last step along a line or half a cosine."""
     warmup: Share = 0.1
     """The share of steps over which the rate rises from zero."""
     betas: tuple[Share, Share] = (0.9, 0.99)

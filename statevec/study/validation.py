@@ -50,12 +50,15 @@ def _anchor(study: Study, folder: Path) -> Study:
                 }
     if raw.get("checkpoints"):
         raw["checkpoints"]["path"] = absolute(raw["checkpoints"]["path"])
+    if raw.get("tracking", {}).get("tensorboard"):
+        raw["tracking"]["tensorboard"] = absolute(raw["tracking"]["tensorboard"])
     return Study.model_validate(raw)
 
 
 def _explain(errors: list[ErrorDetails], raw: dict[str, Any], locate: Callable[[Place], str]) -> str:
     # A misspelt key also makes the right one missing, so it is the better cause to name.
-    errors = sorted(errors, key=lambda error: error["type"] != "extra_forbidden")
+    # Of a union's alternatives, the one whose own check failed is the one that was meant.
+    errors = sorted(errors, key=lambda e: (e["type"] != "extra_forbidden", e["type"] != "value_error"))
     first = errors[0]
     place = _place(first, raw)
     if first["type"] == "extra_forbidden":
@@ -94,7 +97,7 @@ def _place(error: ErrorDetails, raw: Any) -> list[str | int]:
 def _suggest(place: Place) -> str:
     block: type[BaseModel] = Study
     parts = iter(place[:-1])
-    for part in parts:
+    for part in (part for part in parts if isinstance(part, str)):
         annotation = block.model_fields[str(part)].annotation
         if typing.get_origin(annotation) is dict:
             next(parts)

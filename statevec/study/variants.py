@@ -13,11 +13,13 @@ from statevec.study.validation import validate
 
 DEFAULT = "default"
 MAX_VARIANTS = 1_000
-_WHOLE_STUDY = ("name", "variants", "checkpoints", "keep_checkpoints", "base", "aim")
+_WHOLE_STUDY = ("name", "variants", "checkpoints", "keep_checkpoints", "base", "aim", "tracking")
 
 
 @dataclass(frozen=True)
 class Variant:
+    """One whole study, with one variant's changes made."""
+
     name: str
     study: Study
     declared: str | None
@@ -44,7 +46,7 @@ def expand(study: Study) -> list[Variant]:
             own = {key: value for key, value in changes.items() if key.partition(".")[0] != "vary"}
             variants.append(Variant(label, whole, name, varied, own | varied))
     for variant in variants:
-        teacher_of(variant, variants)
+        _check_line_of_teachers(variant, variants)
     if study.aim:
         study.aim.check_against(dict.fromkeys(name for each in variants for name in _measured(each.study)))
     return variants
@@ -79,11 +81,18 @@ def teacher_of(student: Variant, variants: list[Variant]) -> Variant | None:
         names = "; ".join(variant.name for variant in found or variants)
         problem = "fits several variants" if found else "is no variant"
         raise InputError(f"{where}: {distil.teacher!r} {problem}; give one of: {names}")
-    if found[0].study.train.distil is not None:
-        raise InputError(
-            f"{where}: {distil.teacher!r} has a teacher itself; set `distil` in the students only"
-        )
     return found[0]
+
+
+def _check_line_of_teachers(student: Variant, variants: list[Variant]) -> None:
+    """A teacher may be a student itself, but the line must end at a variant without a teacher."""
+    line, teacher = [student.name], teacher_of(student, variants)
+    while teacher:
+        if teacher.name in line:
+            circle = " learns from ".join([*line[line.index(teacher.name) :], teacher.name])
+            raise InputError(f"train.distil.teacher: {circle}; set `distil` in the students only")
+        line.append(teacher.name)
+        teacher = teacher_of(teacher, variants)
 
 
 def _changed(study: Study, changes: dict[str, Any], origin: str) -> Study:

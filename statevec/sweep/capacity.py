@@ -10,7 +10,7 @@ import yaml
 
 from statevec.errors import InputError
 from statevec.study.resources import Devices
-from statevec.sweep.orders import Request
+from statevec.sweep.assignments import Request
 
 GB = 10**9
 _UNLIMITED = 10_000
@@ -36,6 +36,8 @@ class Nodes:
 
 @dataclass(frozen=True)
 class Capacity:
+    """The nodes that a cluster has, and those that it can grow to."""
+
     running: Sequence[Nodes]
     possible: Sequence[Nodes] = ()
     """All that the autoscaler may start, the running nodes included."""
@@ -46,13 +48,16 @@ class Capacity:
     def at_most(self, request: Request) -> int:
         return max(self.now(request), sum(nodes.fitting(request) for nodes in self.possible))
 
+    def gpus_each(self, devices: Devices, processes: int) -> float:
+        """The GPUs of each process. Unless the study says, that is one if the cluster can have any."""
+        if devices.gpus is not None:
+            return devices.gpus / processes
+        return float(any(nodes.resources.get("GPU") for nodes in (*self.running, *self.possible)))
+
     def request(self, devices: Devices, processes: int, memory: int, key: str) -> Request:
         """What each process reserves. `memory` is our estimate, which never makes a request impossible."""
         everything = [*self.running, *self.possible]
-        if devices.gpus is None:
-            gpus = 1.0 if any(nodes.resources.get("GPU") for nodes in everything) else 0.0
-        else:
-            gpus = devices.gpus / processes
+        gpus = self.gpus_each(devices, processes)
         request = Request(devices.cpus, gpus, int((devices.memory_gb or 0) * GB))
         if (room := self.at_most(request)) < processes:
             asked = _described({"CPU": request.cpus, "GPU": gpus, "memory": request.memory})

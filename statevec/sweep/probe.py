@@ -2,25 +2,26 @@
 
 import time
 from contextlib import ExitStack
-from typing import Any
 
 import ray
 
 from statevec.probes.measure import measure
 from statevec.store.entries import Entry
+from statevec.store.folder import Failure
 from statevec.store.scores import save_scores
 from statevec.study.models import Model
-from statevec.sweep.orders import Order, Sweep, failure_of
+from statevec.sweep.assignments import Assignment, Sweep
+from statevec.sweep.coordinator import Metrics
+from statevec.sweep.failures import failure_of
+from statevec.sweep.tracking import score_values
 from statevec.sweep.worker import local_model, made_on, stored_checkpoint
 
 
-def probe(
-    sweep: Sweep, order: Order, desk: Any, device: str, label: str, keys: list[str]
-) -> dict[str, str] | None:
-    """Returns the first failure, if there is one. A probe that fails does not stop the others."""
-    run, step, location = order.run, order.run.steps[label], sweep.location()
+def probe(sweep: Sweep, assignment: Assignment, device: str, label: str, keys: list[str]) -> Failure | None:
+    """Compute these scores, and return the first failure. A probe that fails does not stop the others."""
+    run, checkpoint, location = assignment.run, assignment.run.checkpoints[label], sweep.location()
     left = {
-        key: ray.get(order.inputs[step.probes[key]])
+        key: ray.get(assignment.inputs[checkpoint.probes[key]])
         for key in keys
         if not Entry(location, "scores", key).is_whole(content=True)
     }
@@ -32,15 +33,17 @@ def probe(
         nonlocal since
         for index, scores in measure(model, run.seed, [left[key] for key in batch], device):
             key, seconds = batch[index], time.monotonic() - since
-            made = made_on(device, order.probe) | {"run": run.key, "seconds": round(seconds, 3)}
+            made = made_on(device, assignment.probe) | {"run": run.key, "seconds": round(seconds, 3)}
             save_scores(location, key, scores, made)
-            desk.advance.remote("probe", key, 1.0, seconds)
+            sweep.coordinator.advance("probe", key, 1.0, seconds)
+            values = score_values(left[key].name, scores)
+            sweep.coordinator.add_metrics(run.key, Metrics(run.step_number(label), values))
             del left[key]
             since = time.monotonic()
 
     with ExitStack() as stack:
-        if step.checkpoint:
-            folder = stack.enter_context(stored_checkpoint(step.checkpoint, run.model, location))
+        if checkpoint.key:
+            folder = stack.enter_context(stored_checkpoint(checkpoint.key, run.model, location))
             model = Model(path=str(folder), trust_remote_code=run.model.settings.trust_remote_code)
         else:
             model = local_model(run.model, location)

@@ -5,35 +5,37 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import Any
 
 import ray
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from statevec.sweep.orders import Stage, Tally
+from statevec.sweep.coordinator import CoordinatorHandle, Phase, Tally
 
 _POLL_SECONDS = 2
 _LOG_SECONDS = 30
 
 
-def seconds_left(done: Mapping[Stage, Tally], totals: Mapping[Stage, Tally], working: float) -> float | None:
-    """Each stage's rest at its own pace so far. `working` is the wall time since the work began."""
+def seconds_left(done: Mapping[Phase, Tally], totals: Mapping[Phase, Tally], working: float) -> float | None:
+    """The seconds left if each phase keeps its pace. `working` is the wall time since the work began."""
     spent, cost = sum(each.seconds for each in done.values()), sum(each.cost for each in done.values())
     if not spent or not cost:
         return None
     left = 0.0
-    for stage, total in totals.items():
-        pace = done[stage].seconds / done[stage].cost if done[stage].cost else spent / cost
-        left += max(0.0, total.cost - done[stage].cost) * pace
+    for phase, total in totals.items():
+        pace = done[phase].seconds / done[phase].cost if done[phase].cost else spent / cost
+        left += max(0.0, total.cost - done[phase].cost) * pace
     return left * working / spent
 
 
 @contextmanager
-def showing(
-    console: Console, desk: Any, totals: Mapping[Stage, Tally], waiting: Callable[[], str]
+def showing_progress(
+    console: Console,
+    coordinator: CoordinatorHandle,
+    totals: Mapping[Phase, Tally],
+    waiting: Callable[[], str],
 ) -> Iterator[None]:
-    """`waiting` says why nothing can run at the moment, if that is so."""
+    """Show progress while the block runs. `waiting` says why nothing can run at the moment, if that is so."""
     ended = threading.Event()
     bar = Progress(
         BarColumn(20),
@@ -48,7 +50,7 @@ def showing(
         task, began, logged, reason = bar.add_task("starting", total=1), None, time.monotonic(), ""
         while not ended.wait(_POLL_SECONDS):
             with suppress(ray.exceptions.RayError):
-                (done, failed), now = ray.get(desk.progress.remote(), timeout=2), time.monotonic()
+                (done, failed), now = coordinator.progress(), time.monotonic()
                 if began is None and any(each.cost for each in done.values()):
                     began = now - max(each.seconds for each in done.values())
                 working = 0.0 if began is None else now - began
@@ -73,9 +75,9 @@ def showing(
 
 
 def _line(
-    done: Mapping[Stage, Tally], totals: Mapping[Stage, Tally], failed: int, left: float | None, reason: str
+    done: Mapping[Phase, Tally], totals: Mapping[Phase, Tally], failed: int, left: float | None, reason: str
 ) -> str:
-    names: dict[Stage, str] = {"train": "runs trained", "probe": "probes scored"}
+    names: dict[Phase, str] = {"train": "runs trained", "probe": "probes scored"}
     parts = [
         f"{done[s].finished}/{total.finished} {names[s]}" for s, total in totals.items() if total.finished
     ]

@@ -1,16 +1,21 @@
 """One fine-tune on a worker, with all that it saves going to the results folder."""
 
 import time
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import ray
 
+from statevec.planning.graph import PlannedDataset
 from statevec.planning.keys import resume_key
 from statevec.store.entries import Damaged, Entry
 from statevec.store.scores import save_scores
-from statevec.sweep.orders import Order, Sweep
+from statevec.sweep.assignments import Assignment, Sweep
+from statevec.sweep.coordinator import Metrics
+from statevec.sweep.tracking import score_values
 from statevec.sweep.worker import local_model, made_on, stored_checkpoint
 from statevec.training.evaluate import Scores
 from statevec.training.job import Job, RunDataset
@@ -19,37 +24,45 @@ from statevec.training.loop import fine_tune
 _REPORT_SECONDS = 3.0
 
 
-def train(sweep: Sweep, order: Order, desk: Any, device: str, resume_attempt: str | None) -> None:
-    """`resume_attempt` names the point to go on from, so that all the workers of a run take the same one."""
-    run, location, workers = order.run, sweep.location(), order.run.resources.trial.processes
+def train(sweep: Sweep, assignment: Assignment, device: str, resume_attempt: str | None) -> None:
+    """Train a run's missing checkpoints.
+
+    `resume_attempt` names the point to go on from, so that all the workers of a run take the same one.
+    """
+    run, location, coordinator = assignment.run, sweep.location(), sweep.coordinator
+    workers = run.resources.trial.processes
     point = Entry(location, "resume", resume_key(run.key, workers))
     started = reported = time.monotonic()
-    reached, first = 0, None
+    reached, first, losses_reported = 0, None, 0
 
     def made() -> dict[str, Any]:
         seconds = round(time.monotonic() - started, 3)
-        return made_on(device, order.trial, workers) | {
+        return made_on(device, assignment.trial, workers) | {
             "run": run.key,
             "seconds": seconds,
             "from_step": first,
         }
 
     def on_step_saved(label: str, folder: Path, scores: Scores) -> None:
-        step = run.steps[label]
+        checkpoint = run.checkpoints[label]
         # The scores go first: a checkpoint without them would have to be trained again.
-        for key, (part, split) in step.own.items():
-            save_scores(location, key, scores[part][split], made())
-        if step.checkpoint and (sweep.keep_checkpoints or step.probes or step.teaches):
-            checkpoint = Entry(location, "checkpoints", step.checkpoint)
-            if not checkpoint.is_whole(content=False):
-                checkpoint.write_folder(folder, made())
+        for key, (dataset, split) in checkpoint.own.items():
+            save_scores(location, key, scores[dataset.key][split], made())
+            values = score_values(f"{split} {dataset.name}", scores[dataset.key][split])
+            coordinator.add_metrics(run.key, Metrics(run.step_number(label), values))
+        if checkpoint.key and (sweep.keep_checkpoints or checkpoint.probes or checkpoint.has_children):
+            entry = Entry(location, "checkpoints", checkpoint.key)
+            if not entry.is_whole(content=False):
+                entry.write_folder(folder, made())
 
-    def on_progress(step: int, last: int) -> None:
-        nonlocal reached, first, reported
+    def on_progress(step: int, last: int, losses: Sequence[float]) -> None:
+        nonlocal reached, first, reported, losses_reported
         reached, first = step, step - 1 if first is None else first
         if step == last or time.monotonic() - reported >= _REPORT_SECONDS:
-            desk.advance.remote("train", run.key, step / last, time.monotonic() - reported)
-            reported = time.monotonic()
+            coordinator.advance("train", run.key, step / last, time.monotonic() - reported)
+            if latest := losses[max(first, losses_reported) :]:
+                coordinator.add_metrics(run.key, Metrics(len(losses), {"loss": fmean(latest)}))
+            reported, losses_reported = time.monotonic(), len(losses)
 
     def on_resume_point(folder: Path) -> None:
         earlier = None
@@ -59,26 +72,28 @@ def train(sweep: Sweep, order: Order, desk: Any, device: str, resume_attempt: st
         if earlier:
             location.delete(f"{point.folder}/{earlier.attempt}")
 
+    def with_data(datasets: Iterable[PlannedDataset]) -> tuple[RunDataset, ...]:
+        return tuple(
+            RunDataset(each.key, ray.get(assignment.inputs[each.input]), each.settings, each.examples)
+            for each in datasets
+        )
+
     with ExitStack() as stack:
-        teacher = resume_from = None
-        if run.teacher:
-            teacher = stack.enter_context(
-                stored_checkpoint(run.teacher.checkpoint, run.teacher.model, location)
-            )
-        if resume_attempt:
-            resume_from = stack.enter_context(point.on_disk())
-            if resume_from.name != resume_attempt:
-                raise Damaged("another driver has replaced this run's resume point")
+        parents = {
+            parent.role: stack.enter_context(stored_checkpoint(parent.checkpoint, parent.model, location))
+            for parent in run.parents
+        }
+        resume_from = stack.enter_context(point.on_disk()) if resume_attempt else None
+        if resume_from and resume_from.name != resume_attempt:
+            raise Damaged("another driver has replaced this run's resume point")
         job = Job(
             model=local_model(run.model, location),
-            train=run.train,
+            train=run.fine_tune.train,
             seed=run.seed,
-            datasets=tuple(
-                RunDataset(part.key, ray.get(order.inputs[part.input]), part.settings, part.examples)
-                for part in run.datasets
-            ),
+            datasets=with_data(run.fine_tune.datasets),
             steps=run.to_train,
-            teacher=teacher,
+            parents=parents,
+            earlier=with_data(run.fine_tune.earlier),
             device=device,
             workers=workers,
             resume_seconds=run.resources.resume_seconds,

@@ -5,66 +5,88 @@ probing to the same warm workers, so neither can starve the other, and it ends o
 probed, so they do not pile up.
 """
 
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
-from typing import Any
 
 import ray
+from ray import tune
 
+from statevec.planning.graph import Parent, Run
 from statevec.planning.keys import resume_key
-from statevec.planning.runs import Run
 from statevec.store.entries import Damaged, Entry
+from statevec.store.folder import Failure
 from statevec.store.location import Location
-from statevec.sweep.orders import Order, Sweep, failure_of
-from statevec.sweep.tasks import RETRIES, Failure, died, first_failure, launch_probes, record, train_task
-from statevec.training.schedule import step_of
+from statevec.sweep.assignments import Assignment, Sweep
+from statevec.sweep.failures import RETRIES, failure_after_retries, failure_of, record_failure
+from statevec.sweep.search import TRAINED
+from statevec.sweep.tasks import first_failure, launch_probes, train_task
+
+_REPORT_SECONDS = 5
 
 
-def run_trial(config: dict[str, str], sweep: Sweep, desk: Any) -> None:
-    """Tune starts a trial again when its process dies. An exception would only be raised again."""
-    order = ray.get(desk.begin.remote(config["run"]))
+def run_trial(key: str, sweep: Sweep) -> None:
+    """Train and probe one run. An exception is recorded as its failure, as a retry would only repeat it."""
+    assignment = sweep.coordinator.begin(key)
     try:
-        _carry_out(sweep, order, desk, sweep.location())
+        _train_and_probe(sweep, assignment, sweep.location())
     except Exception as error:
-        record(Location.at(sweep.out), desk, order.run.key, failure_of(error))
-    ray.get(desk.end.remote(order.run.key))
+        record_failure(sweep, key, failure_of(error))
 
 
-def _carry_out(sweep: Sweep, order: Order, desk: Any, location: Location) -> None:
-    failure = _train(sweep, order, desk, location)
+def _train_and_probe(sweep: Sweep, assignment: Assignment, location: Location) -> None:
+    run = assignment.run
+    with ThreadPoolExecutor(1) as thread:
+        training = thread.submit(_train, sweep, assignment, location)
+        while not wait([training], _REPORT_SECONDS).done:
+            _report_metrics(sweep, run)
+    if failure := training.result():
+        record_failure(sweep, run.key, failure)
     # A run that diverged late still has its earlier steps to probe.
-    in_probing = first_failure(launch_probes(sweep, order.still_to_do(location), desk))
-    if failure := failure or in_probing:
-        record(location, desk, order.run.key, failure)
+    probe_tasks = launch_probes(sweep, assignment.remaining(location))
+    tune.report({TRAINED: True})
+    if (in_probing := first_failure(probe_tasks)) and not failure:
+        record_failure(sweep, run.key, in_probing)
+    _report_metrics(sweep, run)
     if not sweep.keep_checkpoints:
-        unprobed = order.still_to_do(location).run.steps
-        for label, step in order.run.steps.items():
-            if step.checkpoint and not step.teaches and label not in unprobed:
-                Entry(location, "checkpoints", step.checkpoint).delete()
+        unprobed = assignment.remaining(location).run.checkpoints
+        for label, checkpoint in run.checkpoints.items():
+            if checkpoint.key and not checkpoint.has_children and label not in unprobed:
+                Entry(location, "checkpoints", checkpoint.key).delete()
 
 
-def _train(sweep: Sweep, order: Order, desk: Any, location: Location) -> Failure | None:
-    workers, teacher = order.run.resources.trial.processes, order.run.teacher
-    point = Entry(location, "resume", resume_key(order.run.key, workers))
+def _report_metrics(sweep: Sweep, run: Run) -> None:
+    """Pass the workers' latest losses and scores on to Tune, with one report for each training step."""
+    by_step: dict[int, dict[str, float]] = defaultdict(dict)
+    for metrics in sweep.coordinator.take_metrics(run.key):
+        by_step[metrics.step] |= metrics.values
+    for step, values in sorted(by_step.items()):
+        # Trackers plot against this one of Tune's keys.
+        tune.report(values | {"timesteps_total": step})
+
+
+def _train(sweep: Sweep, assignment: Assignment, location: Location) -> Failure | None:
+    workers = assignment.run.resources.trial.processes
+    point = Entry(location, "resume", resume_key(assignment.run.key, workers))
     deaths, furthest = 0, 0
-    while (left := order.still_to_do(location)).run.to_train:
-        if teacher and not Entry(location, "checkpoints", teacher.checkpoint).is_whole(content=False):
-            return {
-                "cause": "its teacher's checkpoint is missing: the teacher failed, or its files were damaged"
-            }
+    while (left := assignment.remaining(location)).run.to_train:
+        for parent in left.run.parents:
+            if not Entry(location, "checkpoints", parent.checkpoint).is_whole(content=False):
+                return _lacking_parent(sweep, parent)
         attempt, step = _resume_point(point, left.run)
         if step > furthest:
             deaths, furthest = 0, step  # A long run may lose any number of nodes while it gets further.
         try:
             if workers == 1:
-                task = train_task.options(**sweep.task_options(order.trial))
-                failure = ray.get(task.remote(sweep, left, desk, attempt))
+                task = train_task.options(**sweep.task_options(assignment.trial))
+                failure = ray.get(task.remote(sweep, left, attempt))
             else:
-                from statevec.sweep.group import train_in_group
+                from statevec.sweep.distributed import train_on_workers
 
-                failure = train_in_group(sweep, left, desk, attempt)
+                failure = train_on_workers(sweep, left, attempt)
         except ray.exceptions.RayError as error:
             if (deaths := deaths + 1) > RETRIES:
-                return died(error, "its worker")
+                return failure_after_retries(error, "its worker")
             continue
         if failure:
             return failure
@@ -73,9 +95,15 @@ def _train(sweep: Sweep, order: Order, desk: Any, location: Location) -> Failure
     return None
 
 
+def _lacking_parent(sweep: Sweep, parent: Parent) -> Failure:
+    cause = sweep.coordinator.failures().get(parent.run)
+    what = f"failed: {cause}" if cause else "has no checkpoint: it was lost, or its files were damaged"
+    return Failure(f"its {parent.role}, {parent.name}, {what}")
+
+
 def _resume_point(point: Entry, run: Run) -> tuple[str | None, int]:
     """The stored point's attempt and step, if it lies before every step that is still wanted."""
-    first = min(step_of(label, [part.examples for part in run.datasets], run.train) for label in run.to_train)
+    first = min(map(run.step_number, run.to_train))
     with suppress(Damaged):
         if (manifest := point.manifest()) and manifest.made["step"] < first:
             return manifest.attempt, manifest.made["step"]

@@ -15,12 +15,12 @@ import torch
 
 from statevec.errors import InputError, StatevecError
 from statevec.model.kernels import PROCESSOR
+from statevec.planning.graph import PinnedModel
 from statevec.planning.models import ADAPTER, pin
-from statevec.planning.runs import PinnedModel
 from statevec.store.entries import Entry
 from statevec.store.location import Location
 from statevec.study.models import Model
-from statevec.sweep.orders import Request
+from statevec.sweep.assignments import Request
 
 
 @contextmanager

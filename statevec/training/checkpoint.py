@@ -1,7 +1,6 @@
 """A checkpoint: what `from_pretrained` opens, with the tokenizer and the heads beside it."""
 
 import json
-from contextlib import nullcontext
 from pathlib import Path
 
 import torch
@@ -23,14 +22,15 @@ def check_weights(learner: Learner, step: int) -> None:
 
 
 def write_checkpoint(folder: Path, learner: Learner, job: Job, progress: Progress, step: int) -> None:
-    """`step` is the one that the weights come from, which `select` may make earlier than the latest."""
-    used = learner.used_embeddings
-    with used.written_into(learner.network.base.get_input_embeddings()) if used else nullcontext():
-        learner.save_network(folder)
+    """Save a learner, inside its `whole_embeddings` block.
+
+    `step` is the one that the weights come from, which `select` may make earlier than the latest.
+    """
+    learner.save_network(folder)
     learner.network.tokenizer.save_pretrained(folder)
 
     save_file(learner.heads.state_dict(), folder / HEAD_WEIGHTS)
-    classes = {each.head: each.data.classes for each in job.datasets if each.data.classes}
+    classes = {each.head: each.data.classes for each in job.scored if each.data.classes}
     (folder / HEADS).write_text(json.dumps({"intent_head": job.train.intent_head, "classes": classes}))
 
     heads = [job.datasets[number].head for number, _ in progress.batches]

@@ -35,12 +35,17 @@ def stream(*name: int | str) -> np.random.Generator:
 
 
 def draw(dataset: RunDataset, seed: int) -> Examples:
-    """The start of one permutation, so that a smaller draw is a prefix of a larger one."""
+    """A run's examples: the start of one permutation, which repeats if it is too short.
+
+    So a smaller draw is a prefix of a larger one.
+    """
     data = dataset.data
     examples = data.train
     if dataset.settings.shuffle_labels:
         examples = _shuffle_labels(examples, stream(seed, data.digest, "labels"))
-    return examples.take(stream(seed, data.digest, "draw").permutation(data.size)[: dataset.examples])
+    return examples.take(
+        np.resize(stream(seed, data.digest, "draw").permutation(data.size), dataset.examples)
+    )
 
 
 def _shuffle_labels(examples: Examples, rng: np.random.Generator) -> Examples:

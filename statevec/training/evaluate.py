@@ -17,8 +17,8 @@ Scores = dict[str, dict[str, list[Score]]]
 
 
 def held_out_scores(accelerator: Accelerator, learner: Learner, job: Job) -> Scores:
-    scores: Scores = {each.key: {} for each in job.datasets}
-    for dataset in job.datasets:
+    scores: Scores = {each.key: {} for each in job.scored}
+    for dataset in job.scored:
         data = dataset.data
         for split, held_out in data.held_out.items():
             outcomes = _outcomes(accelerator, learner, dataset, split)

@@ -1,10 +1,10 @@
 """What a run is given. Nothing here imports torch, so a planner can build and send it cheaply."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from statevec.corpus import Example, Task
 from statevec.errors import StatevecError
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 TRAINING_VERSION = 1
 """Part of every run's key. Raise it when a change to the code changes what a run learns."""
+
+Role = Literal["earlier stage", "teacher"]
+"""What a parent is to a run: the checkpoint that it starts from, or the one whose outputs it learns."""
 
 
 class Diverged(StatevecError):
@@ -87,7 +90,10 @@ class Job:
     seed: int
     datasets: tuple[RunDataset, ...]
     steps: tuple[str, ...] = ("final",)
-    teacher: Path | None = None
+    parents: Mapping[Role, Path] = field(default_factory=dict)
+    """The folder of each parent's checkpoint."""
+    earlier: tuple[RunDataset, ...] = ()
+    """The datasets that only earlier stages train on. They keep their heads, and are scored."""
     device: str = "cpu"
     workers: int = 1
     resume_seconds: float = Resources().resume_seconds
@@ -95,3 +101,8 @@ class Job:
     def __post_init__(self) -> None:
         # The order in which a study lists its datasets must not reach the result.
         object.__setattr__(self, "datasets", tuple(sorted(self.datasets, key=lambda each: each.key)))
+
+    @property
+    def scored(self) -> tuple[RunDataset, ...]:
+        """The datasets whose held-out splits are scored."""
+        return self.datasets + self.earlier

@@ -1,6 +1,7 @@
 """The network with a head for each dataset."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Self
 
@@ -43,6 +44,11 @@ class Learner(nn.Module):
     def trainable(self) -> dict[str, nn.Parameter]:
         return {name: weight for name, weight in self.named_parameters() if weight.requires_grad}
 
+    def whole_embeddings(self) -> AbstractContextManager[None]:
+        """A block in which the embedding table, and any head tied to it, hold their trained values."""
+        used = self.used_embeddings
+        return used.written_into(self.network.base.get_input_embeddings()) if used else nullcontext()
+
     def features(self, examples: Examples) -> dict[Level, Tensor]:
         """A row for each thing to predict, and for nothing else."""
         tokens, pooling = examples.tokens, forward.default_pooling(self.module.config)
@@ -75,7 +81,7 @@ class Learner(nn.Module):
 def new_heads(job: Job, width: int) -> nn.ModuleDict:
     """Each head's first weights come from the seed and its own dataset alone."""
     return nn.ModuleDict(
-        {each.head: _new_head(each.data, job.seed, width) for each in job.datasets if each.data.classes}
+        {each.head: _new_head(each.data, job.seed, width) for each in job.scored if each.data.classes}
     )
 
 

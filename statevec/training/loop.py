@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -32,12 +32,13 @@ def fine_tune(
     job: Job,
     *,
     on_step_saved: Callable[[str, Path, Scores], None],
-    on_progress: Callable[[int, int], None] | None = None,
+    on_progress: Callable[[int, int, Sequence[float]], None] | None = None,
     on_resume_point: Callable[[Path], None] | None = None,
     resume_from: Path | None = None,
 ) -> None:
     """Train until the last of `job.steps`. Every worker calls this, and only the first calls back.
 
+    `on_progress` is given the step, the last step, and the losses that have been read from the device so far.
     A folder given to a callback is removed when the callback returns. Each of `job.steps` is always
     saved, so to gain from `resume_from`, leave out the steps that were saved before it.
     """
@@ -64,11 +65,12 @@ def fine_tune(
             step = progress.best_step
             learner.load_state_dict(progress.best_weights, strict=False)
         check_weights(learner, step)
-        scores = held_out_scores(accelerator, learner, job)
-        if accelerator.is_main_process:
-            with TemporaryDirectory(prefix="statevec-") as folder:
-                write_checkpoint(Path(folder), learner, job, progress, step)
-                on_step_saved(label, Path(folder), scores)
+        with learner.whole_embeddings():
+            scores = held_out_scores(accelerator, learner, job)
+            if accelerator.is_main_process:
+                with TemporaryDirectory(prefix="statevec-") as folder:
+                    write_checkpoint(Path(folder), learner, job, progress, step)
+                    on_step_saved(label, Path(folder), scores)
 
     last_point = time.monotonic()
     for batch in itertools.islice(batches(job.datasets, train.batch_size, job.seed), progress.step, last):
@@ -95,7 +97,7 @@ def fine_tune(
         if not accelerator.is_main_process:
             continue
         if on_progress:
-            on_progress(step, last)
+            on_progress(step, last, progress.losses)
         if on_resume_point and step < last and time.monotonic() - last_point >= job.resume_seconds:
             progress.read_losses()
             with TemporaryDirectory(prefix="statevec-") as folder:

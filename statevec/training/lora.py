@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors.torch import load_file
 from transformers.pytorch_utils import Conv1D
 
 from statevec.study.models import Model
@@ -12,8 +13,13 @@ from statevec.study.training import Lora
 from statevec.training.draws import derive_seed
 
 
-def attach_lora(module: Any, model: Model, lora: Lora, seed: int) -> Callable[[Path], None]:
-    """Freeze the module and put adapters into it, in place. Returns what saves them to a folder."""
+def attach_lora(
+    module: Any, model: Model, lora: Lora, seed: int, start: Path | None = None
+) -> Callable[[Path], None]:
+    """Freeze the module and put adapters into it, in place. Returns what saves them to a folder.
+
+    `start` is the folder of an earlier stage's adapter, whose weights these go on from.
+    """
     import peft
 
     config = peft.LoraConfig(
@@ -26,6 +32,8 @@ def attach_lora(module: Any, model: Model, lora: Lora, seed: int) -> Callable[[P
     )
     torch.default_generator.manual_seed(derive_seed(seed, "lora"))
     wrapped = peft.get_peft_model(module, config)
+    if start:
+        peft.set_peft_model_state_dict(wrapped, load_file(start / "adapter_model.safetensors"))
     saved = wrapped.active_peft_config
     saved.base_model_name_or_path, saved.revision = model.path, model.revision
 

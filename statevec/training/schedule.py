@@ -43,4 +43,8 @@ def learning_rate(step: int, total: int, train: Train) -> float:
     """The rate of update number `step`, from 1. As in transformers, a warm-up's first rate is zero."""
     # A run of one step would otherwise learn nothing.
     warmup = min(math.ceil(train.warmup * total), total - 1)
-    return train.learning_rate * (min(1.0, (step - 1) / warmup) if warmup else 1.0)
+    if step <= warmup:
+        return train.learning_rate * ((step - 1) / warmup)
+    done = (step - 1 - warmup) / (total - warmup)
+    shares = {"constant": 1.0, "linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2}
+    return train.learning_rate * shares[train.schedule]

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from safetensors.torch import load_file
 
 from statevec.model.loading import load_network
+from statevec.study.models import Model
+from statevec.training.checkpoint import HEAD_WEIGHTS
 from statevec.training.examples import Examples
 from statevec.training.job import Job
 from statevec.training.learner import Learner, new_heads
@@ -14,13 +17,18 @@ from statevec.training.vocabulary import UsedEmbeddings
 
 
 def new_learner(job: Job, drawn: Sequence[Examples], device: torch.device) -> Learner:
-    train = job.train
+    train, model, start = job.train, job.model, job.parents.get("earlier stage")
+    if start and not train.lora:
+        model = Model(path=str(start), trust_remote_code=model.trust_remote_code)
     needed = next(filter(None, (each.data.declaration.lm_head for each in job.datasets)), None)
     # A language-model head that no dataset trains is still kept, since a probe may read it.
     network = load_network(
-        job.model, seed=job.seed, lm_head=needed or "any", dropout=train.dropout, device=device
+        model, seed=job.seed, lm_head=needed or "any", dropout=train.dropout, device=device
     )
     learner = Learner(network, new_heads(job, network.width), train)
+    if start:
+        # A dataset that is new in this stage has no head there, and keeps the one that the seed drew.
+        learner.heads.load_state_dict(load_file(start / HEAD_WEIGHTS), strict=False)
     if train.gradient_checkpointing:
         # transformers is renaming this method, and the earlier releases that we support lack the new name.
         old = "gradient_checkpointing_enable"
@@ -32,7 +40,7 @@ def new_learner(job: Job, drawn: Sequence[Examples], device: torch.device) -> Le
     if train.freeze_encoder:
         network.module.requires_grad_(False)
     elif train.lora:
-        learner.save_network = attach_lora(network.module, job.model, train.lora, job.seed)
+        learner.save_network = attach_lora(network.module, job.model, train.lora, job.seed, start)
     elif not needed and network.packed and type(embedding) is torch.nn.Embedding:
         learner.used_embeddings = UsedEmbeddings(
             embedding, np.concatenate([each.tokens.ids for each in drawn])

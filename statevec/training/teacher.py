@@ -22,9 +22,7 @@ from statevec.training.prepare import check_teacher
 
 def with_teacher(job: Job, drawn: Sequence[Examples], device: torch.device) -> list[Examples]:
     """Each dataset's drawn examples, with the teacher's logits."""
-    if job.teacher is None:
-        raise ValueError("train.distil is set, so the job needs its teacher's checkpoint")
-    teacher = _load_teacher(job, job.teacher, device)
+    teacher = _load_teacher(job, job.parents["teacher"], device)
     taught = []
     for dataset, examples in zip(job.datasets, drawn, strict=True):
         outputs = {

@@ -2,7 +2,7 @@ import pytest
 from transformers import AutoTokenizer, ElectraConfig, ElectraModel
 
 from statevec.planning import estimate
-from statevec.running import look_ahead
+from statevec.running import check_study
 from tests.models import TINY_BERT
 from tests.studies import make_project, source
 
@@ -13,13 +13,13 @@ TOKENS = 9 * 200
 def probing_seconds(folder, monkeypatch, probes, encoding, fitting, model=TINY_BERT):
     rates = {"mean": encoding, "last": encoding / 4}
     monkeypatch.setattr(estimate, "_encoding", lambda _run, _prepared, pooling, _device: rates[pooling])
-    monkeypatch.setattr(estimate, "_fitting", lambda probe, _: fitting[probe.name])
+    monkeypatch.setattr(estimate, "_fitting", lambda probe, *_: fitting[probe.name])
     project = make_project(folder, models=[model], design=[], probes=probes)
     rows = (folder / "P.csv").read_text().splitlines()[1:]
     by_three = [f"{row.partition(',')[0]},{'xyz'[n % 3]}" for n, row in enumerate(rows)]
     (folder / "three.csv").write_text("\n".join(["text,label", *by_three]))
-    outlook = look_ahead(project.study, project.out, None, ())
-    return estimate.time_needed(outlook.plan, outlook.work, outlook.prepared).probing
+    checked = check_study(project.study, project.out, None, ())
+    return estimate.time_needed(checked.plan, checked.work, checked.prepared).probing
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -5,9 +6,10 @@ from click.testing import CliRunner
 
 from statevec.cli.main import main
 from statevec.errors import InputError
+from statevec.kinds.probes import PROBE_KINDS
 from statevec.planning import prepare
 from statevec.planning.plan import make_plan
-from statevec.running import look_ahead
+from statevec.running import check_study
 from statevec.study.file import load_study
 from tests.forms import FORMS
 from tests.models import DISTILGPT2, TINY_BERT
@@ -220,8 +222,8 @@ def test_own_checkpoints_that_read_a_probe_as_other_tokens_are_warned_of(project
     vocabulary = project.folder / "tuned/vocab.txt"
     vocabulary.write_text(vocabulary.read_text().replace("good", word) + "\n")
     (project.folder / "mine.csv").write_text("path,datasets\ntuned,a")
-    outlook = look_ahead(project.change(checkpoints="mine.csv", datasets={}).study, project.out, None, ())
-    assert any("not the same tokens" in line for line in outlook.warnings) == warned
+    checked = check_study(project.change(checkpoints="mine.csv", datasets={}).study, project.out, None, ())
+    assert any("not the same tokens" in line for line in checked.warnings) == warned
 
 
 def test_a_folder_in_the_current_one_never_passes_for_the_hub_model_of_its_name(project, monkeypatch):
@@ -254,8 +256,8 @@ def test_a_file_is_tokenised_once_for_all_its_runs_and_variants(project, monkeyp
     monkeypatch.setattr(
         prepare, "_tokenise", lambda source: tokenised.append(source.name) or tokenise(source)
     )
-    outlook = look_ahead(project.change(vary={"train.epochs": [1, 2]}).study, project.out, None, ())
-    assert len(outlook.work.trainings) == 12 and sorted(tokenised) == ["P", "a", "b"]
+    checked = check_study(project.change(vary={"train.epochs": [1, 2]}).study, project.out, None, ())
+    assert len(checked.work.trainings) == 12 and sorted(tokenised) == ["P", "a", "b"]
 
 
 def test_a_study_with_only_a_users_own_probe_gets_a_time(project):
@@ -265,7 +267,7 @@ def test_a_study_with_only_a_users_own_probe_gets_a_time(project):
 
 
 def test_the_timed_sample_keeps_every_class_of_a_probe_whose_labels_alternate(project, monkeypatch):
-    monkeypatch.setattr("statevec.planning.estimate._FITTED", {"sentence": 50})
+    monkeypatch.setitem(PROBE_KINDS, "sentence", replace(PROBE_KINDS["sentence"], timed_on=50))
     splits = ["train"] * 100 + ["dev"] * 10 + ["test"] * 10
     rows = [f"{split},word {n},{'xy'[n % 2]}\n" for n, split in enumerate(splits)]
     (project.folder / "P.csv").write_text("split,text,label\n" + "".join(rows))

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from statevec.errors import InputError
-from statevec.study.budget import budget_design
+from statevec.study.designs.budget import budget_design
 
 
 def names(count):

@@ -1,21 +1,14 @@
 import json
-import time
-from math import comb
 from pathlib import Path
 
 import jsonschema
 import pytest
 import yaml
 from click.testing import CliRunner
-from hypothesis import given
-from hypothesis import strategies as st
 
 from statevec.cli.main import main
 from statevec.errors import InputError
-from statevec.study.designs import states
 from statevec.study.file import load_study
-from statevec.study.sets import format_set, parse_set
-from statevec.study.study import Study
 from statevec.study.variants import expand
 
 ROOT = Path(__file__).parents[2]
@@ -30,52 +23,6 @@ def load(tmp_path):
         return load_study(tmp_path / "s.yaml", overrides)
 
     return written
-
-
-def design(names, groups=None, **keys):
-    study = Study(models=["m"], datasets={name: {"path": name} for name in names}, **keys)
-    return [format_set(state, names) for state in states(study, groups or {})]
-
-
-def test_the_grouped_design_has_the_papers_34_states_and_30_up_to_triples():
-    groups = dict(zip(["cola", "sst2", "mrpc", "stsb", "qnli", "rte"], "aabbcc", strict=True))
-    whole = design(list(groups), groups, design="grouped")
-    sizes = [0 if state == "none" else state.count("+") + 1 for state in whole]
-    assert [sizes.count(size) for size in range(7)] == [1, 6, 15, 8, 3, 0, 1]
-    assert len(design(list(groups), groups, design="grouped", max_size=3)) == 30
-
-
-@pytest.mark.parametrize(
-    ("keys", "expected"),
-    [
-        ({"design": "singles"}, "none a b c"),
-        ({"design": "pairs"}, "none a b c a+b a+c b+c"),
-        ({"design": "leave-one-out"}, "none a+b a+c b+c a+b+c"),
-        ({"design": ["c + a", "a+c", "b"]}, "none b a+c"),
-        ({"design": []}, "none"),
-        ({"design": "singles", "base": ["a"]}, "none a a+b a+c"),
-    ],
-)
-def test_a_design_gives_these_states(keys, expected):
-    assert design("abc", **keys) == expected.split()
-
-
-@given(st.integers(1, 8), st.integers(1, 8))
-def test_the_full_design_has_every_set_up_to_its_cap(count, cap):
-    found = design("abcdefgh"[:count], design="full", max_size=cap)
-    assert len(set(found)) == len(found) == sum(comb(count, size) for size in range(cap + 1))
-
-
-def test_a_billion_states_are_refused_without_being_listed():
-    began = time.process_time()
-    with pytest.raises(InputError, match="more than 100,000 runs"):
-        design([f"d{number}" for number in range(30)], design="full")
-    assert time.process_time() - began < 2
-
-
-@given(st.permutations(["a", "b c", "<x>"]))
-def test_a_set_is_the_same_in_any_order(names):
-    assert format_set(parse_set(" + ".join(names))) == "<x>+a+b c"
 
 
 def test_a_file_as_windows_saves_it_and_as_people_type_it(load):

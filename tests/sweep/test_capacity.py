@@ -1,9 +1,13 @@
 import pytest
 
 from statevec.errors import InputError
-from statevec.study.resources import Devices
+from statevec.planning.graph import Checkpoint, FineTune, Run
+from statevec.study.resources import Devices, Resources
+from statevec.study.training import Train
+from statevec.sweep.assignments import Request
 from statevec.sweep.capacity import Capacity, Nodes, _launcher_groups
-from statevec.sweep.orders import Request, Tally
+from statevec.sweep.coordinator import Tally
+from statevec.sweep.driver import requests_of
 from statevec.sweep.progress import seconds_left
 from tests.sweep.test_cluster import ROOT
 
@@ -38,3 +42,13 @@ def test_the_time_left_follows_each_stages_own_pace():
     totals = {"train": Tally(cost=20), "probe": Tally(cost=40)}
     # 100 s of training and 60 s of probing are left, for two workers.
     assert seconds_left(done, totals, working=60) == 80
+
+
+@pytest.mark.parametrize(("trial_gpus", "probe_gpus", "gigabytes"), [(0, 1, 25), (1, 0, 9), (None, 0, 9)])
+def test_a_trials_memory_follows_its_own_gpus_and_not_the_probes(trial_gpus, probe_gpus, gigabytes):
+    resources = Resources(trial={"gpus": trial_gpus}, probe={"gpus": probe_gpus})
+    run = Run(
+        "", None, None, 0, resources, FineTune(Train(), ()), (), {"final": Checkpoint("", to_train=True)}
+    )
+    trial, _ = requests_of(run, 10**9, Capacity([Nodes({"CPU": 8, "GPU": 1, "memory": 64e9})]))
+    assert trial.memory == gigabytes * 10**9

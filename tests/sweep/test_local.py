@@ -8,6 +8,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from statevec.store.reader import open_results
 from tests.servers import needs, wait_for
 from tests.studies import all_numbers, command, make_project, manifests, statevec_command
 
@@ -85,6 +86,33 @@ def test_a_killed_driver_leaves_no_process_and_its_run_resumes_to_the_same_score
     assert checkpoint["made"]["from_step"] == point["made"]["step"] > 0
     assert all_numbers(project.out) == clean and not manifests(project.out, "resume")
     wait_for(lambda: not alive(started), 90)
+
+
+@pytest.mark.slow
+def test_a_sweep_killed_between_a_parent_and_its_child_redoes_only_the_child(tmp_path):
+    variants = {"teacher": {"train.epochs": 1}, "student": {"train.distil": {"teacher": "teacher"}}}
+    project = make_project(
+        tmp_path, **LONG | {"train": {"epochs": 200}}, variants=variants, keep_checkpoints=False
+    )
+    driver = start(project)
+
+    def only_the_student_is_left():
+        return {
+            each.run.variant for each in open_results(project.out).statuses() if each.status != "done"
+        } == {"student"}
+
+    wait_for(lambda: list(project.out.glob("plans/*.json")) and only_the_student_is_left())
+    started = driver.children(recursive=True)
+    for process in (driver, *started):
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    assert only_the_student_is_left() and len(manifests(project.out, "checkpoints")) == 1
+    scores = manifests(project.out, "scores")
+
+    again = statevec_command("run", project.study, "--out", project.out)
+
+    assert again.returncode == 0 and "1 runs to train, 1 probes to score" in again.stderr
+    assert scores.items() < manifests(project.out, "scores").items()
 
 
 @pytest.mark.slow

@@ -1,7 +1,10 @@
 """Whole studies through one real Ray, which the tests share as a notebook would."""
 
+import json
 import os
 import shutil
+import struct
+from itertools import pairwise
 from pathlib import Path
 
 import polars as pl
@@ -12,12 +15,13 @@ from click.testing import CliRunner
 from ray.tune.trainable import wrap_function
 from safetensors.torch import load_file
 from sklearn.linear_model import LogisticRegression
+from tensorboardX.proto.event_pb2 import Event
 from transformers import AutoModel, AutoTokenizer
 
 import statevec
 from statevec.cli.main import main
 from statevec.data.load import load_probe
-from statevec.running import look_ahead
+from statevec.running import check_study
 from statevec.store.reader import open_results
 from statevec.study.file import load_study
 from statevec.sweep.connection import connected
@@ -153,7 +157,7 @@ def test_a_teacher_trains_once_and_is_kept_until_its_students_finish(project):
     students = {f"t{t}": {"train.distil": {"teacher": "big", "temperature": t}} for t in (1, 4)}
     project.change(variants={"big": {"train.epochs": 2}, **students}, design=["a"], seeds=[1])
     project.change(keep_checkpoints=False, probing={"steps": ["step:2", "final"]})
-    assert len(look_ahead(project.study, project.out, None, ()).work.trainings) == 3
+    assert len(check_study(project.study, project.out, None, ()).work.trainings) == 3
 
     statevec.run(project.study, project.out)
 
@@ -164,6 +168,85 @@ def test_a_teacher_trains_once_and_is_kept_until_its_students_finish(project):
     assert (
         len(manifests(project.out, "checkpoints")) == 6
     )  # Those of the earlier study, which are left alone.
+
+
+LINE_OF_TEACHERS = {
+    "first": {},
+    "second": {"train.distil": {"teacher": "first"}},
+    "third": {"train.distil": {"teacher": "second"}},
+}
+
+
+def test_a_students_student_trains_and_a_stored_teacher_is_not_trained_again(project):
+    project.change(variants=LINE_OF_TEACHERS, design=["a"], seeds=[1])
+
+    trained = rewritten(project, "checkpoints", lambda: statevec.run(project.study, project.out))
+
+    stored = {run.variant: (run, folder) for run, _, folder in open_results(project.out).checkpoints()}
+    assert trained == {stored[variant][0].checkpoints["final"] for variant in ("second", "third")}
+    assert len({Path(folder, "model.safetensors").read_bytes() for _, folder in stored.values()}) == 3
+
+
+def test_a_failed_parent_fails_its_descendants_by_name_and_no_other_run(project):
+    variants = LINE_OF_TEACHERS | {"first": {"train.learning_rate": 1e30}, "apart": {"train.epochs": 2}}
+    project.change(variants=variants, design=["a"], seeds=[1])
+
+    with pytest.raises(statevec.RunsFailed):
+        statevec.run(project.study, project.out)
+
+    causes = {each.run.variant: each.cause for each in open_results(project.out).statuses() if each.run.seed}
+    assert causes["second"] == f"its teacher, a, seed 1 (tiny, first), failed: {causes['first']}"
+    assert causes["third"] == f"its teacher, a, seed 1 (tiny, second), failed: {causes['second']}"
+    assert "lower train.learning_rate" in causes["first"] and not causes["apart"]
+
+
+def test_a_second_stage_has_the_weights_of_a_study_that_starts_from_the_firsts_checkpoint(project):
+    project.change(design=["a then b", "a+b@100%"], seeds=[1])
+
+    trained = rewritten(project, "checkpoints", lambda: statevec.run(project.study, project.out))
+
+    assert runs_of(project, trained) == {("a then b", 1)}
+    folders = {run.datasets: folder for run, _, folder in open_results(project.out).checkpoints()}
+    statevec.run(project.change(models=[folders["a"]], design=["b"]).study, project.folder / "by hand")
+    ((_, _, by_hand),) = open_results(project.folder / "by hand").checkpoints()
+    weights = [Path(folder, "model.safetensors").read_bytes() for folder in (folders["a then b"], by_hand)]
+    assert weights[0] == weights[1]
+
+
+def test_dropped_first_stages_are_trained_again_for_a_new_last_stage_and_dropped_after_it(project):
+    statevec.run(project.change(keep_checkpoints=False).study, project.out)
+
+    results = statevec.run(project.change(design=["a then b then a@10%"], seeds=[1]).study, project.out)
+
+    assert set(results.scores.filter(datasets="a then b then a@10%")["probe"]) == {"P", "dev:a", "dev:b"}
+    assert not manifests(project.out, "checkpoints")
+
+
+def scalars(folder):
+    """The steps and values under each tag of TensorBoard's event files: records of a length and an event."""
+    found, content = {}, b"".join(file.read_bytes() for file in folder.glob("events.*"))
+    while content:
+        (length,) = struct.unpack("<Q", content[:8])
+        event, content = Event.FromString(content[12 : 12 + length]), content[16 + length :]
+        for value in event.summary.value:
+            found.setdefault(value.tag.removeprefix("ray/tune/"), []).append((event.step, value.simple_value))
+    return found
+
+
+def test_tensorboard_is_given_each_trials_name_loss_and_scores(project):
+    project.change(design=["a"], seeds=[7], tracking={"tensorboard": "logs"})
+
+    scores = statevec.run(project.study, project.out).scores.filter(seed=7, metric="accuracy")
+
+    (folder,) = (project.folder / "logs").iterdir()
+    assert folder.name.startswith("a-seed-7-tiny-default-")
+    ((_, _, checkpoint),) = open_results(project.out).checkpoints()
+    logged, losses = scalars(folder), json.loads(Path(checkpoint, "losses.json").read_text())["losses"]
+    for tag, probe in (("P/accuracy", "P"), ("dev a/accuracy", "dev:a")):
+        assert logged[tag] == [(len(losses), pytest.approx(scores.filter(probe=probe)["score"].item()))]
+    ends = [0, *(step for step, _ in logged["loss"])]
+    means = [sum(losses[start:end]) / (end - start) for start, end in pairwise(ends)]
+    assert ends[-1] == len(losses) and [value for _, value in logged["loss"]] == pytest.approx(means)
 
 
 def test_adapters_are_probed_after_their_base_model_has_moved(tmp_path):
@@ -250,7 +333,7 @@ def test_no_actor_gives_ray_a_name_that_grows_with_the_study(finished):
     logs = Path(ray._private.worker.global_worker.node.get_logs_dir_path())
     lines = (line for log in logs.glob("worker-*.out") for line in log.read_text().splitlines())
     names = {line.removeprefix(":actor_name:") for line in lines if line.startswith(":actor_name:")}
-    assert "Desk" in names
+    assert "Coordinator" in names
     assert max(map(len, names)) < 100
 
 
@@ -268,23 +351,25 @@ def test_a_trial_whose_process_dies_as_tune_reuses_it_is_begun_again(project, fi
         return with_resources(Dying, resources)
 
     monkeypatch.setattr(ray.tune, "with_resources", dying_once)
-    monkeypatch.setattr("statevec.sweep.driver.trials_at_once", lambda _: 1)
+    monkeypatch.setattr("statevec.sweep.tuning.trials_at_once", lambda _: 1)
     statevec.run(project.study, project.folder / "again")
     assert died.exists()
     assert all_numbers(project.folder / "again") == all_numbers(finished.out)
 
 
 def test_a_trial_that_never_gets_to_its_end_is_given_up_with_a_cause(project, monkeypatch):
-    rounds = []
+    attempts, with_resources = project.folder / "attempts", ray.tune.with_resources
 
-    def losing_every_trial(_):
-        rounds.append(1)
-        return []
+    def dying(_):
+        with attempts.open("a") as file:
+            file.write("x")
+        os._exit(1)
 
-    monkeypatch.setattr(ray.tune.Tuner, "fit", losing_every_trial)
+    monkeypatch.setattr(ray.tune, "with_resources", lambda _, resources: with_resources(dying, resources))
+    monkeypatch.setattr("statevec.sweep.search.RETRIES", 1)
     with pytest.raises(statevec.RunsFailed, match=r"seed 3.*its trial's process kept dying"):
-        statevec.run(project.study, project.out, overrides={"seeds": [1, 2, 3]})
-    assert len(rounds) == 6
+        statevec.run(project.study, project.out, overrides={"seeds": [1, 2, 3], "design": ["a"]})
+    assert attempts.read_text() == "xx"
 
 
 def test_a_fault_of_rays_that_tune_does_not_expect_ends_in_a_message(project, monkeypatch):

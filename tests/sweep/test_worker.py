@@ -4,9 +4,10 @@ from pyarrow import fs
 from statevec.errors import StatevecError
 from statevec.planning.models import pin
 from statevec.store.entries import Entry
+from statevec.store.folder import Failure
 from statevec.store.location import Location
 from statevec.study.models import Model
-from statevec.sweep.orders import failure_of
+from statevec.sweep.failures import failure_of
 from statevec.sweep.worker import local_model
 from tests.studies import save_model
 
@@ -27,4 +28,4 @@ def test_a_worker_never_uses_another_version_of_a_models_folder(tmp_path):
 
 @pytest.mark.parametrize("message", ["no score", "probe P: no score"])
 def test_a_failure_names_its_probe_once(message):
-    assert failure_of(StatevecError(message), "probe P: ") == {"cause": "probe P: no score"}
+    assert failure_of(StatevecError(message), "probe P: ") == Failure("probe P: no score")

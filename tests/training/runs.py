@@ -120,7 +120,7 @@ def run(job, folder, resume_from=None):
     fine_tune(
         job,
         on_step_saved=on_step_saved,
-        on_progress=lambda *progress: outputs.progress.append(progress),
+        on_progress=lambda step, last, _: outputs.progress.append((step, last)),
         on_resume_point=on_resume_point,
         resume_from=resume_from,
     )

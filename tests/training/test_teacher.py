@@ -20,7 +20,7 @@ def teacher(tmp_path_factory):
 def student(teacher, data, temperature=1.0):
     distil = {"teacher": "large", "temperature": temperature}
     one_step = job([data], batch_size=21, steps=1, dropout=0, distil=distil)
-    return replace(one_step, teacher=teacher.checkpoint())
+    return replace(one_step, parents={"teacher": teacher.checkpoint()})
 
 
 def logits(encoder, heads, head, inputs, pool):

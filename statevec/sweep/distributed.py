@@ -3,7 +3,6 @@
 import os
 import uuid
 from contextlib import suppress
-from typing import Any
 
 import ray
 from ray.train import RunConfig, ScalingConfig
@@ -12,14 +11,14 @@ from ray.train.v2.api.exceptions import TrainingFailedError
 
 from statevec.errors import StatevecError
 from statevec.store.entries import Damaged
-from statevec.sweep.orders import NO_GPU_MASK, Order, Sweep, failure_of
+from statevec.store.folder import Failure
+from statevec.sweep.assignments import NO_GPU_MASK, Assignment, Sweep
+from statevec.sweep.failures import failure_of
 
 
-def train_in_group(
-    sweep: Sweep, order: Order, desk: Any, resume_attempt: str | None
-) -> dict[str, str] | None:
-    """As `train_task`: returns a failure that is final, and raises a `RayError` for one that may not be."""
-    request, location, name = order.trial, sweep.location(), uuid.uuid4().hex
+def train_on_workers(sweep: Sweep, assignment: Assignment, resume_attempt: str | None) -> Failure | None:
+    """Train a run. A failure that is final is returned, and one that may not be is raised as a `RayError`."""
+    request, location, name = assignment.trial, sweep.location(), uuid.uuid4().hex
 
     def on_each_worker() -> None:
         import torch
@@ -30,7 +29,7 @@ def train_in_group(
         # accelerate takes its card from here, and Ray Train may have given this rank another.
         if (device := get_device()).type == "cuda":
             os.environ["LOCAL_RANK"] = str(device.index)
-        train(sweep, order, desk, str(device), resume_attempt)
+        train(sweep, assignment, str(device), resume_attempt)
 
     # Ray Train shows each worker the cards of its whole group, which NCCL needs.
     environment = sweep.runtime_env(request)
@@ -39,7 +38,7 @@ def train_in_group(
     trainer = TorchTrainer(
         on_each_worker,
         scaling_config=ScalingConfig(
-            num_workers=order.run.resources.trial.processes,
+            num_workers=assignment.run.resources.trial.processes,
             use_gpu=bool(request.gpus),
             resources_per_worker={resource: amount for resource, amount in reserved.items() if amount},
         ),
@@ -59,12 +58,12 @@ def train_in_group(
         ours = [each for each in errors if isinstance(each, StatevecError) and not isinstance(each, Damaged)]
         if ours:
             return failure_of(ours[0])
-        raise GroupFailed(failure_of(errors[0] if errors else error)["cause"]) from error
+        raise WorkersFailed(failure_of(errors[0] if errors else error).cause) from error
     finally:
         with suppress(OSError):
             location.delete(f"ray/{name}")
     return None
 
 
-class GroupFailed(ray.exceptions.RayError):
+class WorkersFailed(ray.exceptions.RayError):
     """A worker died, or raised what may be the echo of another's death."""

@@ -1,11 +1,12 @@
 import random
 
-from statevec.planning.runs import Run, Step
-from statevec.sweep.dealing import deal, pieces_of, starting_order, trials_at_once
+from statevec.planning.graph import Checkpoint, Run
+from statevec.sweep.scheduling import probe_task_counts, split_probes, starting_order, trials_at_once
 
 
 def run(key, trains=True, steps=1):
-    return Run(key, None, 0, None, {str(n): Step("c", {"score": "P"}, to_train=trains) for n in range(steps)})
+    checkpoints = {str(n): Checkpoint("c", {"score": "P"}, to_train=trains) for n in range(steps)}
+    return Run(key, None, None, 0, None, checkpoints=checkpoints)
 
 
 def test_only_the_last_fine_tunes_leave_the_plans_order_and_go_longest_first():
@@ -21,19 +22,19 @@ def test_two_cores_have_two_trials_to_spare_and_a_large_cluster_a_quarter():
 
 def test_probes_are_split_only_where_slots_would_idle():
     runs = [*map(run, "abcde"), run("f", steps=4)]
-    assert list(pieces_of(runs, 2, on_gpus=False).values()) == [1, 1, 1, 1, 8, 2]
-    assert set(pieces_of(runs, 2, on_gpus=True).values()) == {1}
-    assert set(pieces_of(runs[:1], 1, on_gpus=False).values()) == {1}
-    assert pieces_of(runs[:2], 8, on_gpus=True) == {"a": 8, "b": 8}
+    assert list(probe_task_counts(runs, 2, on_gpus=False).values()) == [1, 1, 1, 1, 8, 2]
+    assert set(probe_task_counts(runs, 2, on_gpus=True).values()) == {1}
+    assert set(probe_task_counts(runs[:1], 1, on_gpus=False).values()) == {1}
+    assert probe_task_counts(runs[:2], 8, on_gpus=True) == {"a": 8, "b": 8}
 
 
-def test_every_score_is_dealt_once_and_no_text_to_two_tasks():
+def test_every_score_goes_to_one_task_and_no_text_to_two_tasks():
     rng = random.Random(0)
     for _ in range(200):
         passes = {f"probe{n}": rng.choice("abcde") for n in range(rng.randrange(9))}
         probes, pieces = {f"key of {name}": name for name in passes}, rng.randint(1, 7)
 
-        tasks = deal(probes, passes, pieces)
+        tasks = split_probes(probes, passes, pieces)
 
         assert sorted(key for keys in tasks for key in keys) == sorted(probes)
         texts = [text for keys in tasks for text in {passes[probes[key]] for key in keys}]

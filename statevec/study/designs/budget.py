@@ -5,10 +5,9 @@ from itertools import combinations, islice
 from math import comb
 
 from statevec.errors import InputError
-from statevec.study.sets import DatasetSet
 
 
-def budget_design(names: Sequence[str], budget: int, max_size: int | None) -> list[DatasetSet]:
+def budget_design(names: Sequence[str], budget: int, max_size: int | None) -> list[frozenset[str]]:
     """At most `budget` states: the initial one, every single and pair, then larger sets, spread evenly.
 
     A set is taken only after all its subsets, so each one gives more references for effects and pairs.

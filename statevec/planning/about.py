@@ -1,0 +1,60 @@
+"""The description of a study that is stored with its plan, for the analysis and the report."""
+
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from importlib.metadata import version
+from platform import python_version
+
+from statevec.planning.sources import Sources
+from statevec.store.results import About
+from statevec.study.study import Study
+from statevec.study.variants import Variant
+
+LIBRARIES = (
+    "statevec",
+    "torch",
+    "transformers",
+    "tokenizers",
+    "accelerate",
+    "ray",
+    "numpy",
+    "scipy",
+    "polars",
+)
+
+
+def describe_study(
+    study: Study, variants: Sequence[Variant], sources: Sources, names: Iterable[str]
+) -> About:
+    """`names` are those of all the datasets, the ones of a user's own checkpoints included."""
+    studies = [variant.study for variant in variants]
+    datasets = [(name, each) for each in studies for name in each.datasets]
+    families = {name: sources.dataset(name, each).family for name, each in datasets}
+    unshuffled = {name for name, each in datasets if not each.datasets[name].shuffle_labels}
+    probes = {name: sources.probe(name, each).family for each in studies for name in each.probes}
+    resolved = study.model_dump(mode="json")
+    resolved["models"] = {
+        name: sources.model(name, model).settings.model_dump(mode="json")
+        for name, model in study.models.items()
+    }
+    resolved["probes"] = {
+        name: probe.under(each.probing).model_dump(mode="json")
+        for each in (*studies, study)
+        for name, probe in each.probes.items()
+    }
+    # A tracker's address may hold a password, and results are made to be shared.
+    del resolved["tracking"]
+    return About(
+        name=study.name,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        datasets=tuple(names),
+        base=study.base,
+        placebos=tuple(name for name in families if name not in unshuffled),
+        dataset_families={name: family for name, family in families.items() if family},
+        probe_families={name: family for name, family in probes.items() if family},
+        variants={variant.name: variant.overrides for variant in variants},
+        notes=tuple(sources.notes),
+        study=resolved,
+        versions={"python": python_version(), **{name: version(name) for name in LIBRARIES}},
+        sizes={variant.name: sources.sizes(variant.study) for variant in variants if variant.study.datasets},
+    )

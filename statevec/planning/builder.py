@@ -1,0 +1,224 @@
+"""Building the graph: each state under each seed as a run, with its parents and the keys of its scores."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from statevec.errors import InputError
+from statevec.kinds.tasks import TASKS
+from statevec.planning import keys
+from statevec.planning.amounts import examples_of
+from statevec.planning.graph import Checkpoint, FineTune, OwnScore, Parent, PinnedModel, PlannedDataset, Run
+from statevec.planning.sources import PlannedProbe, Sources
+from statevec.store.folder import PlannedRun, PlannedScore, RunName
+from statevec.study.states import NONE, Portion, State, format_state
+from statevec.study.study import Study
+from statevec.study.variants import Variant, teacher_of
+from statevec.training.job import Role
+from statevec.training.schedule import FINAL, steps_per_epoch, total_steps
+
+_FEW_BATCHES = 5
+
+
+@dataclass(frozen=True)
+class ModelVariant:
+    """One model under one variant, which is all that a state and a seed need to become a run."""
+
+    sources: Sources
+    variant: Variant
+    name: str
+    """The study's name for the model."""
+    teacher: "ModelVariant | None"
+    _datasets: dict[Portion, PlannedDataset] = field(default_factory=dict)
+
+    @staticmethod
+    def of(sources: Sources, variant: Variant, name: str, variants: list[Variant]) -> "ModelVariant":
+        teacher = teacher_of(variant, variants)
+        if teacher is None:
+            return ModelVariant(sources, variant, name, None)
+        teachers_model = _check_teacher(sources, variant, teacher, name)
+        return ModelVariant(
+            sources, variant, name, ModelVariant.of(sources, teacher, teachers_model, variants)
+        )
+
+    @property
+    def study(self) -> Study:
+        return self.variant.study
+
+    @cached_property
+    def model(self) -> PinnedModel:
+        return self.sources.model(self.name, self.study.models[self.name])
+
+    @cached_property
+    def recipe(self) -> str:
+        return keys.recipe_key(self.study.train)
+
+    @cached_property
+    def probes(self) -> dict[str, PlannedProbe]:
+        return self.sources.probes(self.study, self.model)
+
+    def dataset(self, portion: Portion) -> PlannedDataset:
+        if portion not in self._datasets:
+            examples = examples_of(portion, self.sources.size(portion.dataset, self.study))
+            self._datasets[portion] = self.sources.planned(portion.dataset, self.study, self.model, examples)
+        return self._datasets[portion]
+
+    def fine_tune(self, state: State) -> FineTune:
+        """The maker of a state's last stage."""
+        trained = {portion.dataset: portion for portion in state.last}
+        earlier = {
+            portion.dataset: portion
+            for stage in state.before_last.stages
+            for portion in stage
+            if not TASKS[self.sources.dataset(portion.dataset, self.study).task].scored_against_start
+        }
+        return FineTune(
+            self.study.train,
+            tuple(self.dataset(trained[name]) for name in self.study.datasets if name in trained),
+            tuple(
+                self.dataset(earlier[name])
+                for name in self.study.datasets
+                if name in earlier.keys() - trained
+            ),
+        )
+
+
+@dataclass
+class GraphBuilder:
+    """Collects a plan's runs, parents before their children, and its rows under the study's names."""
+
+    sources: Sources
+    rows: list[PlannedRun] = field(default_factory=list)
+    runs: dict[str, Run] = field(default_factory=dict)
+    probe_inputs: dict[tuple[str, str, str], set[str]] = field(default_factory=dict)
+    """The tokenised forms of each probe, by model, variant and probe."""
+    former_keys: dict[str, list[str]] = field(default_factory=dict)
+    """For a score's key, the other keys under which an earlier release may have stored it."""
+
+    def add_initial(self, setting: ModelVariant, variant: str) -> None:
+        """Add a model's initial state: once, or once for each seed if its weights are random."""
+        for seed in setting.study.seeds if setting.model.settings.init == "random" else [None]:
+            name = RunName(setting.name, variant, NONE, seed)
+            self.add_existing(name, setting.model, setting.study, weights_seed=seed)
+
+    def add_existing(
+        self,
+        name: RunName,
+        model: PinnedModel,
+        study: Study,
+        step: str = FINAL,
+        weights_seed: int | None = None,
+    ) -> None:
+        """Add a checkpoint that needs no training. `step` is only what the results call it."""
+        key = keys.untrained_key(model.key, weights_seed)
+        run = Run(key, name, model, weights_seed or 0, study.resources, checkpoints={FINAL: Checkpoint(None)})
+        run, probes = self.runs.setdefault(key, run), self.sources.probes(study, model)
+        for probe, planned in probes.items():
+            self.probe_inputs.setdefault((name.model, name.variant, probe), set()).add(planned.input)
+        self._add_row(name, run, {}, self._probe_scores(run, FINAL, step, probes))
+
+    def add_trained(self, setting: ModelVariant, state: State, seed: int) -> None:
+        run, maker = self._run(setting, state, seed), setting.fine_tune(state)
+        self._note_starved(maker)
+        checkpoints, scores = {}, []
+        for step in setting.study.probing.steps:
+            label, checkpoints[step] = _add_checkpoint(run, step)
+            scores += self._probe_scores(run, label, step, setting.probes)
+            for dataset in maker.scored:
+                for split in self.sources.held_out_splits(dataset.name, setting.study):
+                    key = keys.score_key(run.key, label, dataset.key, split)
+                    run.checkpoints[label].own[key] = OwnScore(dataset, split)
+                    scores.append(PlannedScore(step=step, probe=f"{split}:{dataset.name}", key=key))
+        self._add_row(_name(setting, state, seed), run, checkpoints, scores)
+
+    def _run(self, setting: ModelVariant, state: State, seed: int) -> Run:
+        """A state's run, which joins the graph after all its ancestors."""
+        start = self._parent("earlier stage", setting, state.before_last, seed) if state.before_last else None
+        teacher = self._parent("teacher", setting.teacher, state, seed) if setting.teacher else None
+        maker = setting.fine_tune(state)
+        key = keys.run_key(
+            start.checkpoint if start else setting.model.key,
+            setting.recipe,
+            (dataset.key for dataset in maker.datasets),
+            seed,
+            teacher.run if teacher else None,
+        )
+        parents, name = tuple(filter(None, (start, teacher))), _name(setting, state, seed)
+        return self.runs.setdefault(
+            key, Run(key, name, setting.model, seed, setting.study.resources, maker, parents)
+        )
+
+    def _parent(self, role: Role, setting: ModelVariant, state: State, seed: int) -> Parent:
+        run = self._run(setting, state, seed)
+        _, checkpoint = _add_checkpoint(run, FINAL)
+        return Parent(role, checkpoint, run.key, _name(setting, state, seed), run.model)
+
+    def _probe_scores(
+        self, run: Run, label: str, step: str, probes: dict[str, PlannedProbe]
+    ) -> list[PlannedScore]:
+        scores = []
+        for name, probe in probes.items():
+            key = keys.score_key(run.key, label, probe.key)
+            run.checkpoints[label].probes[key] = probe.input
+            scores.append(PlannedScore(step=step, probe=name, key=key))
+            if probe.former_key != probe.key:
+                self.former_keys.setdefault(key, []).append(keys.score_key(run.key, label, probe.former_key))
+        return scores
+
+    def _add_row(
+        self, name: RunName, run: Run, checkpoints: dict[str, str], scores: Iterable[PlannedScore]
+    ) -> None:
+        self.rows.append(
+            PlannedRun(
+                model=name.model,
+                variant=name.variant,
+                datasets=name.state,
+                seed=name.seed,
+                key=run.key,
+                checkpoints=checkpoints,
+                scores=list(scores),
+            )
+        )
+
+    def _note_starved(self, maker: FineTune) -> None:
+        """Warn of a dataset that gets next to no batches, and so would seem to have no effect."""
+        epochs = total_steps(maker.sizes, maker.train) / steps_per_epoch(maker.sizes, maker.train)
+        if len(maker.datasets) == 1 or epochs >= 1:
+            return
+        for dataset in maker.datasets:
+            if epochs * steps_per_epoch([dataset.examples], maker.train) < _FEW_BATCHES:
+                self.sources.notes[
+                    f"dataset {dataset.name}: train.steps leaves it under {_FEW_BATCHES} batches in some "
+                    "mixtures, and perhaps none; raise the steps, or even out the datasets with `examples`"
+                ] = None
+
+
+def _name(setting: ModelVariant, state: State, seed: int) -> RunName:
+    return RunName(setting.name, setting.variant.name, format_state(state, setting.study.datasets), seed)
+
+
+def _add_checkpoint(run: Run, step: str) -> tuple[str, str]:
+    """Give a run a checkpoint at a step, and return its label and its key.
+
+    All the names of one step get one label: `epoch:3` may be `final` and `step:234` too.
+    """
+    selected = step == FINAL and run.fine_tune.train.select != "last"
+    label = FINAL if selected else f"step:{run.step_number(step)}"
+    key = keys.checkpoint_key(run.key, label)
+    run.checkpoints.setdefault(label, Checkpoint(key))
+    return label, key
+
+
+def _check_teacher(sources: Sources, student: Variant, teacher: Variant, model: str) -> str:
+    """Check that a variant can teach another, and return the name of its model that teaches `model`."""
+    models, where = list(teacher.study.models), f"variant {student.name}: its teacher, {teacher.name},"
+    if len(models) > 1 and model not in models:
+        raise InputError(f"{where} has several models and none called {model}; give it one")
+    for dataset in student.study.datasets:
+        if dataset not in teacher.study.datasets:
+            raise InputError(f"{where} lacks the dataset {dataset}; give both the same datasets")
+        if sources.content(dataset, student.study) != sources.content(dataset, teacher.study):
+            raise InputError(
+                f"{where} has other examples or labels in {dataset}; give both the same datasets"
+            )
+    return model if model in models else models[0]

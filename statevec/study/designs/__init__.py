@@ -1,0 +1,1 @@
+"""Designs: which states a study trains."""

@@ -1,0 +1,177 @@
+"""The list of a study's states, from its base and its design."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import chain, combinations, islice, permutations, product
+
+from statevec.errors import InputError
+from statevec.notes import first_few
+from statevec.study.designs.budget import budget_design
+from statevec.study.designs.keys import DesignSettings
+from statevec.study.designs.mixtures import mixtures_design
+from statevec.study.states import (
+    INITIAL,
+    Amount,
+    Portion,
+    State,
+    format_state,
+    parse_amount,
+    sort_key,
+    written_stages,
+)
+from statevec.study.study import Study
+
+MAX_RUNS = 100_000
+
+
+@dataclass(frozen=True)
+class DatasetFacts:
+    """What some designs must know of a dataset's files. Each function takes the dataset's name."""
+
+    group: Callable[[str], str | None] = lambda name: None
+    mean_tokens: Callable[[str], float] = lambda name: 1.0
+
+
+def planned_states(study: Study, facts: DatasetFacts) -> tuple[list[State], list[str]]:
+    """The study's states, smaller ones first, and warnings about any that `max_size` leaves out.
+
+    They include the initial state, the base, and the earlier stages of every state, which are trained anyway.
+    """
+    design = _Design(study, facts, [])
+    limit = MAX_RUNS // (len(study.seeds) * max(1, len(study.models)))
+    states = list(islice(chain.from_iterable(map(design.states_of, study.design_entries)), limit + 1))
+    if len(states) > limit:
+        raise too_many_runs()
+    notes = []
+    if design.too_large:
+        labels = first_few((format_state(state, study.datasets) for state in design.too_large), most=5)
+        if not states:
+            raise InputError(
+                f"`max_size: {study.max_size}` leaves out every state of the design ({labels}); "
+                "raise or remove it"
+            )
+        notes.append(f"`max_size: {study.max_size}` leaves these states out of the design: {labels}")
+    with_earlier = {
+        State(state.stages[:count])
+        for state in (study.base_state, *states)
+        for count in range(len(state.stages) + 1)
+    }
+    order = list(study.datasets)
+    return sorted(with_earlier, key=lambda state: sort_key(state, order)), notes
+
+
+def too_many_runs() -> InputError:
+    return InputError(
+        f"design: the study has more than {MAX_RUNS:,} runs; set `max_size`, or use `design: {{budget: N}}`"
+    )
+
+
+def listed_state(text: str, study: Study) -> State:
+    """A state as `design` lists it, with the base added to its first stage.
+
+    It may spell the base out, earlier stages included, and may give a dataset of the base another amount.
+    """
+    base, written = study.base_state, written_stages(text, study.datasets)
+    earlier = base.before_last.stages
+    if len(written) > len(earlier) and tuple(map(frozenset, written[: len(earlier)])) == earlier:
+        written = written[len(earlier) :]
+    first, *later = written or [[]]
+    portions = {portion.dataset: portion for portion in (*base.last, *first)}
+    state = base.before_last.then(portions.values())
+    for stage in later:
+        state = state.then(stage)
+    return state
+
+
+@dataclass(frozen=True)
+class _Design:
+    """Lists the states of each entry of `design`, and remembers the listed ones that `max_size` drops."""
+
+    study: Study
+    facts: DatasetFacts
+    too_large: list[State]
+
+    @property
+    def names(self) -> list[str]:
+        """The datasets that can be added: all but those in the base's last stage."""
+        held = {portion.dataset for portion in self.study.base_state.last}
+        return [name for name in self.study.datasets if name not in held]
+
+    @property
+    def most(self) -> int:
+        return min(self.study.max_size or len(self.names), len(self.names))
+
+    def states_of(self, entry: str | DesignSettings) -> Iterable[State]:
+        names = self.names
+        if isinstance(entry, DesignSettings):
+            return self._added(self._with_settings(entry))
+        if not self.study.names_a_design(entry):
+            return self._within_max_size([listed_state(entry, self.study)])
+        match entry:
+            case "grouped":
+                return self._added(_grouped(names, self.facts.group, self.most))
+            case "leave-one-out":
+                sets = [names, *([name for name in names if name != left] for left in names)]
+                return self._within_max_size(self._added(sets))
+            case "orders":
+                in_turn = permutations(names, 2) if self.most > 1 else ()
+                base = self.study.base_state
+                staged = (base.plus(State.of([first])).then([Portion(second)]) for first, second in in_turn)
+                return chain(self.states_of_size(2), staged)
+        return self.states_of_size({"singles": 1, "pairs": 2, "full": self.most}[entry])
+
+    def states_of_size(self, largest: int) -> Iterator[State]:
+        sizes = range(1, min(largest, self.most) + 1)
+        return self._added(chain.from_iterable(combinations(self.names, size) for size in sizes))
+
+    def _with_settings(self, design: DesignSettings) -> Iterable[Iterable[str | Portion]]:
+        names = self.names
+        if design.budget:
+            return budget_design(names, design.budget, self.study.max_size)
+        if design.amounts:
+            amounts = filter(None, (parse_amount(str(amount)) for amount in design.amounts))
+            return ([Portion(name, amount)] for name, amount in product(names, amounts))
+        if len(names) < 2:
+            raise InputError("design: `mixtures` needs two datasets beside the base; for one, use `amounts`")
+        assert design.mixtures
+        costs = [self.facts.mean_tokens(name) if design.tokens else 1.0 for name in names]
+        return (
+            [Portion(name, Amount(Decimal(count))) for name, count in zip(names, examples, strict=True)]
+            for examples in mixtures_design(
+                design.mixtures, design.examples or design.tokens or 0, costs, self.most
+            )
+        )
+
+    def _added(self, mixtures: Iterable[Iterable[str | Portion]]) -> Iterator[State]:
+        base = self.study.base_state
+        return (base.plus(State.of(mixture)) for mixture in mixtures)
+
+    def _within_max_size(self, states: Iterable[State]) -> Iterator[State]:
+        base = self.study.base_state
+        for state in states:
+            added = State(state.stages[len(base.before_last.stages) :]) if state else INITIAL
+            if len(added.datasets.intersection(self.names)) <= self.most:
+                yield state
+            else:
+                self.too_large.append(state)
+
+
+def _grouped(
+    names: Sequence[str], group_of: Callable[[str], str | None], most: int
+) -> Iterator[Iterable[str]]:
+    """Every set with the same number of datasets from each group that it touches."""
+    members: dict[str, list[str]] = {}
+    for name in names:
+        group = group_of(name)
+        if group is None:
+            raise InputError(
+                f"datasets.{name}: the `grouped` design needs a `group` for every dataset; add one"
+            )
+        members.setdefault(group, []).append(name)
+    for each in range(1, most + 1):
+        large = [group for group in members.values() if len(group) >= each]
+        for touched in chain.from_iterable(combinations(large, n) for n in range(1, most // each + 1)):
+            # `product` lists its arguments, so they are cut where the study would be refused anyway.
+            for picks in product(*(islice(combinations(group, each), MAX_RUNS + 1) for group in touched)):
+                yield chain.from_iterable(picks)

@@ -1,0 +1,80 @@
+"""What the driver hands to the workers: the sweep's settings, and each run with its data and resources."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from statevec.errors import StatevecError
+from statevec.planning.graph import Run
+from statevec.store.entries import Entry
+from statevec.store.location import Location
+
+if TYPE_CHECKING:
+    from statevec.sweep.coordinator import CoordinatorHandle
+
+NO_GPU_MASK = "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES"
+
+
+@dataclass(frozen=True)
+class Request:
+    """The resources that one process reserves."""
+
+    cpus: int
+    gpus: float
+    memory: int
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The settings that are the same for every run."""
+
+    out: str
+    plan_file: str
+    keep_checkpoints: bool
+    environment: dict[str, str]
+    coordinator: "CoordinatorHandle"
+
+    def location(self) -> Location:
+        """The results, after a check that this machine sees the same folder as the driver."""
+        location = Location.at(self.out)
+        if not location.info(self.plan_file).is_file:
+            raise StatevecError(
+                f"a worker cannot see {self.out}; give an --out that all nodes share, on NFS or S3"
+            )
+        return location
+
+    def runtime_env(self, request: Request) -> dict[str, Any]:
+        threads = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+        return {"env_vars": self.environment | dict.fromkeys(threads, str(request.cpus))}
+
+    def task_options(self, request: Request) -> dict[str, Any]:
+        return {
+            # Not in the trial's placement group, which holds nothing but the trial's own memory.
+            "scheduling_strategy": "DEFAULT",
+            "num_cpus": request.cpus,
+            "num_gpus": request.gpus,
+            "memory": request.memory,
+            "runtime_env": self.runtime_env(request),
+        }
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """A run, with all that a worker needs to train and probe it."""
+
+    run: Run
+    inputs: dict[str, Any]
+    """A reference into Ray's object store for each tokenised input."""
+    trial: Request
+    probe: Request
+    passes: dict[str, str]
+    """For each tokenised probe, a name that it shares with those that encode the same text."""
+    probe_tasks: int = 1
+    """The most tasks that one checkpoint's probes are split among."""
+
+    def remaining(self, location: Location) -> "Assignment":
+        """This assignment without what an earlier attempt, or another driver, has stored since."""
+        run = self.run.remaining(
+            lambda key: Entry(location, "scores", key).is_whole(content=True),
+            lambda key: Entry(location, "checkpoints", key).is_whole(content=False),
+        )
+        return replace(self, run=run)

@@ -1,0 +1,115 @@
+"""The coordinator: a Ray actor that hands out assignments, and gathers progress, metrics and failures.
+
+No result depends on what it is told. Only manifests say what is done.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import ray
+
+from statevec.sweep.assignments import Assignment
+
+Phase = Literal["train", "probe"]
+
+
+@dataclass
+class Tally:
+    """How much of a phase is done, in units of its cost, and the seconds that workers spent on that."""
+
+    cost: float = 0.0
+    seconds: float = 0.0
+    finished: int = 0
+
+
+class Metrics(NamedTuple):
+    """Some numbers of one step of a run, on their way from a worker to Tune."""
+
+    step: int
+    values: dict[str, float]
+
+
+# Ray stores an actor's repr with every call to it, and this one's would hold all the assignments.
+@dataclass(repr=False)
+class Coordinator:
+    """The actor itself. Everything else reaches it through a `CoordinatorHandle`."""
+
+    assignments: dict[str, Assignment]
+    costs: dict[str, float]
+    """By the key of a run to train, or of a score to probe."""
+    shares: dict[str, float] = field(default_factory=dict)
+    tallies: dict[Phase, Tally] = field(default_factory=lambda: {"train": Tally(), "probe": Tally()})
+    causes: dict[str, str] = field(default_factory=dict)
+    unreported: dict[str, list[Metrics]] = field(default_factory=dict)
+    """For each run that has a trial, the metrics which that trial has not yet taken."""
+
+    def begin(self, run: str) -> Assignment:
+        self.unreported[run] = []
+        return self.assignments[run]
+
+    def advance(self, phase: Phase, key: str, share: float, seconds: float) -> None:
+        before, tally = self.shares.get(key, 0.0), self.tallies[phase]
+        if share > before:
+            self.shares[key] = share
+            tally.cost += (share - before) * self.costs.get(key, 0.0)
+            tally.seconds += seconds
+            tally.finished += share == 1
+
+    def add_metrics(self, run: str, metrics: Metrics) -> None:
+        if run in self.unreported:
+            self.unreported[run].append(metrics)
+
+    def take_metrics(self, run: str) -> list[Metrics]:
+        taken, self.unreported[run] = self.unreported[run], []
+        return taken
+
+    def fail(self, run: str, cause: str) -> None:
+        self.causes[run] = cause
+
+    def failures(self) -> dict[str, str]:
+        return self.causes
+
+    def progress(self) -> tuple[dict[Phase, Tally], int]:
+        return self.tallies, len(self.causes)
+
+
+class CoordinatorHandle:
+    """Typed calls to a new `Coordinator` on the driver's node. The handle can be sent to any worker."""
+
+    def __init__(self, assignments: dict[str, Assignment], costs: dict[str, float]) -> None:
+        actor_class = ray.remote(Coordinator).options(num_cpus=0, label_selector=this_node())
+        self._actor = actor_class.remote(assignments, costs)
+
+    def begin(self, run: str) -> Assignment:
+        """The assignment of a run whose trial is starting."""
+        return ray.get(self._actor.begin.remote(run))
+
+    def advance(self, phase: Phase, key: str, share: float, seconds: float) -> None:
+        """Count a share of a run's training, or a whole score, as done."""
+        self._actor.advance.remote(phase, key, share, seconds)
+
+    def add_metrics(self, run: str, metrics: Metrics) -> None:
+        # Waiting makes sure that they have arrived when the trial sees its task end.
+        ray.get(self._actor.add_metrics.remote(run, metrics))
+
+    def take_metrics(self, run: str) -> list[Metrics]:
+        return ray.get(self._actor.take_metrics.remote(run))
+
+    def fail(self, run: str, cause: str) -> None:
+        ray.get(self._actor.fail.remote(run, cause))
+
+    def failures(self) -> dict[str, str]:
+        """The cause of each failure so far, by the run's key."""
+        return ray.get(self._actor.failures.remote())
+
+    def progress(self) -> tuple[dict[Phase, Tally], int]:
+        """What is done of each phase, and the number of failed runs."""
+        return ray.get(self._actor.progress.remote(), timeout=2)
+
+    def stop(self) -> None:
+        ray.kill(self._actor)
+
+
+def this_node() -> dict[str, str]:
+    """The label that selects the node on which this process runs."""
+    return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
