@@ -1,7 +1,7 @@
 """The `mixtures` design: varied shares of a fixed total, from the start of one endless sequence.
 
 The even mixture comes first. Each later one is the best of a few random candidates: the one that most
-shortens the way from any mixture to its nearest in the design. Every second one leaves some datasets out.
+shortens the way from any mixture to its nearest in the design. Every third one leaves some datasets out.
 A mixture depends only on those before it, so asking for more keeps the ones that are trained already.
 """
 
@@ -61,7 +61,7 @@ def share_sequence(datasets: int, most_datasets: int) -> Iterator[NDArray[np.flo
         best = gaps_with_each.mean(axis=1).round(9).argmin()
         gaps = gaps_with_each[best]
         yield candidates[best]
-        candidates = drawn(_CANDIDATES, sparse=index % 2 == 0)
+        candidates = drawn(_CANDIDATES, sparse=index % 3 == 2)
 
 
 def _random_shares(rng: random.Random, datasets: int, size: int) -> NDArray[np.float64]:
