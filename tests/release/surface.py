@@ -4,6 +4,7 @@ Each fact is something that a user's program may rely on. An addition only adds 
 a new order of arguments, a new default or a newly required argument takes one away.
 """
 
+import ast
 import csv
 import dataclasses
 import inspect
@@ -39,6 +40,21 @@ def output_of(*arguments):
     done = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
     assert done.exit_code == 0, done.output
     return done.stdout
+
+
+def lost_facts(released, now):
+    """The released facts that no longer hold. To require less than before breaks no program."""
+
+    def required(fact):
+        subject, found, names = fact.partition(": requires ")
+        return subject, set(ast.literal_eval(names)) if found else None
+
+    now_required = [required(fact) for fact in now if ": requires " in fact]
+
+    def requires_less(subject, names):
+        return names is not None and any(each == subject and fewer <= names for each, fewer in now_required)
+
+    return sorted(fact for fact in set(released) - set(now) if not requires_less(*required(fact)))
 
 
 def command_facts():
