@@ -74,4 +74,4 @@ def _marked_text(passage: "Passage") -> str:
         scored = f"{_OPEN}{plain(passage.text[stretch.start : stretch.end])}{tag}{_CLOSE}"
         pieces += [plain(passage.text[end : stretch.start]), click.style(scored, fg="green")]
         end = stretch.end
-    return "".join([*pieces, plain(passage.text[end:])])
+    return "".join([*pieces, plain(passage.text[end:])]).removesuffix("\n  ")

@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from statevec.corpus import Completion, Example, Text
+from statevec.corpus import Choice, Completion, Example, Text
 
 _TOKEN = r"<[^\s<>]{1,40}>|\[[A-Z_/]{1,20}\]"
 _OPENING, _CLOSING = re.compile(_TOKEN), re.compile(rf"(?:{_TOKEN})\Z")
@@ -20,6 +20,9 @@ class Edges(NamedTuple):
     is_prompt: bool = False
 
 
+_NO_EDGES = Edges()
+
+
 class Written(NamedTuple):
     """What an example holds already, and so is not given a second time."""
 
@@ -33,11 +36,13 @@ def edges_of(example: Example) -> Edges:
         first = last = example.text
     elif isinstance(example, Completion):
         first, last = example.prompt, example.completion
+    elif isinstance(example, Choice):
+        first, last = example.question, ""
     else:
-        return Edges()
+        return _NO_EDGES
     opening, closing = _OPENING.match(first), _CLOSING.search(last.rstrip()[-42:])
     if not (opening or closing):
-        return Edges()
+        return _NO_EDGES
     return Edges(
         opening[0] if opening else "", closing[0] if closing else "", isinstance(example, Completion)
     )

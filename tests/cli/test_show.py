@@ -239,3 +239,9 @@ def test_an_unknown_name_is_answered_with_the_known_ones():
     assert result.exit_code == 2
     assert "'with_tense'" in result.stderr
     assert "'Tense'" in result.stderr
+
+
+def test_a_question_that_is_already_templated_gets_no_second_start_token(show):
+    question = chatml(("user", "Snow?")) + "<|im_start|>assistant\nIt is"
+    (right, _), _ = show([{"question": question, "choices": ["red", "white"], "answer": "B"}], block="probes")
+    assert (right["text"], right["scored"]) == (f"{question} white", [" white"])

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from statevec.corpus import Text
 from statevec.errors import BadExamples, InputError
 from statevec.metrics import Floats, Score, score_items
 from statevec.model.loading import load_tokenizer
 from statevec.model.marked import MarkedTokens
+from statevec.model.templated import already_written, edges_of, special_tokens
 from statevec.model.tokens import CHUNK, Indices, offsets_of, token_limit
 from statevec.probes.behaviour.likelihood import Queries, common_prefix, make_queries
 from statevec.probes.inputs import Inputs
@@ -56,13 +58,17 @@ def prepare_alternatives(
         )
     tokenizer = load_tokenizer(model)
     offsets = offsets_of([len(item.continuations) for item in items])
+    special = special_tokens(tokenizer)
+    started = [already_written(edges_of(Text(item.prompt)), tokenizer, special).start for item in items]
     prompts = _after_start_token(name, tokenizer, [item.prompt for item in items])
     texts = [item.prompt + continuation for item in items for continuation in item.continuations]
     sequences = _after_start_token(name, tokenizer, texts)
     limit = token_limit(tokenizer, probe.max_tokens)
     scored, tested, too_long, empty, tied = [], [], [], [], []
     for index, (prompt, first, end) in enumerate(zip(prompts, offsets, offsets[1:], strict=False)):
-        own = sequences[first:end]
+        # A question that is already templated has a start token of its own.
+        prompt, *own = (each[int(started[index]) :] for each in (prompt, *sequences[first:end]))
+        sequences[first:end] = own
         # A token may span the end of the prompt. Scoring all from one place keeps them comparable.
         start = min(common_prefix(prompt, sequence) for sequence in own)
         scored += [np.arange(len(sequence)) >= start for sequence in own]
