@@ -57,6 +57,7 @@ def plan(study: str, out: str | None, data_dir: str | None, overrides: Sequence[
         "Runs": f"{trained:,} fine-tunes, and {len(planned.runs) - trained:,} probed without training",
         "Stored": f"{work.stored:,} scores",
         "To do": f"{len(work.trainings):,} runs to train, {work.probings:,} probes to score",
+        "Examples": "`statevec show STUDY NAME` prints a dataset's or a probe's as the model reads them",
     }
     if work.runs:
         size = f"{disk_needed(work, checked.prepared) / 1e9:,.2f} GB"
