@@ -63,11 +63,11 @@ def _doubt(table: Table, columns: Columns) -> str | None:
     if columns.shape == "completion":
         is_mark = all(len(cell.strip("().")) == 1 for cell in _sample(table, named["completion"]))
         wordy = [column for column in _free(table, columns) if _is_wordy(table, column)]
-        if is_mark and len(wordy) > 1:
+        if is_mark and (len(wordy) > 1 or any(_is_nested(table, column) for column in wordy)):
             return f"{quote(named['completion'])} may name one of several choices"
     if columns.shape not in ("labelled", "text"):
         return None
-    if all(isinstance(json_cell(cell), list | dict) for cell in _sample(table, named["text"])):
+    if _is_nested(table, named["text"]):
         return f"{quote(named['text'])} holds lists or objects in a layout that is not known"
     label = named.get("label")
     is_usual = label is not None and fold(label) in map(fold, NAMES["label"])
@@ -116,6 +116,10 @@ def _ways(table: Table, columns: Columns, as_probe: bool) -> list[Way]:
 
 def _free(table: Table, columns: Columns) -> list[str]:
     return [each for each in table.header if each not in columns.named.values() and not is_bookkeeping(each)]
+
+
+def _is_nested(table: Table, column: str) -> bool:
+    return all(isinstance(json_cell(cell), list | dict) for cell in _sample(table, column))
 
 
 def _is_wordy(table: Table, column: str) -> bool:

@@ -16,7 +16,10 @@ LOSSES = "losses.json"
 
 
 def check_weights(learner: Learner, step: int) -> None:
-    """A finite loss does not show that the update which followed it was finite too."""
+    """Raise `Diverged` if a trained weight is not finite.
+
+    A finite loss does not show that the update which followed it was finite too.
+    """
     if not torch.stack([weight.isfinite().all() for weight in learner.trainable().values()]).all():
         raise Diverged(f"the weights are not finite after step {step}; lower train.learning_rate")
 

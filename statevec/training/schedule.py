@@ -11,11 +11,12 @@ FINAL = "final"
 
 
 def steps_per_epoch(examples: Sequence[int], train: Train) -> int:
-    """`examples` holds the number drawn from each dataset."""
+    """The number of batches in one pass. `examples` holds the number drawn from each dataset."""
     return sum(math.ceil(count / train.batch_size) for count in examples)
 
 
 def total_steps(examples: Sequence[int], train: Train) -> int:
+    """The number of updates in a run."""
     return train.steps or train.epochs * steps_per_epoch(examples, train)
 
 

@@ -17,6 +17,7 @@ from statevec.training.vocabulary import UsedEmbeddings
 
 
 def new_learner(job: Job, drawn: Sequence[Examples], device: torch.device) -> Learner:
+    """The learner with which a run starts, with only the weights that it trains unfrozen."""
     train, model, start = job.train, job.model, job.parents.get("earlier stage")
     if start and not train.lora:
         model = Model(path=str(start), trust_remote_code=model.trust_remote_code)

@@ -170,6 +170,8 @@ def sentence(word, n):
         (lambda n: {"input": f"Is {n} odd?", "target": ["no", "yes"][n % 2]}, "a class or an answer"),
         (lambda n: {"thread": [{"by": "me", "says": sentence("post", n)}]}, "lists or objects"),
         (lambda n: {"question": f"{n}?", "opa": "this", "opb": "that", "answer": "a"}, "several choices"),
+        (lambda n: {"question": f"Is {n}?", "answers": ["no", "yes"], "answer": n % 2}, "several choices"),
+        (lambda n: {"question": f"Is {n}?", "answers": ["no", "yes"], "correct": n % 2}, "'answers' would"),
         (lambda n: {"text": sentence("page", n), "label": 7 * n + 3}, "classes or quantities"),
     ],
 )

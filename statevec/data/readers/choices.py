@@ -8,7 +8,7 @@ from typing import Any
 from statevec.corpus import Choice
 from statevec.data.readers.labels import class_name
 from statevec.data.readers.questions import WRONG_LIST, fixed_answers, has_options, options_in
-from statevec.data.readers.rows import Reading, Tables, first, json_cell
+from statevec.data.readers.rows import Reading, Tables, counted, first, json_cell
 from statevec.data.readers.texts import with_public_labels
 from statevec.data.readers.verdicts import BadRow
 from statevec.errors import InputError
@@ -114,7 +114,10 @@ def _questions(table: Table, reading: Reading, shared: Sequence[str]) -> tuple[T
             questions.append(question)
         except BadRow as fault:
             bad[row] = fault
-    return reading.without_bad(table, bad), questions
+    table = reading.without_bad(table, bad)
+    if unasked := [row for row, question in enumerate(questions) if not question.text]:
+        reading.notes.append(f"{table.source}: the question is empty in {counted(table, unasked)}")
+    return table, questions
 
 
 def _from_columns(text: str, cells: Mapping[str, str], answer: str, label: str) -> _Question:

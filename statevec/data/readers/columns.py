@@ -11,6 +11,7 @@ from statevec.data.readers.questions import (
     LIST_NAMES,
     PASSAGE_NAMES,
     QUESTION_NAMES,
+    RARER_ANSWER_NAMES,
     fixed_answers,
     has_options,
     marked_choices,
@@ -59,7 +60,7 @@ NAMES = {
 # The names that a key has in one shape only.
 _NAMES_IN: dict[tuple[Shape, str], tuple[str, ...]] = {
     ("choice", "text"): (*NAMES["text"], *QUESTION_NAMES),
-    ("choice", "label"): ANSWER_NAMES,
+    ("choice", "label"): (*ANSWER_NAMES, *RARER_ANSWER_NAMES),
     ("utterance", "label"): ("intent", *NAMES["label"]),
     ("completion", "prompt"): (*NAMES["prompt"], *QUESTION_NAMES),
     ("completion", "completion"): (*NAMES["completion"], "solution", "answers", "targets", "target"),

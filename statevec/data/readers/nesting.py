@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from statevec.data.readers.columns import is_left_open, named_columns
+from statevec.data.readers.questions import lists_right_answers
 from statevec.data.readers.rows import counted, json_cell
 from statevec.kinds.reads import Shape
 from statevec.packed import mapped, subset
@@ -32,8 +33,10 @@ def unnested(table: Table, source: Source, wanted: Sequence[Shape]) -> Table:
         for name, key in _NESTS.items():
             if (column := table.find(name)) and _holds(table, column, key):
                 table = _spread(table, column)
+    # BIG-bench may list several right answers under `target`.
     for name in ("answers", "target") if table.listed_under == "examples" else ("answers",):
-        is_answer = fold(source.completion) == name if source.completion else is_unsettled
+        is_usual = is_unsettled and (name == "target" or lists_right_answers(table))
+        is_answer = fold(source.completion) == name if source.completion else is_usual
         if is_answer and (column := table.find(name)):
             table = _with_first_answers(table, column)
     return table

@@ -12,6 +12,7 @@ from statevec.tables.table import Table, fold
 QUESTION_NAMES = ("question", "goal", "input", "inputs", "problem", "prompt", "stem")
 ANSWER_NAMES = ("answer", "answer_key", "correct", "gold", *LABEL_NAMES)
 """The usual names of the column that says which choice is right."""
+RARER_ANSWER_NAMES = ("correct_answer", "correct_option", "correct_index", "answer_index", "answer_idx")
 LIST_NAMES = ("choices", "options", "endings")
 PASSAGE_NAMES = ("context", "passage", "article", "paragraph", "story", "premise")
 WRONG_LIST = re.compile(r"(incorrect|wrong)answers|distractors")
@@ -20,6 +21,7 @@ WRONG_LIST = re.compile(r"(incorrect|wrong)answers|distractors")
 _SCORED_NAMES = ("mc1_targets", "target_scores")
 _RIGHT_NAMES = ("best_answer", "correct_answer", "right_answer")
 _WRONG = re.compile(r"((incorrect|wrong)answer|distractor)\d*")
+_PICKS_ONE = re.compile(r"correct|right|gold|label|target|solution|^answer(?!s$|type|start)")
 _NUMBERED = re.compile(r"(?:choice|option|ending|sol|solution|answer|hyp)(?:([a-j])|(\d\d?))")
 _OPTION_LINE = re.compile(r"^ *(\(([A-Z])\)|([A-Z])[.)]) +\S", re.MULTILINE)
 # Yes and no, or the three classes of entailment; a count or a name is no closed set.
@@ -32,20 +34,27 @@ def question_shape(table: Table, wanted: Sequence[Shape]) -> Shape | None:
     question, answer = table.find(*QUESTION_NAMES), table.find(*ANSWER_NAMES)
     if question is None or "completion" not in wanted:
         return None
-    if marked_choices(table) or (answer and numbered_choices(table)):
+    has_choices = numbered_choices(table) or table.find(*LIST_NAMES)
+    if marked_choices(table) or (has_choices and (answer or table.find(*RARER_ANSWER_NAMES))):
         return "choice"
-    if not table.find("label", "labels") and table.find("solution", "answers", "targets", "answer"):
-        return "completion" if fold(question) in ("problem", "inputs") or table.find("answers") else None
+    is_problem = fold(question) in ("problem", "inputs") and table.find("solution", "targets", "answer")
+    if (is_problem and not table.find("label", "labels")) or lists_right_answers(table):
+        return "completion"
     # Where labels are taken for answers already, the labelled reading of the rest is right.
     if answer is None or "text" not in wanted:
         return None
     # BIG-bench keeps its rows under `examples`, and its `target` is always an answer to be written.
     is_big_bench = table.listed_under == "examples" and (question, answer) == ("input", "target")
-    has_choices = has_options(table, question, answer) or (is_big_bench and fixed_answers(table, answer))
-    if has_choices and wanted[-1] != "text":
+    has_own_choices = has_options(table, question, answer) or (is_big_bench and fixed_answers(table, answer))
+    if has_own_choices and wanted[-1] != "text":
         return "choice"
     is_answered = is_big_bench or (fold(answer) == "target" and is_free_text(table, answer))
     return "completion" if is_answered else None
+
+
+def lists_right_answers(table: Table) -> bool:
+    """Whether a table has `answers` that are all right. Beside a column that picks one, they are choices."""
+    return bool(table.find("answers")) and not any(_PICKS_ONE.search(fold(each)) for each in table.header)
 
 
 def marked_choices(table: Table) -> tuple[str, ...]:

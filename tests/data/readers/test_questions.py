@@ -36,6 +36,7 @@ def squad(*answers):
         {"question": "Sky?", "mc1_targets": {"blue": 1, "red": 0, "green": 0}},
         {"question": "Sky?", "mc1_targets": {"choices": ["blue", "red", "green"], "labels": [1, 0, 0]}},
         {"input": "Sky?", "target_scores": {"blue": 1.0, "red": 0.0, "green": 0.0}},
+        {"question": "Sky?", "options": ["blue", "red", "green"], "correct_answer": "blue"},
         {"goal": "Sky?", "sol2": "red", "sol1": "blue", "sol3": "green", "label": 0},
         {
             "question": {
@@ -64,6 +65,11 @@ def test_a_question_with_two_right_choices_is_a_bad_row(probe):
     with pytest.raises(InputError, match="line 2: one choice needs the score 1"):
         probe(rows)
     assert items(probe(rows, skip_bad_rows=True))[1] == [Choice("?", ("a", "b"), 1)]
+
+
+def test_an_empty_question_is_named(probe):
+    rows = [{"question": text, "choices": ["x", "y"], "answer": "x"} for text in ("Which?", "")]
+    assert "the question is empty in 1 of 2 rows (line 2)" in probe(rows).corpus.notes[0]
 
 
 def test_a_passage_goes_before_its_question(probe):
