@@ -182,7 +182,7 @@ def _training(run: Run, prepared: Prepared, device: str) -> float:
     with suppress(_Enough):
         fine_tune(job, on_step_saved=lambda *_: None, on_progress=on_progress)
     timed = islice(batches(job.datasets, train.batch_size, job.seed), 1, len(ends))
-    mean_lengths = [each.data.tokens / each.data.size for each in job.datasets]
+    mean_lengths = [each.data.mean_tokens for each in job.datasets]
     return (ends[-1] - ends[0]) / math.fsum(len(each.indices) * mean_lengths[each.dataset] for each in timed)
 
 

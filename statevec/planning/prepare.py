@@ -1,5 +1,6 @@
 """Opening the models and tokenising the data that some work needs. Only then is torch imported."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,12 +8,14 @@ import psutil
 
 from statevec.kinds.probes import PROBE_KINDS
 from statevec.kinds.tasks import TASKS
-from statevec.planning.graph import Run
+from statevec.planning import keys
+from statevec.planning.graph import FineTune, Run
 from statevec.planning.plan import Plan
 from statevec.planning.sources import DatasetInput, ProbeInput
 from statevec.planning.work import Work
 from statevec.store.folder import StoredPlan
 from statevec.study.models import Model
+from statevec.training.pool import Draws
 from statevec.training.schedule import steps_per_epoch
 
 
@@ -23,9 +26,9 @@ class Prepared:
     inputs: dict[str, Any] = field(default_factory=dict)
     """A `PreparedDataset` or `PreparedProbe` for each input of the work."""
     notes: dict[str, list[str]] = field(default_factory=dict)
-    """The warnings about each input of the whole plan."""
+    """The warnings about each input of the whole plan. A dataset's are under a key of it and its draws."""
     mean_tokens: dict[str, float] = field(default_factory=dict)
-    """The mean tokens of a training example, for each dataset among the inputs of the whole plan."""
+    """The mean tokens of a drawn example, for each dataset among the inputs of the whole plan."""
     parameters: dict[str, int] = field(default_factory=dict)
     """The number of weights, by a model's shape."""
     all_opened: bool = True
@@ -55,21 +58,24 @@ def prepare(plan: Plan, work: Work, earlier: StoredPlan | None) -> Prepared:
     known_notes, known_means = (earlier.token_notes, earlier.mean_tokens) if earlier else ({}, {})
     needed = set().union(*(run.inputs for run in work.runs))
     datasets = {name for name, source in plan.inputs.items() if isinstance(source, DatasetInput)}
-    read = needed | (plan.inputs.keys() - known_notes.keys()) | (datasets - known_means.keys())
+    draws = _draws(plan)
+    # A dataset's warnings are about its drawn examples, so another seed or amount outdates them.
+    memo = {n: keys.digest(n, sorted(draws[n].items())) if n in datasets else n for n in plan.inputs}
+    read = needed | {name for name in memo if memo[name] not in known_notes} | (datasets - known_means.keys())
     compared = [names for names in plan.compared if names & read]
     read, digests = read.union(*compared), {}
     for name, source in plan.inputs.items():
         if name not in read:
-            prepared.notes[name] = known_notes[name]
+            prepared.notes[memo[name]] = known_notes[memo[name]]
             if name in datasets:
                 prepared.mean_tokens[name] = known_means[name]
             continue
-        tokenised = _tokenise(source)
-        prepared.notes[name] = list(tokenised.notes)
+        tokenised = _tokenise(source, draws[name])
+        prepared.notes[memo[name]] = list(tokenised.notes)
         if name in needed:
             prepared.inputs[name] = tokenised
         if name in datasets:
-            prepared.mean_tokens[name] = tokenised.tokens / tokenised.size
+            prepared.mean_tokens[name] = tokenised.mean_tokens
         else:
             digests[name] = tokenised.inputs.tokens.digest
     for names in (names for names in compared if len({digests[name] for name in names}) > 1):
@@ -79,6 +85,16 @@ def prepare(plan: Plan, work: Work, earlier: StoredPlan | None) -> Prepared:
                 "effects include that difference; give them all one tokenizer and chat template"
             )
     return prepared
+
+
+def _draws(plan: Plan) -> defaultdict[str, dict[int, int]]:
+    """For each dataset among the inputs, the most examples that a run takes under each seed."""
+    draws: defaultdict[str, dict[int, int]] = defaultdict(dict)
+    for run in plan.runs.values():
+        for dataset in run.maker.datasets if isinstance(run.maker, FineTune) else ():
+            own = draws[dataset.input]
+            own[run.seed] = max(own.get(run.seed, 0), dataset.examples)
+    return draws
 
 
 def _open_models(plan: Plan, work: Work, prepared: Prepared) -> None:
@@ -124,8 +140,10 @@ def _open(model: Model, predicts: bool) -> tuple[int, bool]:
     return parameters, fits
 
 
-def _tokenise(source: DatasetInput | ProbeInput) -> Any:
+def _tokenise(source: DatasetInput | ProbeInput, draws: Draws) -> Any:
     from statevec.probes.measure import prepare_probe
     from statevec.training.prepare import prepare_dataset
 
-    return (prepare_dataset if isinstance(source, DatasetInput) else prepare_probe)(**vars(source))
+    if isinstance(source, DatasetInput):
+        return prepare_dataset(**vars(source), draws=draws)
+    return prepare_probe(**vars(source))

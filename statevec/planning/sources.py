@@ -24,7 +24,7 @@ _SAMPLE_EXAMPLES = 1_000
 
 @dataclass(frozen=True)
 class DatasetInput:
-    """The arguments of `prepare_dataset`."""
+    """The arguments of `prepare_dataset`, but for the draws."""
 
     name: str
     task: Task
@@ -118,8 +118,10 @@ class Sources:
         planned = self.planned(name, study, model, _SAMPLE_EXAMPLES)
 
         def measure() -> float:
-            prepared = prepare_dataset(**vars(self.inputs[planned.input]))
-            return prepared.tokens / prepared.size
+            source = vars(self.inputs[planned.input])
+            prepared = prepare_dataset(**source, draws={0: _SAMPLE_EXAMPLES})
+            sample = prepared.first(0, _SAMPLE_EXAMPLES)
+            return len(sample.tokens.ids) / len(sample)
 
         return self._once(("mean tokens", planned.input), measure)
 

@@ -19,10 +19,10 @@ from statevec.showing.first import first_usable
 from statevec.showing.passages import Passage, decode
 from statevec.study.models import Model
 from statevec.study.training import Dataset, Train
-from statevec.training.draws import stream
 from statevec.training.examples import NO_TARGET, Examples, Level
 from statevec.training.objectives.objective import Encoding, Objective
 from statevec.training.prepare import check_training
+from statevec.training.streams import stream
 
 
 def dataset_passages(

@@ -1,20 +1,19 @@
-"""Everything that the seed decides about the data: the examples, their order, and a placebo's labels.
+"""A run's examples, and the order of their batches.
 
 Each draw has its own random stream, named by the seed and one dataset. So adding a dataset to a state
 changes nothing about the others, and no random state has to be carried from step to step.
 """
 
-import hashlib
 import itertools
-import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from statevec.training.examples import Examples
 from statevec.training.job import RunDataset
+from statevec.training.streams import stream
 
 
 @dataclass(frozen=True)
@@ -26,34 +25,13 @@ class Batch:
     seed: int
 
 
-def derive_seed(*name: int | str) -> int:
-    return int.from_bytes(hashlib.sha256(json.dumps(name).encode()).digest()[:8])
-
-
-def stream(*name: int | str) -> np.random.Generator:
-    return np.random.default_rng(derive_seed(*name))
-
-
 def draw(dataset: RunDataset, seed: int) -> Examples:
     """A run's examples: the start of one permutation, which repeats if it is too short.
 
     So a smaller draw is a prefix of a larger one.
     """
-    data = dataset.data
-    examples = data.train
-    if dataset.settings.shuffle_labels:
-        examples = _shuffle_labels(examples, stream(seed, data.digest, "labels"))
-    return examples.take(
-        np.resize(stream(seed, data.digest, "draw").permutation(data.size), dataset.examples)
-    )
-
-
-def _shuffle_labels(examples: Examples, rng: np.random.Generator) -> Examples:
-    targets = {level: values.copy() for level, values in examples.targets.items()}
-    for level, values in targets.items():
-        asked = examples.asked(level)
-        values[asked] = rng.permutation(values[asked])
-    return replace(examples, targets=targets)
+    first = dataset.data.first(seed, dataset.examples)
+    return first.take(np.resize(np.arange(len(first)), dataset.examples))
 
 
 def batches(datasets: Sequence[RunDataset], batch_size: int, seed: int) -> Iterator[Batch]:

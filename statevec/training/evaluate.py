@@ -7,10 +7,10 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 
 from statevec.metrics import Score, score_items
-from statevec.training.draws import stream
 from statevec.training.examples import Level, Outcomes
 from statevec.training.job import Diverged, Job, RunDataset
 from statevec.training.learner import Learner
+from statevec.training.streams import stream
 
 Scores = dict[str, dict[str, list[Score]]]
 """By a dataset's key, then by split."""

@@ -13,6 +13,7 @@ from statevec.study.models import Model
 from statevec.study.resources import Resources
 from statevec.study.training import Dataset, Train
 from statevec.training.examples import Classes, Examples
+from statevec.training.pool import Pool, Rows
 
 if TYPE_CHECKING:
     from statevec.training.objectives.objective import Objective
@@ -39,15 +40,14 @@ class HeldOutSplit:
 
 @dataclass(frozen=True)
 class PreparedDataset:
-    """A dataset tokenised for one model. `digest` comes from the training examples alone."""
+    """A dataset tokenised for one model: its held-out splits, and the training examples that runs draw."""
 
     task: Task
     declaration: TaskKind
     """The task's entry in `TASKS`. It travels with the data, so a worker needs no table."""
-    digest: str
     classes: Classes
     metrics: tuple[str, ...]
-    train: Examples
+    pool: Pool
     held_out: Mapping[str, HeldOutSplit]
     notes: tuple[str, ...]
 
@@ -57,12 +57,37 @@ class PreparedDataset:
         return objective
 
     @property
+    def digest(self) -> str:
+        """A hash of the whole train split."""
+        return self.pool.order.digest
+
+    @property
     def size(self) -> int:
-        return len(self.train)
+        """The number of examples in the whole train split."""
+        return self.pool.order.size
+
+    @property
+    def train(self) -> Examples:
+        """The training examples that were tokenised, in the split's order."""
+        return self.pool.examples
 
     @property
     def tokens(self) -> int:
+        """The number of tokens in `train`."""
         return len(self.train.tokens.ids)
+
+    @property
+    def mean_tokens(self) -> float:
+        """The mean tokens of an example of `train`."""
+        return self.tokens / len(self.train)
+
+    def first(self, seed: int, count: int) -> Examples:
+        """A seed's first `count` examples, or all if there are fewer. A placebo's labels are shuffled."""
+        return self.pool.first(seed, count)
+
+    def rows(self, seed: int, count: int) -> Rows:
+        """Where those examples are in the corpus's train split."""
+        return self.pool.rows(seed, count)
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from statevec.model import forward
 from statevec.model.attention import on_device
 from statevec.model.network import Network
 from statevec.study.training import Train
-from statevec.training.draws import stream
 from statevec.training.examples import Examples, Level
 from statevec.training.job import Job, PreparedDataset
+from statevec.training.streams import stream
 from statevec.training.vocabulary import UsedEmbeddings
 
 HEAD_DROPOUT = 0.1

@@ -11,7 +11,7 @@ from accelerate.state import AcceleratorState
 
 from statevec.errors import StatevecError
 from statevec.training.checkpoint import check_weights, write_checkpoint
-from statevec.training.draws import batches, draw, stream
+from statevec.training.draws import batches, draw
 from statevec.training.evaluate import Scores, dev_losses, held_out_scores
 from statevec.training.job import Diverged, Job
 from statevec.training.progress import Progress
@@ -20,6 +20,7 @@ from statevec.training.resume import read_point, write_point
 from statevec.training.schedule import FINAL, learning_rate, step_of, total_steps
 from statevec.training.start import new_learner
 from statevec.training.step import adamw, backward, update
+from statevec.training.streams import stream
 from statevec.training.teacher import with_teacher
 
 __all__ = ["Diverged", "fine_tune"]

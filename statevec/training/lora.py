@@ -10,7 +10,7 @@ from transformers.pytorch_utils import Conv1D
 
 from statevec.study.models import Model
 from statevec.study.training import Lora
-from statevec.training.draws import derive_seed
+from statevec.training.streams import derive_seed
 
 
 def attach_lora(

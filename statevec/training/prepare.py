@@ -9,16 +9,23 @@ from typing import Any
 import torch
 from transformers import AutoModel
 
+from statevec.bad_examples import Sieve
 from statevec.corpus import Corpus, Task
 from statevec.errors import InputError
 from statevec.kinds.tasks import TASKS, tasks_on_plain_text
 from statevec.model.loading import is_decoder, load_config, load_network, load_tokenizer
 from statevec.model.tokens import token_limit
+from statevec.notes import remark_notes
+from statevec.packed import subset
 from statevec.study.models import Model
 from statevec.study.training import Dataset, Lora, Train
 from statevec.training.examples import Examples
 from statevec.training.job import HeldOutSplit, PreparedDataset
 from statevec.training.objectives.objective import Encoding, Objective
+from statevec.training.pool import Draws, Order, make_pool
+
+# As many as the largest dev split that is drawn.
+_COSTLY_HELD_OUT = 2_000
 
 
 def prepare_dataset(
@@ -29,46 +36,79 @@ def prepare_dataset(
     dataset: Dataset,
     train: Train,
     model: Model,
+    draws: Draws | None = None,
 ) -> PreparedDataset:
-    """Of `train`, only `max_tokens` reaches the result. The rest is checked against the data and model."""
+    """A dataset with its held-out splits tokenised, and those training examples that `draws` take.
+
+    Without `draws`, all are tokenised. Of `train`, only `max_tokens` reaches the result; the rest is
+    checked against the data and the model.
+    """
     check_training(name, task, corpus, dataset, train, model)
     objective: Objective = resolve_name(TASKS[task].objective)
     tokenizer = load_tokenizer(model)
     classes, decoder = objective.classes(corpus.splits["train"]), is_decoder(load_config(model))
     limit = token_limit(tokenizer, train.max_tokens)
-
+    order = Order(corpus.digests["train"], len(corpus.splits["train"]))
     corpus = _capped(corpus, dataset.held_out_examples)
-    encoded: dict[str, Examples] = {}
-    notes = []
-    for split, examples in corpus.splits.items():
-        if not examples:
-            continue
-        where = f"dataset {name}, {split} split"
-        encoded[split] = objective.encode(examples, Encoding(tokenizer, decoder, limit, classes, where))
-        if cut := encoded[split].tokens.truncated:
-            notes.append(f"{where}: {cut:,} of {len(examples):,} examples are truncated to {limit} tokens")
 
-    training = encoded.pop("train")
-    held_out = {
-        split: HeldOutSplit(each, corpus.splits[split], corpus.item_ids(split))
-        for split, each in encoded.items()
-    }
+    def sieve_of(split: str) -> Sieve[Examples]:
+        encoding = Encoding(tokenizer, decoder, limit, classes, f"dataset {name}, {split} split")
+        return Sieve(
+            corpus.splits[split],
+            lambda examples: objective.encode(examples, encoding),
+            dataset.skip_bad_rows,
+            encoding.where,
+        )
+
+    sieve = sieve_of("train")
+    pool, notes = make_pool(order, sieve, draws, classes, dataset.shuffle_labels)
+    if pool.bad and pool.is_whole:
+        notes.append(
+            f"{sieve.where}: only {len(pool.held):,} examples are left, so a run that takes more repeats some"
+        )
+    notes += _token_notes(
+        sieve.where, pool.examples, limit, "examples" if pool.is_whole else "drawn examples"
+    )
+
+    held_out = {}
+    most_trained = max(draws.values()) if draws else order.size
+    for split in (split for split, examples in corpus.splits.items() if examples and split != "train"):
+        sieve = sieve_of(split)
+        encoded, rows, left_out = sieve.all_good()
+        originals, ids = subset(sieve.examples, rows), subset(corpus.item_ids(split), rows)
+        held_out[split] = HeldOutSplit(encoded, list(originals), ids)
+        notes += [*left_out, *_token_notes(sieve.where, encoded, limit, "examples")]
+        if dataset.held_out_examples is None and len(rows) >= max(_COSTLY_HELD_OUT, most_trained + 1):
+            notes.append(
+                f"{sieve.where}: every run scores its {len(rows):,} examples, which are more than any trains "
+                "on; `held_out_examples` would cap them"
+            )
+
     # F1 is that of the positive class, and only two classes have one.
     scored = tuple(metric for metric in metrics if metric != "f1" or len(classes["example"]) == 2)
-    return PreparedDataset(
-        task, TASKS[task], corpus.digests["train"], classes, scored, training, held_out, tuple(notes)
-    )
+    return PreparedDataset(task, TASKS[task], classes, scored, pool, held_out, tuple(notes))
+
+
+def _token_notes(where: str, examples: Examples, limit: int, called: str) -> list[str]:
+    """Notes on what the model does not read of these examples as they were written."""
+    notes = remark_notes(where, examples.remarks, len(examples))
+    if cut := examples.tokens.truncated:
+        notes.append(f"{where}: {cut:,} of {len(examples):,} {called} are truncated to {limit} tokens")
+    return notes
 
 
 def _capped(corpus: Corpus[Any], most: int | None) -> Corpus[Any]:
-    """Item ids are hashes of the content, so the lowest are a fair draw that needs no seed."""
+    """The corpus with at most `most` examples in each held-out split.
+
+    Item ids are hashes of the content, so the lowest are a fair draw that needs no seed.
+    """
     if most is None:
         return corpus
     splits = dict(corpus.splits)
     for split in splits.keys() - {"train"}:
         ids = corpus.item_ids(split)
         kept = sorted(range(len(ids)), key=ids.__getitem__)[:most]
-        splits[split] = [splits[split][index] for index in sorted(kept)]
+        splits[split] = subset(splits[split], sorted(kept))
     return replace(corpus, splits=splits)
 
 

@@ -9,9 +9,9 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 
 from statevec.study.training import Train
-from statevec.training.draws import derive_seed
 from statevec.training.examples import Examples
 from statevec.training.job import RunDataset
+from statevec.training.streams import derive_seed
 
 
 def adamw(weights: Iterable[nn.Parameter], train: Train) -> torch.optim.AdamW:

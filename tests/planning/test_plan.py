@@ -1,5 +1,7 @@
+import re
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -277,3 +279,22 @@ def test_the_timed_sample_keeps_every_class_of_a_probe_whose_labels_alternate(pr
 def test_setting_a_key_that_is_varied_is_refused(project):
     result = planned(project.change(vary={"train.epochs": [5, 10]}), "--set", "train.epochs=1")
     assert result.exit_code == 2 and "vary.train.epochs" in result.stderr
+
+
+def test_warnings_are_remembered_only_for_the_same_draws(project, monkeypatch):
+    def prepared(seeds, earlier):
+        project.change(seeds=seeds, train={"examples": 10, "max_tokens": 4})
+        plan = make_plan(load_study(project.study))
+        no_work = SimpleNamespace(runs=[], trainings=[])
+        stored = earlier and SimpleNamespace(token_notes=earlier.notes, mean_tokens=earlier.mean_tokens)
+        return prepare.prepare(plan, no_work, stored)
+
+    def drawn(found):
+        notes = " ".join(note for each in found.notes.values() for note in each)
+        return int(re.search(r"dataset a, train split: (\d+) of \1 drawn examples are truncated", notes)[1])
+
+    one = prepared([1], None)
+    two = prepared([1, 2], one)
+    assert drawn(one) == 10 < drawn(two) <= 20
+    monkeypatch.delattr(prepare, "_tokenise")
+    assert prepared([2, 1], two).notes == two.notes

@@ -20,8 +20,9 @@ from transformers import (
 )
 
 from statevec.study.models import Model
-from statevec.training.draws import batches, stream
+from statevec.training.draws import batches
 from statevec.training.learner import new_heads
+from statevec.training.streams import stream
 from tests.models import ROBERTA, TINY_BERT
 from tests.training.runs import BERT, SMALL, corpus, job, run
 

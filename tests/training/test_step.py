@@ -9,10 +9,10 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForCausalLM, AutoModelForMaskedLM
 
 from statevec.corpus import Completion, Corpus, Text
-from statevec.training.draws import stream
 from statevec.training.examples import NO_TARGET
 from statevec.training.start import new_learner
 from statevec.training.step import adamw, backward, update
+from statevec.training.streams import stream
 from tests.training.runs import SMALL_BERT, SMALL_GPT2, SMALL_LLAMA, job, run_dataset
 
 
