@@ -37,7 +37,8 @@ def read_delimited(path: Path, layout: Layout) -> Table:
 
 def _is_one_column(path: Path, lines: Sequence[str], layout: Layout) -> bool:
     """Whether a lone name stands right above texts that would otherwise pass for a header and its rows."""
-    name, *below = [*dropwhile(lambda line: not line.strip(), lines[:SAMPLE_ROWS]), "", ""]
+    top = [*dropwhile(lambda line: not line.strip(), lines[:SAMPLE_ROWS]), "", ""]
+    name, below = top[0], top[1:]
     if layout.header_row or layout.columns or set(name) & set(SEPARATORS) or name.startswith("#"):
         return False
     mark = max(SEPARATORS, key=lambda mark: sum(mark in line for line in below))

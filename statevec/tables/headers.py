@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate, zip_longest
 
 from statevec.tables.numbers import is_missing, is_numeric
@@ -65,7 +65,8 @@ def names_of_two_rows(upper: Cells, lower: Cells, below: Sequence[Cells]) -> lis
     ):
         return None
     counts = Counter(name for _, name in pairs)
-    spread = accumulate((group for group, _ in pairs), lambda before, group: group or before)
+    uppers = [group for group, _ in pairs]
+    spread: Iterator[str] = accumulate(uppers, lambda before, group: group or before)
     return [
         f"{over} {name}".strip() if name and counts[name] > 1 else name or group
         for (group, name), over in zip(pairs, spread, strict=True)
