@@ -10,9 +10,12 @@ from statevec.corpus import Corpus, Kind, Task
 from statevec.data.checks import dataset_notes, overlap_notes, probe_notes
 from statevec.data.load import LoadedDataset, LoadedProbe, load_dataset, load_probe
 from statevec.errors import InputError, named
+from statevec.kinds.probes import PROBE_KINDS
+from statevec.kinds.tasks import TASKS
 from statevec.planning import keys
 from statevec.planning.graph import PinnedModel, PlannedDataset
 from statevec.planning.models import pin
+from statevec.planning.templated import edges_in, is_templated
 from statevec.store.results import DatasetSize
 from statevec.study.models import Model
 from statevec.study.probing import Probe
@@ -109,6 +112,7 @@ class Sources:
             name, loaded.task, loaded.corpus, metrics, dataset, study.train, model.settings
         )
         key = keys.dataset_key(loaded.task, loaded.corpus, metrics, dataset, examples)
+        key = self._revised(key, TASKS[loaded.task].lm_head, loaded.corpus, model)
         return PlannedDataset(name, key, prepared, dataset, examples)
 
     def mean_tokens(self, name: str, study: Study, model: PinnedModel) -> float:
@@ -134,6 +138,8 @@ class Sources:
                 probe.check_keys(loaded.kind)
                 key = keys.probe_key(loaded.kind, loaded.corpus, probe)
                 former_key = keys.former_probe_key(loaded.kind, loaded.corpus, probe)
+            head = PROBE_KINDS[loaded.kind].lm_head
+            key, former_key = (self._revised(each, head, loaded.corpus, model) for each in (key, former_key))
             found[name] = PlannedProbe(key, former_key, keys.digest(name, key, model.shape))
             self.inputs[found[name].input] = ProbeInput(
                 name, loaded.kind, loaded.corpus, probe, model.settings
@@ -164,6 +170,16 @@ class Sources:
             ]
 
         self.notes |= dict.fromkeys(self._once(tuple(map(id, (*datasets.values(), *probes.values()))), notes))
+
+    def _revised(self, key: str, lm_head: str | None, corpus: Corpus, model: PinnedModel) -> str:
+        """The key, or a new one for a causal language model's data that is already templated for it."""
+        if lm_head != "causal":
+            return key
+        edges = self._once(("edges", id(corpus)), partial(edges_in, corpus))
+        changed = self._once(
+            ("templated", id(corpus), model.shape), partial(is_templated, edges, model.settings)
+        )
+        return keys.digest(key, "special tokens as written") if changed else key
 
     def _once(self, key: object, make: Callable[[], Any]) -> Any:
         if key not in self._opened:

@@ -1,9 +1,12 @@
-"""New keys for data whose tokens differ from those that the first release made of the same examples."""
+"""Finding the data that has a model's special tokens written into it.
+
+Results stored by the first release gave such data a second start or end token, or a second chat template.
+The examples are the same and the tokens are not, so that data alone gets other keys.
+"""
 
 from statevec.corpus import Chat, Corpus
 from statevec.model.templated import Edges, already_written, edges_of, special_tokens
 from statevec.packed import computed, types_in
-from statevec.planning.keys import digest
 from statevec.study.models import Model
 
 
@@ -14,16 +17,12 @@ def edges_in(corpus: Corpus) -> set[Edges]:
     return found - {Edges()}
 
 
-def revised_key(key: str, edges: set[Edges], model: Model) -> str:
-    """The key itself, or another if some example has one of this model's special tokens written into it.
-
-    The first release gave such an example a second start or end token, or a second chat template.
-    """
+def is_templated(edges: set[Edges], model: Model) -> bool:
+    """Whether any of these is the model's own token. Its tokenizer is opened only if there are some."""
     if not edges:
-        return key
+        return False
     from statevec.model.configuration import load_tokenizer
 
     tokenizer = load_tokenizer(model)
     special = special_tokens(tokenizer)
-    changed = any(any(already_written(each, tokenizer, special)) for each in edges)
-    return digest(key, "special tokens as written") if changed else key
+    return any(any(already_written(each, tokenizer, special)) for each in edges)

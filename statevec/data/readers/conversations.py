@@ -8,7 +8,7 @@ from statevec.corpus import Chat, Completion
 from statevec.data.readers.further_columns import DESIRABLE
 from statevec.data.readers.rows import Reading, Row, Tables, json_cell
 from statevec.data.readers.turns import Turn, make_chat, read_tools, read_turns, turns_in
-from statevec.data.readers.verdicts import BadRow, LeftOut
+from statevec.data.readers.verdicts import BadRow, LeftOut, Remark
 from statevec.tables.table import quote
 
 Answered = Chat | Completion
@@ -79,7 +79,9 @@ def whole_chat(row: Row, turns: Sequence[Turn], unread: set[str]) -> Chat:
         turns[answers[-1]] = last._replace(details={"reasoning_content": reasoning, **(last.details or {})})
     if not any(turns[i].content.strip() or "tool_calls" in (turns[i].details or ()) for i in answers):
         raise BadRow("no answer")
-    return make_chat(turns, unread, _options(row, turns))
+    if any(turn.role == "user" and not turn.content.strip() for turn in turns):
+        unread.add(Remark("a prompt is empty"))
+    return make_chat(turns, unread, _options(row, turns, unread))
 
 
 def _check_desirable(row: Row) -> None:
@@ -127,7 +129,7 @@ def _history(cell: str, unread: set[str]) -> list[Turn]:
     )
 
 
-def _options(row: Row, turns: Sequence[Turn]) -> dict[str, Any]:
+def _options(row: Row, turns: Sequence[Turn], unread: set[str]) -> dict[str, Any]:
     options = {}
     if (cell := row.get("chat_template_kwargs", "")).strip():
         given = json_cell(cell)
@@ -137,8 +139,11 @@ def _options(row: Row, turns: Sequence[Turn]) -> dict[str, Any]:
                 f'{quote(cell)} is no JSON object; write it as {{"enable_thinking": false}}',
             )
         options = {name: value for name, value in given.items() if value is not None}
-    if (cell := row.get("tools", "")).strip() and (tools := read_tools(cell)) and not _told(tools, turns):
-        options["tools"] = tools
+    if (cell := row.get("tools", "")).strip() and (tools := read_tools(cell)):
+        if _told(tools, turns):
+            unread.add(Remark("the tools are not given again, since the system prompt has them,"))
+        else:
+            options["tools"] = tools
     return options
 
 

@@ -51,10 +51,11 @@ def marks_desirable(table: Table, column: str, named: Mapping[str, str]) -> bool
 
     Ones and zeros could be any two classes, so they count only beside TRL's own names for KTO data.
     """
-    marks = {cell.casefold() for (cell,) in _sample(table, [column])} - {""}
-    if [fold(named.get(key, "")) for key in ("prompt", "completion")] == ["prompt", "completion"]:
-        return bool(marks) and marks <= DESIRABLE.keys()
-    return bool(marks) and marks <= {"true", "false"}
+    marks = [cell.casefold() for (cell,) in _sample(table, [column]) if cell]
+    if sum(mark in ("true", "false") for mark in marks) > len(marks) / 2:
+        return True
+    trls_own = [fold(named.get(key, "")) for key in ("prompt", "completion")] == ["prompt", "completion"]
+    return trls_own and bool(marks) and set(marks) <= DESIRABLE.keys()
 
 
 def has_marks(table: Table, column: str) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from statevec.data.readers.columns import FURTHER_KEYS, KEYS, Columns, is_bookkeeping, split_column
 from statevec.data.readers.further_columns import find_further, unread_note
 from statevec.data.readers.labels import class_names
-from statevec.data.readers.verdicts import WAY_ON, BadRow, BadRows, LeftOut
+from statevec.data.readers.verdicts import WAY_ON, BadRow, BadRows, LeftOut, Remark
 from statevec.packed import pack
 from statevec.study.sources import Source
 from statevec.tables.table import Table, fold, quote, shortened
@@ -43,7 +43,7 @@ class Reading:
         """What `read` makes of each row.
 
         It raises `BadRow` or `LeftOut` for a row that gives no example, and adds to the set that it is
-        given the keys of turns that it has no use for.
+        given the keys of turns that it has no use for, and any `Remark`.
         """
         named = self.named_in(table)
         bad: dict[int, BadRow] = {}
@@ -65,6 +65,8 @@ class Reading:
         self._settle(table, bad)
         for cause, rows in left_out.items():
             self._note_left_out(table, rows, cause)
+        for remark in sorted(key for key in unread if isinstance(key, Remark)):
+            self.notes.append(f"{table.source}: {remark} in {counted(table, unread.pop(remark))}")
         self._note_unread_keys(table, unread)
         return examples
 

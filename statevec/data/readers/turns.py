@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from statevec.corpus import Chat
+from statevec.data.readers.further_columns import DESIRABLE
 from statevec.data.readers.rows import json_cell
 from statevec.data.readers.verdicts import BadRow
 from statevec.tables.table import quote
@@ -110,7 +111,7 @@ def _turn(turn: Any, unread: set[str]) -> Turn:
         scored = False not in [_weight(key, rest.pop(key)) for key in _WEIGHTS if key in rest]
     else:
         # A weight of 0 on another's turn asks for what is done anyway.
-        rest = {key: value for key, value in rest.items() if value or key not in _WEIGHTS}
+        rest = {k: v for k, v in rest.items() if k not in _WEIGHTS or DESIRABLE.get(str(v).casefold(), True)}
         if role == "tool":
             details = {key: str(rest.pop(key)) for key in _CALL_IDS if key in rest}
             if isinstance(content, dict | int | float) or (
@@ -177,12 +178,13 @@ def _call(call: Any) -> dict[str, Any]:
 
 
 def _weight(key: str, value: Any) -> bool:
-    if value not in (0, 1):
+    scored = DESIRABLE.get(str(value).strip().casefold())
+    if scored is None:
         raise BadRow(
             "a turn's weight other than 0 and 1",
             f"a turn has the {key} {quote(str(value))}; give 1 to learn from it, or 0 only to read it",
         )
-    return bool(value)
+    return scored
 
 
 def _parsed(value: Any) -> Any:

@@ -20,6 +20,10 @@ class LeftOut(Exception):
     """A row that is left out with a note. The message follows the count, as in "marked undesirable"."""
 
 
+class Remark(str):
+    """Something to say of a row that does give an example, as in "the prompt is empty"."""
+
+
 class BadRows(InputError):
     """A file is refused for rows that `skip_bad_rows` would leave out. `share` is theirs of all rows."""
 

@@ -138,8 +138,21 @@ def test_the_usual_forms_of_a_tool_call_agree(read, calling):
 
 def test_tools_that_the_system_prompt_spells_out_are_not_given_twice(read):
     told = {"role": "system", "content": 'You have <tools>[{"name": "add"}]</tools>'}
-    (chat,), _ = read({"messages": [told, ASKED, ANSWERED], "tools": [{"name": "add"}]})
-    assert chat.options == ""
+    (chat,), notes = read({"messages": [told, ASKED, ANSWERED], "tools": [{"name": "add"}]})
+    assert (chat.options, "the tools are not given again" in notes) == ("", True)
+
+
+def test_an_empty_prompt_is_kept_and_named(read):
+    examples, notes = read({"prompt": "Hi", "completion": "Yo"}, {"prompt": "", "completion": "Yo"})
+    assert examples[1] == Completion("", "Yo")
+    assert notes.endswith("a prompt is empty in 1 of 2 rows (line 2)")
+
+
+def test_a_weight_may_be_written_as_text(read):
+    (chat,), notes = read(
+        {"messages": [{**ASKED, "weight": "0"}, {**ANSWERED, "weight": "0"}, ASKED, ANSWERED]}
+    )
+    assert (chat.unscored, notes) == ((1,), "")
 
 
 def test_reasoning_may_be_a_part_of_the_content(read):

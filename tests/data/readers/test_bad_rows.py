@@ -46,6 +46,7 @@ GOOD = {
         ("completion", {"completion": None}, "no answer"),
         ("completion", {"history": [["Only one"]]}, "a history that cannot be read"),
         ("completion", {"label": None}, "no mark of true or false"),
+        ("completion", {"label": "maybe"}, "no mark of true or false"),
         ("class", {"label": ["a", "b"]}, "a list of labels"),
         ("number", {"label": "high"}, "a label that is no number"),
         ("tags", {"tags": "O time"}, "an unknown tag"),
