@@ -57,13 +57,14 @@ def init(
     Where a file's task is not plain, this stops and shows the --read flags that settle it.
     """
     from statevec.drafting.draft import draft_study
-    from statevec.drafting.naming import gather
+    from statevec.drafting.naming import gather, with_globs
     from statevec.report.formats.grid import visible
 
     if not (files or base or probes):
         raise InputError("give at least one file, as in `statevec init reviews.csv tickets.xlsx`")
     if out.exists():
         raise InputError(f"{out} exists already; remove it, or name another file with --out")
+    files, base, probes = map(with_globs, (files, base, probes))
     settings = _by_file(read, [*base, *files, *probes])
     in_base = gather(base)
     datasets = in_base | gather((file for file in files if file not in base), in_base)

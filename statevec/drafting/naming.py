@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from statevec.data.readers.label_files import label_file
@@ -15,7 +15,20 @@ from statevec.tables.text import unpacked
 Files = Path | dict[str, Path]
 """A file or folder, or a file for each split."""
 
-_ONLY_SHARD = re.compile(r"-0+-of-0*1(-[0-9a-f]{8,})?$")
+# What adds nothing to a name: the number of an only shard, or a glob's pattern.
+_NO_NAME = re.compile(r"-0+-of-0*1(-[0-9a-f]{8,})?$|[-_.]*[*?].*")
+_SHARD_NUMBER = re.compile(r"-\d+(-of-\d+)(-[0-9a-f]{8,})?(?=\.)")
+
+
+def with_globs(paths: Sequence[Path]) -> list[Path]:
+    """The paths, with one glob in place of all the shards of a split, which a shell lists one by one."""
+
+    def glob_for(path: Path) -> Path:
+        pattern = _SHARD_NUMBER.sub(lambda found: f"-*{found[1]}{'-*' if found[2] else ''}", path.name)
+        shards = set(path.parent.glob(pattern)) if pattern != path.name else set()
+        return path.with_name(pattern) if len(shards) > 1 and shards <= set(paths) else path
+
+    return list(dict.fromkeys(map(glob_for, paths)))
 
 
 def gather(paths: Iterable[Path], taken: Iterable[str] = ()) -> dict[str, Files]:
@@ -52,13 +65,13 @@ def _entries(folder: str, stem: str, files: dict[str, Path]) -> Iterator[tuple[l
         return
     for split, path in files.items():
         if stem:
-            yield [_stem(path.resolve())], path
+            yield [_stem(path.resolve()) or folder], path
         else:
             yield [folder] * (len(files) == 1) + [f"{folder}_{split}"], path
 
 
 def _stem(path: Path) -> str:
-    return _ONLY_SHARD.sub("", unpacked(path).stem)
+    return _NO_NAME.sub("", unpacked(path).stem)
 
 
 def _folder_name(folder: Path) -> str:
@@ -69,5 +82,6 @@ def _folder_name(folder: Path) -> str:
 
 def _without_split(stem: str) -> str:
     pieces = re.split(r"([\W_]+)", stem)
-    last = max(i for i, piece in enumerate(pieces) if len(piece) > 2 and piece.casefold() in SPLIT_NAMES)
+    splits = [i for i, piece in enumerate(pieces) if len(piece) > 2 and piece.casefold() in SPLIT_NAMES]
+    last = max(splits, default=len(pieces) + 1)
     return "".join([*pieces[: max(last - 1, 0)], *pieces[last + 1 :]]).strip("-_. ")

@@ -267,3 +267,15 @@ def test_a_prompt_that_the_model_has_no_room_for_is_skipped():
     file = lines("d.jsonl", answers(long=1))
     for model, skips in ((DISTILGPT2, True), (SMOLLM, False)):
         assert written(file, "--model", model, out=f"{skips}.yaml")[0].datasets["d"].skip_bad_rows == skips
+
+
+def test_shards_that_a_shell_lists_are_one_dataset_and_a_glob_takes_its_folders_name():
+    names = ["train-00000-of-00002.csv", "train-00001-of-00002.csv", "dev-00000-of-00001.csv"]
+    for folder, each in {"films": names, "books": ["a.csv", "b.csv"]}.items():
+        Path(folder).mkdir()
+        for number, name in enumerate(each):
+            save(Path(folder, name), as_text(reviews(f"{folder} {number}")))
+    result = CliRunner().invoke(main, ["init", *(f"films/{name}" for name in names), "books/*.csv"])
+    assert "Dataset films: classification; 120 train, 60 dev" in result.output
+    assert "Dataset books: classification; 108 train, 12 dev" in result.output
+    assert load_study("study.yaml").datasets["films"].path["train"].endswith("films/train-*-of-00002.csv")
