@@ -4,32 +4,32 @@ python benchmarks/calibration.py tests|forecast [--draws N]
 """
 
 import argparse
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
 from statevec.analysis.forecasting.forecast import forecast, trained_of
 from statevec.analysis.inference.contrasts import Contrast, term_of
+from statevec.analysis.inference.estimates import Estimates, joint_critical_value
 from statevec.analysis.inference.items import influence
+from statevec.analysis.inference.moderated import moderated, sharing_of
 from statevec.analysis.inference.paper import paper_test
-from statevec.analysis.inference.within_seed import within_seed_test
+from statevec.analysis.inference.within_seed import operators_of, within_seed_test
 from statevec.analysis.panels import RunGrid
 from statevec.metrics import METRICS, Floats
 from statevec.study.states import INITIAL, State
 
 A, B = State.of("a"), State.of("b")
-STATES = [State.of(chosen) for size in range(4) for chosen in combinations("abc", size)]
-CONTRASTS = {
-    "effect": Contrast("a", "none", (term_of((A,), INITIAL),)),
-    "effect at b": Contrast("a", "b", (term_of((A,), B),)),
-    "average": Contrast("a", "average", tuple(term_of((A,), at) for at in STATES if at.can_add(A))),
-    "interaction": Contrast("a:b", "none", (term_of((A, B), INITIAL),)),
-}
+FULL = tuple(State.of(chosen) for size in range(4) for chosen in combinations("abc", size))
+PAIRS = tuple(State.of(chosen) for size in range(3) for chosen in combinations("abcdef", size))
 SMALL_P = 0.002
 """What a lone effect needs for a star in a table of 25."""
-_AT_ONCE = 1_000
+AVERAGE = 2
+"""The average effect's place among `contrasts_of`."""
+_TESTS_AT_ONCE = 900
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,21 @@ class Scenario:
     """A factor on every run's noise."""
     seeds_apart: bool = False
     seeds_missing: bool = False
+    noisy_state: bool = False
+    """Whether the standard deviation of the state `a` is ten times the others'."""
+    heavy_tails: bool = False
+    """Whether the noise is Student's t with 3 degrees of freedom, in place of normal."""
+    probes: int = 9
+    probe_correlation: float = 0.0
+    """The share of a run's variance that is common to all probes."""
+    uneven: bool = False
+    """Whether each state has, on each probe, its own standard deviation: lognormal, with a sigma of 0.5."""
+    states: tuple[State, ...] = FULL
+    seeds: tuple[int, ...] = (3, 5, 10)
+    """The numbers of seeds that get a row."""
 
 
+_USUAL = Scenario(fixed_start=True, seeds=(3,))
 SCENARIOS = {
     "Equal variances": Scenario(),
     "Unequal variances": Scenario(unequal=True),
@@ -57,10 +70,32 @@ SCENARIOS = {
     "All four": Scenario(fixed_start=True, unequal=True, correlation=0.3, items=200),
     "A run missing": Scenario(fixed_start=True, correlation=0.3, seeds_missing=True),
     "No seed shared": Scenario(fixed_start=True, unequal=True, seeds_apart=True),
+    "One state ten times noisier": replace(_USUAL, noisy_state=True, seeds=(3, 5)),
+    "Heavy tails": replace(_USUAL, heavy_tails=True, seeds=(3, 5)),
+    "Uneven on every probe": replace(_USUAL, uneven=True),
+    "Correlated probes": replace(_USUAL, probe_correlation=0.7),
+    "3 probes": replace(_USUAL, probes=3),
+    "3 probes, one noisy state": replace(_USUAL, probes=3, noisy_state=True),
+    "1 probe": replace(_USUAL, probes=1),
+    "1 probe, one noisy state": replace(_USUAL, probes=1, noisy_state=True),
+    "22 states": replace(_USUAL, correlation=0.3, states=PAIRS),
+    "22 states, unequal": replace(_USUAL, unequal=True, states=PAIRS),
+    "22 states, one noisy": replace(_USUAL, noisy_state=True, states=PAIRS),
 }
 
 
-def layout_of(states: list[State], seeds: int, scenario: Scenario) -> RunGrid:
+def contrasts_of(states: Sequence[State]) -> list[Contrast]:
+    """An effect at the initial state and at `b`, an average effect, and an interaction."""
+    everywhere = (term_of((A,), at) for at in states if at.can_add(A) and at.plus(A) in states)
+    return [
+        Contrast("a", "none", (term_of((A,), INITIAL),)),
+        Contrast("a", "b", (term_of((A,), B),)),
+        Contrast("a", "average", tuple(everywhere)),
+        Contrast("a:b", "none", (term_of((A, B), INITIAL),)),
+    ]
+
+
+def layout_of(states: Sequence[State], seeds: int, scenario: Scenario) -> RunGrid:
     runs: list[tuple[State, int | None]] = []
     for number, state in enumerate(states):
         first = number * seeds if scenario.seeds_apart else 0
@@ -78,19 +113,34 @@ def run_noise(random: np.random.Generator, grid: RunGrid, scenario: Scenario, dr
             for name in sorted(state.datasets):
                 shared.setdefault((name, seed), random.normal(size=draws))
             drawn = [shared[name, seed] for name in sorted(state.datasets)] or [random.normal(size=draws)]
+            own = (
+                random.standard_t(3, draws) / np.sqrt(3)
+                if scenario.heavy_tails
+                else random.normal(size=draws)
+            )
             noise[index] = np.sqrt(scenario.correlation / len(drawn)) * np.sum(drawn, axis=0)
-            noise[index] += np.sqrt(1 - scenario.correlation) * random.normal(size=draws)
+            noise[index] += np.sqrt(1 - scenario.correlation) * own
             noise[index] *= scenario.spread * (3 if scenario.unequal and "a" in state.datasets else 1)
+            noise[index] *= 10 if scenario.noisy_state and state == A else 1
+    return noise
+
+
+def study_noise(random: np.random.Generator, grid: RunGrid, scenario: Scenario, studies: int) -> Floats:
+    """The noise of each run on each probe. A study's probes are adjacent columns."""
+    common = np.repeat(run_noise(random, grid, scenario, studies), scenario.probes, axis=1)
+    noise = np.sqrt(1 - scenario.probe_correlation) * run_noise(random, grid, scenario, common.shape[1])
+    noise += np.sqrt(scenario.probe_correlation) * common
+    for runs in grid.runs.values() if scenario.uneven else ():
+        noise[list(runs.values())] *= random.lognormal(0, 0.5, noise.shape[1])
     return noise
 
 
 def item_outcomes(random: np.random.Generator, grid: RunGrid, means: Floats, items: int) -> Floats:
     """Right or wrong, with the chance `means`. A state is wrong on much the same items under every seed."""
-    states = {state: number for number, state in enumerate(grid.runs)}
+    owners = np.repeat(np.arange(len(grid.runs)), [len(runs) for runs in grid.runs.values()])
     common = random.random(items)
-    by_state = _redrawn(random, np.broadcast_to(common, (len(states), items)), 0.15)
-    by_run = _redrawn(random, by_state[[states[state] for state, _, _ in grid.entries]], 0.1)
-    return (by_run < means[:, None] / 100) * 1.0
+    by_state = _redrawn(random, np.broadcast_to(common, (len(grid.runs), items)), 0.15)
+    return (_redrawn(random, by_state[owners], 0.1) < means[:, None] / 100) * 1.0
 
 
 def _redrawn(random: np.random.Generator, uniform: Floats, share: float) -> Floats:
@@ -98,26 +148,49 @@ def _redrawn(random: np.random.Generator, uniform: Floats, share: float) -> Floa
     return np.where(new < share, new / share, uniform)
 
 
-def rejections(scenario: Scenario, seeds: int, draws: int, effect: float = 0.0) -> dict[str, Floats]:
-    """For each method, the share of draws with p < 0.05 in each contrast; and the default's coverage."""
-    random = np.random.default_rng([seeds, draws])
-    grid, contrasts = layout_of(STATES, seeds, scenario), list(CONTRASTS.values())
-    truth = np.array([70.0 + effect * ("a" in state.datasets) for state, _, _ in grid.entries])
-    true_effects = np.array([[effect], [effect], [effect], [0.0]])
-    counts = {name: np.zeros(len(contrasts)) for name in ("default", "small", "paper", "covered")}
-    for start in range(0, draws, _AT_ONCE):
-        scores = truth[:, None] + run_noise(random, grid, scenario, min(_AT_ONCE, draws - start))
-        pulls: list[Floats | None] = []
-        for draw in range(scores.shape[1] if scenario.items else 0):
-            outcomes = item_outcomes(random, grid, scores[:, draw], scenario.items)
-            scores[:, draw] = 100 * outcomes.mean(axis=1)
+def all_methods(
+    grid: RunGrid, contrasts: Sequence[Contrast], scores: Floats, probes: int, pulls: Sequence[Floats] = ()
+) -> dict[str, Estimates]:
+    """The three methods' tests of many studies, each of `probes` adjacent columns of `scores`."""
+    maps = operators_of(grid, contrasts)
+    paired, noise = within_seed_test(maps, scores, pulls)
+    sharing = sharing_of(grid, contrasts, maps)
+    assert sharing
+    prior = sharing.prior(scores, np.ones(probes, dtype=np.bool_))
+    return {
+        "default": moderated(paired, noise, prior),
+        "paired": paired,
+        "paper": paper_test(grid, contrasts, scores),
+    }
+
+
+def rejected(found: Estimates, alpha: float, shift: float = 0.0) -> Floats:
+    """Whether p is below `alpha`, had every estimate been larger by `shift`."""
+    critical = joint_critical_value(found.df, np.maximum(found.items - 1.0, 1), found.item_share, alpha)
+    return (np.abs(found.estimate + shift) > critical * found.se) * 1.0
+
+
+def rejections(scenario: Scenario, seeds: int, tests: int) -> dict[tuple[str, str], Floats]:
+    """For each method, each contrast's share of `alarms` at 0.05, of `small` p, and its `power`.
+
+    Each share is of at least `tests` tests: the studies times their probes.
+    """
+    random = np.random.default_rng([seeds, tests])
+    grid, contrasts = layout_of(scenario.states, seeds, scenario), contrasts_of(scenario.states)
+    effect = max(scenario.spread, 3.0 if scenario.items or scenario.noisy_state else 1.0)
+    rates = {"alarms": (0.05, 0.0), "small": (SMALL_P, 0.0), "power": (0.05, effect)}
+    shares = defaultdict(list)
+    for _ in range(0, tests, _TESTS_AT_ONCE):
+        scores = 70 + study_noise(random, grid, scenario, _TESTS_AT_ONCE // scenario.probes)
+        pulls = []
+        for column in range(scores.shape[1] if scenario.items else 0):
+            outcomes = item_outcomes(random, grid, scores[:, column], scenario.items)
+            scores[:, column] = 100 * outcomes.mean(axis=1)
             pulls.append(influence(METRICS["accuracy"], outcomes, np.ones(scenario.items)))
-        default, _ = within_seed_test(grid, contrasts, scores, pulls)
-        counts["default"] += (default.p < 0.05).sum(axis=1)
-        counts["small"] += (default.p < SMALL_P).sum(axis=1)
-        counts["covered"] += (np.abs(default.estimate - true_effects) <= default.half_width).sum(axis=1)
-        counts["paper"] += (paper_test(grid, contrasts, scores).p < 0.05).sum(axis=1)
-    return {name: count / draws for name, count in counts.items()}
+        for method, found in all_methods(grid, contrasts, scores, scenario.probes, pulls).items():
+            for name, (alpha, shift) in rates.items():
+                shares[method, name].append(rejected(found, alpha, shift).mean(axis=1))
+    return {key: np.mean(each, axis=0) for key, each in shares.items()}
 
 
 def _span(shares: Floats) -> str:
@@ -128,20 +201,17 @@ def _print_row(*cells: object) -> None:
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
-def print_tests(draws: int) -> None:
-    ours = ["False alarms", f"At p < {SMALL_P}", "Coverage", "Power"]
-    _print_row("Noise", "Seeds", *ours, "Paper: false alarms", "Paper: power")
+def print_tests(tests: int) -> None:
+    others = ["Paired: false alarms", "Paired: power", "Paper: false alarms"]
+    _print_row("Noise", "Seeds", "False alarms", f"At p < {SMALL_P}", "Power", *others)
     _print_row("---", *["---:"] * 7)
-    average = list(CONTRASTS).index("average")
     for name, scenario in SCENARIOS.items():
-        for seeds in (3, 5, 10):
-            null = rejections(scenario, seeds, draws)
-            effect = max(scenario.spread, 3.0 if scenario.items else 1.0)
-            found = rejections(scenario, seeds, draws // 10, effect)
-            power, theirs = (round(100 * found[method][average]) for method in ("default", "paper"))
-            spans = {key: _span(shares) for key, shares in null.items()}
-            small = f"{100 * null['small'].max():.2f}"
-            _print_row(name, seeds, spans["default"], small, spans["covered"], power, spans["paper"], theirs)
+        for seeds in scenario.seeds:
+            found = rejections(scenario, seeds, tests)
+            default, paired, paper = (_span(found[m, "alarms"]) for m in ("default", "paired", "paper"))
+            power, paired_power = (round(100 * found[m, "power"][AVERAGE]) for m in ("default", "paired"))
+            small = f"{100 * found['default', 'small'].max():.2f}"
+            _print_row(name, seeds, default, small, power, paired, paired_power, paper)
 
 
 Truth = Callable[[Floats, Floats], Floats]
@@ -204,6 +274,6 @@ if __name__ == "__main__":
     parser.add_argument("--draws", type=int)
     arguments = parser.parse_args()
     if arguments.what == "tests":
-        print_tests(arguments.draws or 20_000)
+        print_tests(arguments.draws or 18_000)
     else:
         print_forecasts(arguments.draws or 1_000)

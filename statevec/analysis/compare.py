@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import polars as pl
 
+from statevec.analysis.across import Across, with_replicates
 from statevec.analysis.forming import effect_contrasts
 from statevec.analysis.inference.contrasts import Contrast, Term, term_of
 from statevec.analysis.inference.estimates import Correction
+from statevec.analysis.inference.lenders import Lenders, lending_panels
 from statevec.analysis.inference.table import Method, estimate, tested
 from statevec.analysis.panels import Panel, labels_of, panel_of
-from statevec.analysis.results import Results, ResultsLike, load_results, spelt
+from statevec.analysis.results import Results, ResultsLike, spelt
 from statevec.analysis.selection import Where, parse_reference, select, states_in
 from statevec.analysis.verdicts import Margin, with_verdicts
 from statevec.errors import InputError
@@ -31,13 +33,14 @@ def compare(
     method: Method = "default",
     correction: Correction = "bh",
     margin: Margin | None = None,
+    across: Across = "seed",
 ) -> pl.DataFrame:
     """Each state's score under `second`, less its score under `first`.
 
     `by` is the column that they are labels of; in the table it holds `second`, and `reference` holds `first`.
     With `effects`, each dataset's average effect is compared, and `agreement` says where the two agree.
     """
-    results = load_results(results)
+    results, where = with_replicates(results, where, across)
     by = by or column_of(results, str(first), str(second))
     if by not in COMPARABLE:
         raise InputError(f"there is no comparing by {by!r}; choose from {', '.join(COMPARABLE)}")
@@ -67,10 +70,12 @@ def compare(
         shared_start = all(_same_start(panel, mark) for panel in panels)
         asked = [state for (state,) in selection.datasets] or [s for s in known if s or not shared_start]
         contrasts = [Contrast(results.label(s), first, (term_of((mark,), s),), parts=(s,)) for s in asked]
-    rows = tested(results, estimate(results, panels, contrasts, method), method, correction)
+    lending = _twins(lending_panels(results, **{by: [first, second]}), by, first, second)
+    lenders = Lenders([_joined(left, right, mark) for left, right in lending], mark)
+    rows = tested(results, estimate(results, panels, contrasts, method, lenders), method, correction)
     if effects:
         rows = _with_agreement(results, rows, sides, plain, method, correction)
-    return selection.shown(with_verdicts(rows.with_columns(reference=pl.lit(first)), margin))
+    return selection.shown(with_verdicts(results, rows.with_columns(reference=pl.lit(first)), margin))
 
 
 def column_of(results: Results, first: str, second: str) -> str:
@@ -87,13 +92,19 @@ def column_of(results: Results, first: str, second: str) -> str:
     )
 
 
-def _paired(panels: list[Panel], by: str, first: str, second: str) -> list[tuple[Panel, Panel]]:
+def _twins(panels: list[Panel], by: str, first: str, second: str) -> list[tuple[Panel, Panel]]:
+    """The pairs of panels that differ only in being under `first` and under `second`."""
     by_place = {panel.place: panel for panel in panels}
-    pairs = [
+    return [
         (by_place[twin], panel)
         for panel in panels
         if getattr(panel.place, by) == second and (twin := panel.place._replace(**{by: first})) in by_place
     ]
+
+
+def _paired(panels: list[Panel], by: str, first: str, second: str) -> list[tuple[Panel, Panel]]:
+    """The twins among these panels, with a note on the panels that have none."""
+    pairs = _twins(panels, by, first, second)
     if not pairs:
         raise InputError(f"{first!r} and {second!r} have no probe in common, so there is nothing to compare")
     paired = {panel for pair in pairs for panel in pair}

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from statevec.analysis.compare import column_of, compare
 from statevec.analysis.effects import effects
 from statevec.analysis.inference.contrasts import additions
-from statevec.analysis.inference.estimates import ALPHA, Correction, adjust
+from statevec.analysis.inference.estimates import Correction
+from statevec.analysis.inference.families import corrected, stars
 from statevec.analysis.inference.items import ItemReader
-from statevec.analysis.inference.table import LABELS
+from statevec.analysis.inference.table import LABELS, Method
 from statevec.analysis.panels import Place, panels_of
 from statevec.analysis.recovery import NO_DROP, Change, Changes, judge, presence
 from statevec.analysis.results import Results, ResultsLike, load_results
@@ -53,6 +53,7 @@ def decodability(
     where: Where | None = None,
     reference: str | None = None,
     correction: Correction = "bh",
+    method: Method = "default",
 ) -> pl.DataFrame:
     """For each drop: `harder to decode`, `not recovered` by any probe that was tried, or `undecided`.
 
@@ -61,6 +62,8 @@ def decodability(
     No verdict says that information is absent.
     """
     results = load_results(results)
+    if method == "paper":
+        raise InputError("the paper's test has no place in `decodability`; choose default or paired")
     if not measured(results):
         raise InputError(
             "no probe of these results measures decodability; give one `decodability: true`, and run the "
@@ -71,12 +74,14 @@ def decodability(
     asked = selection.before_rows(where)
     if first is None and second is None and by is None:
         at, asked = _against_one_state(selection, asked, reference)
-        changes = _changes(results, lambda one: effects(one, where=asked), correction)
+        changes = _changes(results, lambda one: effects(one, where=asked, method=method), correction)
     elif first is None or second is None or reference:
         raise InputError("give both FIRST and SECOND, as `epoch:1 final`, and then no --reference")
     else:
         at, by = INITIAL, by or column_of(ordinary, str(first), str(second))
-        changes = _changes(results, lambda one: compare(one, first, second, by=by, where=asked), correction)
+        changes = _changes(
+            results, lambda one: compare(one, first, second, by=by, where=asked, method=method), correction
+        )
     rows = _with_measures(results, changes["ordinary"], selection, at, by)
     return selection.shown(_with_verdicts(rows, changes))
 
@@ -110,15 +115,14 @@ def _changes(
     results: Results, contrast: Callable[[Results], pl.DataFrame], correction: Correction
 ) -> dict[str, pl.DataFrame]:
     """The same rows for each of `_CHANGES`. Any of three probes can show a drop, so q covers them all."""
-    if correction not in ("bh", "holm"):
-        raise InputError(f"there is no correction {correction!r}; choose bh or holm")
     found = {"ordinary": contrast(_weighted(results, _CHANGES["ordinary"]))}
     # The others would only repeat the notes of the first.
     with collected_notes():
         found |= {name: contrast(_weighted(results, w)) for name, w in _CHANGES.items() if name not in found}
-    q = adjust(np.concatenate([found[name]["p"].to_numpy() for name in _TESTED]), correction)
-    for name, part in zip(_TESTED, np.split(q, len(_TESTED)), strict=True):
-        found[name] = found[name].with_columns(q=pl.Series(part, nan_to_null=True))
+    q = corrected(pl.concat(found[name] for name in _TESTED), "p", correction)
+    count = len(found["ordinary"])
+    for number, name in enumerate(_TESTED):
+        found[name] = found[name].with_columns(q=q.slice(number * count, count))
     return found
 
 
@@ -146,7 +150,8 @@ def _weighted(results: Results, weights: Weights) -> Results:
         return _summed(ordinary, items, ["result", "layer", "metric", "item"], "x", weights)
 
     summed = _summed(scores, results.scores, [*_RUN, "metric"], "score", weights)
-    return replace(results, scores=summed, metrics=metrics, items=stored and ItemReader(read, metrics))
+    items = stored and ItemReader(read, metrics)
+    return replace(results, scores=summed, metrics=metrics, items=items, derived_from=results)
 
 
 def _summed(
@@ -214,7 +219,7 @@ def _with_verdicts(rows: pl.DataFrame, changes: Mapping[str, pl.DataFrame]) -> p
         judged.append((verdict, share, why if verdict == NO_DROP else f"{why} {presence(row)}".strip()))
     schema = pl.Schema({"verdict": pl.String, "recovered": pl.Float64, "evidence": pl.String})
     rows = rows.hstack(pl.DataFrame(judged, schema, orient="row")).with_columns(
-        stars=pl.sum_horizontal(pl.col("q") < level for level in (ALPHA, 0.01, 0.001)).cast(pl.Int64),
+        stars=stars("q"),
         **{
             name + suffix: changes[name][column]
             for name in ("small_sample", "strongest")

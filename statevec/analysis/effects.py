@@ -1,14 +1,16 @@
 """States, individual effects, interactions, and the effects that persist across references."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
 
+from statevec.analysis.across import Across, with_replicates
 from statevec.analysis.forming import added_instead, effect_contrasts, interaction_contrasts, references_of
-from statevec.analysis.inference.contrasts import measured_combinations, term_of
+from statevec.analysis.inference.contrasts import additions, measured_combinations, term_of
 from statevec.analysis.inference.estimates import Correction
 from statevec.analysis.inference.table import ContrastTable, Method, estimate, tested, with_units
-from statevec.analysis.panels import Place
+from statevec.analysis.panels import Panel, Place
 from statevec.analysis.results import Results, ResultsLike, load_results
 from statevec.analysis.selection import Where, select, states_in
 from statevec.analysis.verdicts import Margin, with_spill_overs, with_verdicts
@@ -41,13 +43,15 @@ def effects(
     correction: Correction = "bh",
     margin: Margin | None = None,
     against: str | None = None,
+    across: Across = "seed",
 ) -> pl.DataFrame:
     """What adding each dataset does to each probe, averaged over its references unless one is chosen.
 
     `where={"datasets": "a+b"}` asks for the effect of a set. `against` names a dataset, or `placebo`, to
-    add in its place, which takes out what any fine-tuning does. `margin` adds a verdict.
+    add in its place, which takes out what any fine-tuning does. `margin` adds a verdict. `across="model"`
+    takes the models as replicates, in place of the seeds.
     """
-    loaded = load_results(results)
+    loaded, where = with_replicates(results, where, across)
     return effect_table(loaded, where, reference, by_reference, method, correction, margin, against).rows
 
 
@@ -70,8 +74,19 @@ def effect_table(
     rows = tested(results, estimate(results, panels, contrasts, method), method, correction)
     if against:
         rows = rows.with_columns(against=pl.lit(results.label(added_instead(results, against))))
-    rows = with_verdicts(with_spill_overs(results, rows, contrasts), margin)
+    rows = with_verdicts(results, with_spill_overs(results, rows, contrasts), margin)
     return ContrastTable(selection.shown(rows), contrasts)
+
+
+def leading_reference(results: Results, panels: Sequence[Panel]) -> str | None:
+    """The label of the base, if some dataset was added to it. A summary leads with the effects there."""
+    if results.base:
+        for grid in {panel.grid for panel in panels}:
+            if results.base in grid.runs and any(
+                added.size == 1 for added in additions(results.base, grid.runs)
+            ):
+                return results.label(results.base)
+    return None
 
 
 def interactions(
@@ -86,6 +101,7 @@ def interactions(
     method: Method = "default",
     correction: Correction = "bh",
     margin: Margin | None = None,
+    across: Across = "seed",
 ) -> pl.DataFrame:
     """How far datasets together differ from the sum of their effects, at the initial state or the base.
 
@@ -93,8 +109,7 @@ def interactions(
     `against_shift` takes from each interaction the mean of all of them, and gives that mean as `shift`.
     """
     return interaction_table(
-        load_results(results),
-        where,
+        *with_replicates(results, where, across),
         reference,
         by_reference,
         order,
@@ -126,12 +141,12 @@ def interaction_table(
     contrasts = interaction_contrasts(selection, known, references, order, sets, required=bool(reference))
     rows = estimate(results, panels, contrasts, method)
     if not against_shift:
-        rows = with_verdicts(tested(results, rows, method, correction), margin)
+        rows = with_verdicts(results, tested(results, rows, method, correction), margin)
         return ContrastTable(selection.shown(rows), contrasts)
 
     if method == "paper" or sets or None in references or any(len(p) != order for p in selection.datasets):
         raise InputError(
-            "--against-shift compares the interactions of one order at one reference, by the default method; "
+            "--against-shift compares the interactions of one order at one reference, within seeds; "
             "leave out --method paper, --sets and --reference average, and give --order"
         )
     peers = {
@@ -139,9 +154,9 @@ def interaction_table(
         for at in {contrast.terms[0].reference for contrast in contrasts}
     }
     contrasts = [replace(c, less=peers[c.terms[0].reference]) for c in contrasts]
-    shifted = tested(results, estimate(results, panels, contrasts), method, correction)
+    shifted = tested(results, estimate(results, panels, contrasts, method), method, correction)
     shifted = shifted.with_columns(shift=rows["estimate"] - pl.col("estimate"))
-    return ContrastTable(selection.shown(with_verdicts(shifted, margin)), contrasts)
+    return ContrastTable(selection.shown(with_verdicts(results, shifted, margin)), contrasts)
 
 
 def persistent(
@@ -151,11 +166,12 @@ def persistent(
     share: float = 0.7,
     method: Method = "default",
     correction: Correction = "bh",
+    across: Across = "seed",
 ) -> pl.DataFrame:
     """The effects that are significant, with one sign, from at least `share` of their references."""
     if not 0 < share <= 1:
         raise InputError(f"--share is {share}; give a share above 0 and at most 1, such as 0.7")
-    results = load_results(results)
+    results, where = with_replicates(results, where, across)
     selection = select(results, where)
     asked = selection.before_rows(where)
     rows = effects(results, where=asked, by_reference=True, method=method, correction=correction)

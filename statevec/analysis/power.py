@@ -10,11 +10,12 @@ import polars as pl
 from scipy.optimize import brentq
 from scipy.special import chdtri, ndtr, softmax
 
+from statevec.analysis.across import Across, with_replicates
 from statevec.analysis.forming import effect_contrasts, interaction_contrasts, references_of
 from statevec.analysis.inference.estimates import ALPHA, joint_critical_value
-from statevec.analysis.inference.table import estimate, with_units
+from statevec.analysis.inference.table import Method, estimate, with_units
 from statevec.analysis.panels import Place
-from statevec.analysis.results import ResultsLike, load_results
+from statevec.analysis.results import ResultsLike
 from statevec.analysis.selection import Where, select, states_in
 from statevec.analysis.verdicts import Margin, amounts
 from statevec.errors import InputError
@@ -44,10 +45,11 @@ class _Study:
     item_variance: float
     product_variance: float
     seed_df: float
+    prior_df: float
     alpha: float
 
     def variances(self, seeds: int, items: int) -> tuple[float, float]:
-        """Of the seeds and of the items. More items also lower the scatter across seeds."""
+        """The variances from seeds and from items. More items also lower the scatter across seeds."""
         fewer = self.items / items if self.items else 1.0
         product = min(self.product_variance, self.seed_variance)
         of_seeds = (self.seed_variance - product + product * fewer) * self.seeds / seeds
@@ -60,7 +62,9 @@ class _Study:
     def half_widths(self, seeds: int, items: int) -> Floats:
         """The interval that a study would find, at each quantile of its scatter across seeds."""
         of_seeds, of_items = self.variances(seeds, items)
-        df = self.seed_df * (seeds - 1) / (self.seeds - 1)
+        growth = (seeds - 1) / (self.seeds - 1)
+        # More seeds need not make the states more alike, so the prior is not counted on to grow.
+        df = self.seed_df * growth + self.prior_df * min(growth, 1)
         variance = of_seeds * chdtri(df, _QUANTILES) / df + of_items
         return joint_critical_value(df, max(items - 1, 1), of_items / variance, self.alpha) * np.sqrt(
             variance
@@ -101,6 +105,8 @@ def power(
     where: Where | None = None,
     reference: str | None = None,
     alpha: float = ALPHA,
+    method: Method = "default",
+    across: Across = "seed",
 ) -> pl.DataFrame:
     """For each probe, the change that one test at `alpha` finds four times in five, from the mean noise.
 
@@ -112,7 +118,9 @@ def power(
         raise InputError(f"there is no power of {of!r}; choose effects or interactions")
     if not 1e-9 <= alpha <= 0.5:
         raise InputError(f"--alpha is {alpha}; give a level from 1e-9 to 0.5, such as 0.05")
-    results = load_results(results)
+    if method == "paper":
+        raise InputError("there is no power of the paper's test; choose default or paired")
+    results, where = with_replicates(results, where, across)
     selection = select(results, where)
     panels = selection.panels()
     known = states_in(panels, results)
@@ -121,8 +129,8 @@ def power(
         contrasts = effect_contrasts(selection, known, references, required=True)
     else:
         contrasts = interaction_contrasts(selection, known, references, 2, False, required=True)
-    noise = _mean_noise(estimate(results, panels, contrasts))
-    fields = ("seeds", "items", "seed_variance", "item_variance", "product_variance", "seed_df")
+    noise = _mean_noise(estimate(results, panels, contrasts, method))
+    fields = ("seeds", "items", "seed_variance", "item_variance", "product_variance", "seed_df", "prior_df")
     studies = [_Study(*row, alpha=alpha) for row in noise.select(fields).iter_rows()]  # type: ignore[misc]
     rows = with_units(results, noise.select(*Place._fields, "seeds", "items")).with_columns(
         se=pl.Series([study.se for study in studies]),
@@ -146,7 +154,7 @@ def power(
 
 
 def _mean_noise(rows: pl.DataFrame) -> pl.DataFrame:
-    """Each contrast's variance rests on a few seeds, so a plan is made from their mean."""
+    """Each panel's noise, as the mean over its contrasts, since each of those rests on a few seeds."""
     usable = pl.col("se").is_not_null() & (pl.col("seeds") > 1)
     if not rows.select(usable.any()).item():
         raise InputError("power comes from the scatter across seeds, and these results have none; add seeds")
@@ -155,12 +163,16 @@ def _mean_noise(rows: pl.DataFrame) -> pl.DataFrame:
     usual = pl.col("seeds").quantile(0.5, "lower").over(Place._fields)
     return (
         rows.filter(usable)
-        .with_columns(seed_df=pl.when(pl.col("seed_variance") > 1e-9 * pl.col("se") ** 2).then("df"))
+        .with_columns(
+            seed_df=pl.when(pl.col("seed_variance") > 1e-9 * pl.col("se") ** 2).then(
+                pl.col("df") - pl.col("prior_df")
+            )
+        )
         .filter(pl.col("seeds") == usual)
         .group_by(Place._fields, maintain_order=True)
         .agg(
             pl.col("seeds", "items").first(),
-            pl.col("seed_variance", "item_variance", "product_variance").mean(),
+            pl.col("seed_variance", "item_variance", "product_variance", "prior_df").mean(),
             pl.col("seed_df").mean().fill_null(pl.col("seeds").first() - 1),
         )
     )

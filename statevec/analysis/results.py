@@ -1,6 +1,6 @@
 """The scores to analyse, from a results folder, a state table, or the first paper's published runs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os.path import expanduser
@@ -8,11 +8,13 @@ from pathlib import Path
 
 import polars as pl
 
+from statevec.analysis.diverged import note_diverged, without_runs
 from statevec.analysis.inference.items import ItemReader
 from statevec.errors import InputError
 from statevec.metrics import METRICS, Metric
 from statevec.notes import note
 from statevec.store.results import About
+from statevec.study.aim import Aim
 from statevec.study.states import (
     INITIAL,
     NONE,
@@ -54,6 +56,18 @@ class Results:
     problems: tuple[str, ...] = ()
     published: bool = False
     """Whether these are the first paper's own scores."""
+    assumed_higher: frozenset[tuple[str, str]] = field(default=frozenset(), repr=False)
+    """The probes and metrics of a state table for which nothing says that higher is better."""
+    replicates: str = "seed"
+    """What the column `seed` numbers: seeds, or models that stand in for them."""
+    derived_from: "Results | None" = field(default=None, repr=False)
+    """Where these scores were made from a few of other results', those results. They lend their variance."""
+
+    @cached_property
+    def aim(self) -> Aim | None:
+        """The study's aim, if it has one."""
+        stated = self.about.study.get("aim") if self.about else None
+        return Aim.model_validate(stated) if stated else None
 
     @cached_property
     def states(self) -> dict[str, State]:
@@ -117,6 +131,10 @@ class Results:
             raise InputError(f"the state {text!r} names a dataset twice; a stage has no repeats")
         return State.in_stages(stages)
 
+    def respelt(self, text: str) -> str:
+        """The label of the state that a user typed."""
+        return self.label(self.parse(text))
+
     def dataset_family(self, name: str) -> str | None:
         return self.about.dataset_families.get(name) if self.about else _DATASET_FAMILIES.get(fold(name))
 
@@ -141,16 +159,34 @@ def spelt(value: str, known: list[str], what: str) -> str:
 
 
 def load_results(
-    location: ResultsLike, *, data_dir: str | Path | None = None, read: Mapping[str, object] | None = None
+    location: ResultsLike,
+    *,
+    data_dir: str | Path | None = None,
+    read: Mapping[str, object] | None = None,
+    drop: str | Sequence[str] = (),
 ) -> Results:
     """Open a results folder or its URI, a state table (a file or a frame), or `paper`, the authors' scores.
 
     `read` settles how a state table is read, with the keys that a study gives a file, as `{"decimal": ","}`.
+    It also maps columns, as `{"datasets": "data_name"}`, and gives directions, as `{"lower": ["Toxicity"]}`.
+    `drop` leaves out runs, each written `STATE:SEED`. A run that seems to have diverged is named, and kept.
     """
-    if isinstance(location, Results):
+    if isinstance(location, Results) and not drop:
         return location
+    results = location if isinstance(location, Results) else _opened(location, data_dir, read or {})
+    if drop:
+        runs = [drop] if isinstance(drop, str) else drop
+        kept = without_runs(results.scores, runs, results.respelt)
+        results = replace(results, scores=kept)
+    note_diverged(results.scores)
+    return results
+
+
+def _opened(
+    location: str | Path | pl.DataFrame, data_dir: str | Path | None, read: Mapping[str, object]
+) -> Results:
     if isinstance(location, pl.DataFrame):
-        return _from_table(location, read or {}, "table")
+        return _from_table(location, read, "table")
     path = Path(expanduser(location))
     if location == PAPER:
         from statevec.data.builtin.published import published_states
@@ -163,7 +199,7 @@ def load_results(
         return _from_folder(str(location))
     if not path.exists():
         raise InputError(f"{location} does not exist; give a results folder, a state table, or `{PAPER}`")
-    return _from_table(path, read or {}, path.stem)
+    return _from_table(path, read, path.stem)
 
 
 def _from_table(
@@ -172,7 +208,7 @@ def _from_table(
     from statevec.importers.state_table import read_state_table
 
     table = read_state_table(source, read, metric)
-    return Results(name, table.scores, table.datasets, table.metrics)
+    return Results(name, table.scores, table.datasets, table.metrics, assumed_higher=table.assumed_higher)
 
 
 def _from_folder(location: str) -> Results:

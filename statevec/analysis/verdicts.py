@@ -39,10 +39,11 @@ def amounts(rows: pl.DataFrame, given: Margin, flag: str) -> pl.Series:
     return pl.Series(values, dtype=pl.Float64)
 
 
-def with_verdicts(rows: pl.DataFrame, margin: Margin | None) -> pl.DataFrame:
+def with_verdicts(results: Results, rows: pl.DataFrame, margin: Margin | None) -> pl.DataFrame:
     """The rows with their `margin` and `verdict`. `helps` and `harms` need a star and an interval past it."""
     if margin is None:
         return rows
+    note_assumed_directions(results, rows)
     low, high, limit = pl.col("ci_low"), pl.col("ci_high"), pl.col("margin")
     beyond = ((low > limit) | (high < -limit)) & (pl.col("stars") > 0)
     verdict = (
@@ -58,7 +59,20 @@ def with_verdicts(rows: pl.DataFrame, margin: Margin | None) -> pl.DataFrame:
     return rows.with_columns(margin=amounts(rows, margin, "--margin")).with_columns(verdict=verdict)
 
 
+def note_assumed_directions(results: Results, rows: pl.DataFrame) -> None:
+    """Say on which of these rows' probes a judgement rests on a guess that higher is better."""
+    pairs = rows.select("probe", "metric").unique(maintain_order=True).iter_rows()
+    if guessed := dict.fromkeys(
+        probe for probe, metric in pairs if (probe, metric) in results.assumed_higher
+    ):
+        note(
+            f"it was assumed that higher is better for {first_few(guessed, most=8)}, since the table does "
+            "not say; settle it with --read lower=NAME or --read higher=NAME, or in a column `better`"
+        )
+
+
 def improves() -> pl.Expr:
+    """Whether a row's estimate is a change for the better."""
     return (pl.col("estimate") > 0) == (pl.col("better") == "higher")
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from statevec.cli.options import Section, correction_option, legend_of, table_command
+from statevec.cli.options import Section, correction_option, legend_of, own_method_option, table_command
 
 if TYPE_CHECKING:
     from polars import DataFrame
@@ -33,6 +33,7 @@ _EVIDENCE = (
 )
 @click.option("--reference", metavar="SET", help="The state before the drop; by default none, or the base.")
 @correction_option
+@own_method_option
 def decodability(results: "Results", where: "Where", **options: Any) -> list[Section]:
     """Say of each drop whether a stronger probe, or more data, wins it back.
 

@@ -6,6 +6,7 @@ import click
 
 from statevec.cli.options import (
     Section,
+    across_option,
     correction_option,
     legend_of,
     margin_option,
@@ -42,11 +43,13 @@ def states(results: "Results", where: "Where") -> "DataFrame":
 @margin_option
 @method_option
 @correction_option
+@across_option
 def effects(results: "Results", where: "Where", **options: Any) -> "DataFrame":
     """Print what adding each dataset does to each probe.
 
-    An effect is averaged over all its references unless one is chosen. `--where datasets=a+b` gives the
-    effect of a set.
+    An effect is averaged over all its references, the states that the dataset was added to, unless one is
+    chosen. `--reference BASE` gives the effect of adding to your base, and `--where datasets=a+b` that of
+    a set.
     """
     from statevec.analysis.effects import effects
 
@@ -62,6 +65,7 @@ def effects(results: "Results", where: "Where", **options: Any) -> "DataFrame":
 @margin_option
 @method_option
 @correction_option
+@across_option
 def interactions(results: "Results", where: "Where", **options: Any) -> "DataFrame":
     """Print how far datasets together differ from the sum of their effects.
 
@@ -76,6 +80,7 @@ def interactions(results: "Results", where: "Where", **options: Any) -> "DataFra
 @click.option("--share", type=float, default=0.7, show_default=True, help="The least share of references.")
 @method_option
 @correction_option
+@across_option
 def persistent(results: "Results", where: "Where", **options: Any) -> "DataFrame":
     """Print the effects that are significant, with one sign, from most references."""
     from statevec.analysis.effects import persistent
@@ -95,6 +100,7 @@ def persistent(results: "Results", where: "Where", **options: Any) -> "DataFrame
 @margin_option
 @method_option
 @correction_option
+@across_option
 def compare(results: "Results", where: "Where", **options: Any) -> list[Section]:
     """Print SECOND less FIRST, for two variants, steps, models or layers."""
     from statevec.analysis.compare import compare

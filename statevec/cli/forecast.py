@@ -4,7 +4,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from statevec.cli.options import Section, amounts, reference_option, table_command
+from statevec.cli.options import (
+    Section,
+    across_option,
+    amounts,
+    own_method_option,
+    reference_option,
+    table_command,
+)
 from statevec.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,29 +45,38 @@ def predict(
 
 
 @table_command
-@click.option("--improve", multiple=True, required=True, metavar="PROBE", help="A probe to improve.")
+@click.option(
+    "--improve", multiple=True, metavar="PROBE", help="A probe to improve; by default the study's aim."
+)
 @click.option(
     "--protect",
     multiple=True,
     callback=amounts,
     metavar="PROBE=AMOUNT",
-    help="The most that a probe may lose.",
+    help="The most that a probe may lose; by default the study's aim.",
 )
 @click.option("--max-size", type=int, help="Only mixtures of at most so many datasets, beside the base.")
 @click.option("--top", type=int, help="Only the best so many.")
+@own_method_option
+@across_option
 def recommend(results: "Results", where: "Where", **options: Any) -> list[Section]:
     """Rank all mixtures, trained or not, for an aim."""
     from statevec.analysis.forecasting.recommend import recommend
 
     if "" in (options["protect"] or {}):
         raise InputError("--protect names a probe and the most that it may lose, as --protect Tense=0.5")
+    rows = recommend(results, where=where, **options)
+    references = " or ".join(rows["reference"].unique(maintain_order=True))
     legend = (
-        f"Changes from {results.label(results.base)}, with 95% intervals. `gain` is the mean improvement. "
+        f"Changes from {references}, with 95% intervals. `gain` is the mean improvement. "
         "The best of many estimates flatters its mixture: confirm it with new seeds."
     )
-    if options["protect"]:
-        legend += " Limits are `met` by the whole interval, or `likely` by the estimate alone."
-    return [(recommend(results, where=where, **options), legend)]
+    if rows["limits"].count():
+        legend += (
+            " `limits` are `met` by the whole interval, `likely` by the estimate alone, or else `broken`. "
+            "`verdict` is `undecided` where an interval straddles its limit."
+        )
+    return [(rows, legend)]
 
 
 @table_command
@@ -74,6 +90,8 @@ def recommend(results: "Results", where: "Where", **options: Any) -> list[Sectio
 @click.option("--of", type=click.Choice(["effects", "interactions"]), default="effects", show_default=True)
 @reference_option
 @click.option("--alpha", type=float, default=0.05, show_default=True, help="The level of one test.")
+@own_method_option
+@across_option
 def power(results: "Results", where: "Where", **options: Any) -> list[Section]:
     """Print the smallest detectable effect, and the seeds and test items that a given one needs."""
     from statevec.analysis.power import power

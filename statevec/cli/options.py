@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from statevec.errors import InputError
+from statevec.notes import collected_notes, first_few
+from statevec.study.states import AVERAGE
 
 if TYPE_CHECKING:
     import polars as pl
@@ -41,11 +43,24 @@ def amounts(context: click.Context, option: click.Parameter, texts: Sequence[str
     return found or None
 
 
+_PAIRED = "`paired` tests each row against its own variance alone, where the default shares variance."
 method_option = click.option(
     "--method",
-    type=click.Choice(["default", "paper"]),
+    type=click.Choice(["default", "paired", "paper"]),
     default="default",
-    help="`paper` is the test of Sahak, Zhu and Rudzicz, whose stars follow p.",
+    help=f"{_PAIRED} `paper` is the test of Sahak, Zhu and Rudzicz, whose stars follow p.",
+)
+own_method_option = click.option(
+    "--method", type=click.Choice(["default", "paired"]), default="default", help=_PAIRED
+)
+across_option = click.option(
+    "--across",
+    type=click.Choice(["seed", "model"]),
+    default="seed",
+    help="The replicates of a state. With `model`, an interval is for the mean over models like these.",
+)
+drop_option = click.option(
+    "--drop", multiple=True, metavar="STATE:SEED[:MODEL]", help="Leave out this run. Repeat it for more."
 )
 correction_option = click.option(
     "--correction",
@@ -68,19 +83,28 @@ format_option = click.option(
     "--format", "format_name", type=click.Choice(FORMATS), default="table", help="csv and json are unrounded."
 )
 read_option = click.option(
-    "--read", multiple=True, metavar="KEY=VALUE", help="How to read a table, such as decimal=, or sheet=runs."
+    "--read",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="How to read a table, such as decimal=, or sheet=runs; its own name for a column, as "
+    "datasets=data_name; or a direction, as lower=Toxicity.",
 )
 
 
 def read_settings(texts: Sequence[str]) -> dict[str, object]:
+    """The `--read` flags as the `read` of `load_results`. `lower` and `higher` may be repeated."""
     given = pairs(texts, "--read", "encoding=cp1252")
-    return {key: value.split(",") if key == "columns" else value for key, value in given}
+    settings: dict[str, object] = {
+        key: value.split(",") if key == "columns" else value for key, value in given
+    }
+    for direction in settings.keys() & {"lower", "higher"}:
+        settings[direction] = [value for key, value in given if key == direction]
+    return settings
 
 
 @contextmanager
 def printed_notes() -> Iterator[None]:
     """Print a block's notes to standard error when it ends, also if it fails: they may hold the cause."""
-    from statevec.notes import collected_notes
     from statevec.report.formats.grid import visible
 
     notes: list[str] = []
@@ -103,12 +127,15 @@ def results_argument(function: Callable[..., None]) -> Callable[..., None]:
         help="A folder of built-in data, for `paper`.",
     )
     @read_option
+    @drop_option
     @wraps(function)
-    def opened(results: str, data_dir: Path | None, read: Sequence[str], **options: Any) -> None:
+    def opened(
+        results: str, data_dir: Path | None, read: Sequence[str], drop: Sequence[str], **options: Any
+    ) -> None:
         from statevec.analysis.results import load_results
 
         with printed_notes():
-            function(load_results(results, data_dir=data_dir, read=read_settings(read)), **options)
+            function(load_results(results, data_dir=data_dir, read=read_settings(read), drop=drop), **options)
 
     return opened
 
@@ -141,21 +168,45 @@ def table_command(function: Callable[..., "pl.DataFrame | list[Section]"]) -> cl
 
 
 def print_sections(sections: Sequence[Section], format_name: str) -> None:
-    """Standard output holds one CSV or JSON table, so there any others go to standard error."""
+    """Print tables with their legends. In CSV or JSON, any after the first go to standard error."""
     from statevec.report.formats import FOR_PROGRAMS, format_table
 
     for index, (frame, legend) in enumerate(sections):
         aside = index > 0 and format_name in FOR_PROGRAMS
-        text = format_table(frame, "table" if aside else format_name, legend)
+        text = format_table(frame, "table" if aside else format_name, f"{_direction(frame)} {legend}".strip())
         # Without `color`, click strips escape sequences from what is not a terminal, names in CSV included.
         click.echo("\n" * (index > 0) + text, nl=False, err=aside, color=True)
 
 
+def _direction(frame: "pl.DataFrame") -> str:
+    """A sentence on the direction that a table takes as better. Its headings say only where that is lower."""
+    taken = set(frame["better"]) if "better" in frame else set()
+    if "higher" not in taken:
+        return ""
+    return "Here higher is better" + (", unless a heading says otherwise." if "lower" in taken else ".")
+
+
 def legend_of(frame: "pl.DataFrame", method: str = "default", correction: str = "bh") -> str:
+    """The sentences under a table of tests: what its marks mean, and what its averages are over."""
     if "stars" not in frame or "ci_low" not in frame:
         return ""
     name = "Holm" if correction == "holm" else "Benjamini-Hochberg"
     test = "p, by the paper's test and uncorrected," if method == "paper" else f"q ({name})"
-    return (
+    text = (
         f"± is the 95% interval. *, **, ***: {test} below 0.05, 0.01, 0.001. No star does not mean no effect."
     )
+    if "aim" in frame and method != "paper" and frame["aim"].any():
+        aimed = first_few(frame.filter("aim")["probe"].unique(maintain_order=True), most=6)
+        text += f" The aim's probes ({aimed}) are corrected apart from the others."
+    if "firm" in frame and (weak := frame["firm"].not_().sum()):
+        text += (
+            f" `not firm` marks the stars ({weak} of {frame['firm'].count()}) that go if the variance shared "
+            "from other states and probes is given half its weight."
+        )
+    if "references" in frame and len(counts := frame.filter(reference=AVERAGE)["references"].unique().sort()):
+        span = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
+        text += (
+            f" An average is over the references that have the states for it ({span}): those states that the "
+            "datasets were added to. --by-reference shows each."
+        )
+    return text

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from statevec.cli.options import (
+    across_option,
     correction_option,
+    drop_option,
     method_option,
     pairs,
     printed_notes,
@@ -15,6 +17,9 @@ from statevec.cli.options import (
     read_settings,
 )
 from statevec.errors import InputError
+
+if TYPE_CHECKING:
+    from statevec.analysis.across import Across
 
 
 def _scope(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, list[str]]:
@@ -65,6 +70,8 @@ scope_option = click.option(
     "--data-dir", envvar="STATEVEC_DATA", type=click.Path(path_type=Path), help="Built-in data, for `paper`."
 )
 @read_option
+@drop_option
+@across_option
 def report(
     results: str,
     out: Path,
@@ -73,9 +80,13 @@ def report(
     probes: Sequence[str] | None,
     data_dir: Path | None,
     read: Sequence[str],
+    drop: Sequence[str],
+    where: dict[str, list[str]],
+    across: "Across",
     **options: Any,
 ) -> None:
     """Write the findings and their figures as one HTML file that opens offline."""
+    from statevec.analysis.across import with_replicates
     from statevec.analysis.results import load_results
     from statevec.notes import collected_notes
     from statevec.report.content import Content
@@ -88,8 +99,9 @@ def report(
         raise InputError(f"--out would overwrite the table {results}; give another file")
     # What reading the table had to say belongs in the page, for a reader who never saw the terminal.
     with collected_notes() as notes:
-        loaded = load_results(results, data_dir=data_dir, read=read_settings(read))
-    made = Report(Content(loaded, **options), probes or ())
+        loaded = load_results(results, data_dir=data_dir, read=read_settings(read), drop=drop)
+        scope = with_replicates(loaded, where, across)
+    made = Report(Content(*scope, **options), probes or ())
     page = made.html(notes).encode()
     try:
         if str(out) == "-":

@@ -9,11 +9,15 @@ from statevec.study.states import NONE
 
 
 def print_summary(location: str | Path) -> None:
-    """Effects and interactions at the last step, or the scores themselves where no two states differ."""
-    from statevec.analysis.effects import effects, interactions, states
+    """Print the last step's effects and interactions, or the scores where no two states differ.
+
+    A study with a base asks what adding to that base does, so its effects are at the base and not averaged.
+    """
+    from statevec.analysis.effects import effects, interactions, leading_reference, states
     from statevec.analysis.inference.contrasts import additions
     from statevec.analysis.panels import labels_of
     from statevec.analysis.results import load_results
+    from statevec.analysis.selection import select
 
     with printed_notes():
         results = load_results(location)
@@ -26,13 +30,16 @@ def print_summary(location: str | Path) -> None:
         last = [max(set(own), key=labels_of(results, "step").index) for own in steps]
         where = {"metric": shown, "step": last} if last else {"metric": shown}
         tables = {}
-        if trained and len(results.states) > 1:
+        if reference := leading_reference(results, select(results, where).panels()):
+            title = f"Effects: what adding a dataset to {reference} does to each probe"
+            tables[title] = effects(results, where=where, reference=reference)
+        elif trained and len(results.states) > 1:
             tables["Effects: what adding a dataset does to each probe"] = effects(results, where=where)
         if any(added.size == 2 for added in additions(results.base, trained)):
             title = "Interactions: how far a pair differs from the sum of its effects"
             tables[title] = interactions(results, where=where)
         tables = {title: frame for title, frame in tables.items() if len(frame)}
         tables = tables or {"States": states(results, where=where)}
-        for number, (title, frame) in enumerate(tables.items(), 1):
+        for title, frame in tables.items():
             click.secho(f"\n{title}\n", bold=True)
-            print_sections([(frame, legend_of(frame) if number == len(tables) else "")], "table")
+            print_sections([(frame, legend_of(frame))], "table")

@@ -13,9 +13,9 @@ from typing import Any
 import polars as pl
 
 from statevec.errors import InputError
+from statevec.importers.directions import direction_in_name
 from statevec.importers.notation import notation_setting, read_states
 from statevec.importers.state_table import DEFAULTS, read_with
-from statevec.importers.units import lower_is_better
 from statevec.notes import first_few, note
 from statevec.study.states import NONE, State, format_state
 from statevec.tables.table import Table, quote
@@ -77,6 +77,7 @@ def import_scores(
     if not rows:
         raise InputError(f"{runs[0].path} holds no scores; give the --output_path of a finished evaluation")
     frame = pl.DataFrame(rows, schema_overrides={"seed": pl.Int64, "score": pl.Float64})
+    _refuse_clashing_directions(frame)
     return _in_points(_without_repeats(frame)).select(*_KEY, "score", "unit", "better")
 
 
@@ -194,9 +195,22 @@ def _scores(file: Path, content: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
                 note(f"{file}: {key} of {task} is {quote(str(value))}, which is no score, and was left out")
                 continue
             higher = directions.get(name) if isinstance(directions, dict) else None
-            higher = not lower_is_better(name) if higher is None else higher
+            higher = direction_in_name(name) != "lower" if higher is None else higher
             metric = name if filtered in ("", "none") else key
             yield {"probe": task, "metric": metric, "score": value, "better": "higher" if higher else "lower"}
+
+
+def _refuse_clashing_directions(frame: pl.DataFrame) -> None:
+    """A state table has one direction for each metric, so a table with two could never be read."""
+    distinct = frame.unique(["metric", "better"], keep="first", maintain_order=True)
+    for clash in distinct.filter(pl.len().over("metric") > 1).partition_by("metric")[:1]:
+        sides = (
+            f"{row['better']} for {row['probe']} in {row['file']}" for row in clash.iter_rows(named=True)
+        )
+        raise InputError(
+            f"the results disagree on the direction in which {clash['metric'][0]} is better: "
+            f"{', but '.join(sides)}. Correct `higher_is_better`, or import them apart"
+        )
 
 
 def _without_repeats(frame: pl.DataFrame) -> pl.DataFrame:

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from os.path import expanduser, isfile
 from pathlib import Path
@@ -13,11 +13,13 @@ from unicodedata import normalize
 import polars as pl
 from pydantic import ValidationError
 
-from statevec.errors import InputError, named
+from statevec.errors import InputError
 from statevec.importers import shares
+from statevec.importers.directions import metric_in_header
 from statevec.importers.notation import KEY as NOTATION
 from statevec.importers.notation import notation_setting, read_states
-from statevec.importers.units import UNNAMED, metric_in_header, table_metric
+from statevec.importers.totals import without_totals
+from statevec.importers.units import Directions, assumed_higher, table_metrics, with_directions
 from statevec.metrics import METRICS, Metric
 from statevec.notes import first_few, note
 from statevec.store.results import SCORES
@@ -25,7 +27,7 @@ from statevec.study.sources import Layout
 from statevec.study.states import NONE, Portion, State, format_state
 from statevec.tables.numbers import is_missing, is_numeric
 from statevec.tables.read import read_table
-from statevec.tables.table import Table, quote
+from statevec.tables.table import Table, fold, quote
 
 T = TypeVar("T")
 
@@ -33,7 +35,11 @@ DEFAULTS = {"model": "model", "variant": "default", "step": "final", "layer": "l
 """The labels of a table that lacks these columns."""
 
 _KEY = ("model", "variant", "datasets", "seed", "step", "probe", "layer", "metric")
-_OWN_KEYS = (NOTATION, shares.KEY)
+_COLUMNS = (*_KEY, "score", "unit", "better")
+DIRECTIONS = ("lower", "higher")
+"""The keys of `--read` that list probes or metrics."""
+_OWN_KEYS = (NOTATION, shares.KEY, *_COLUMNS, *DIRECTIONS)
+_INFINITE = re.compile(r"[+-]?(inf|infinity|∞)", re.IGNORECASE)
 _OTHER_NAMES = {"datasets": ("dataset",), "seed": ("seeds",), "model": ("models",), "score": ("value",)}
 
 
@@ -44,18 +50,21 @@ class StateTable:
     scores: pl.DataFrame
     datasets: tuple[str, ...]
     metrics: dict[str, Metric]
+    assumed_higher: frozenset[tuple[str, str]]
 
 
 def read_state_table(
     source: Path | pl.DataFrame, read: Mapping[str, object], metric: str | None = None
 ) -> StateTable:
     """Read a file or a frame. `metric` names the scores' metric, for a table known not to say so itself."""
+    given = _directions(read)
 
     def states(table: Table) -> StateTable:
+        table = _with_our_names(table, read)
         with_states = _from_shares(table, read)
         if with_states is None:
-            return _state_table(table, metric, notation_setting(read))
-        return _state_table(with_states, metric, notation=True)
+            return _state_table(table, metric, notation_setting(read), given)
+        return _state_table(with_states, metric, True, given)
 
     return states(_of_frame(source)) if isinstance(source, pl.DataFrame) else read_with(source, read, states)
 
@@ -63,6 +72,32 @@ def read_state_table(
 def _of_frame(frame: pl.DataFrame) -> Table:
     rows = [["" if value is None else str(value) for value in row] for row in frame.iter_rows()]
     return Table("the frame", tuple(frame.columns), rows, range(len(rows)), "row", decimal=".")
+
+
+def _with_our_names(table: Table, read: Mapping[str, object]) -> Table:
+    """The table with the columns that `--read` maps, as in `datasets=data_name`, under our names."""
+    ours: dict[str, str] = {}
+    for name in (name for name in _COLUMNS if name in read):
+        column = table.require(str(read[name]), f"correct --read {name}={read[name]}")
+        if ours.setdefault(column, name) != name:
+            raise InputError(f"--read makes {quote(column)} both `{ours[column]}` and `{name}`; keep one")
+    displaced = {column: f"{column} (as named)" for column in table.header if fold(column) in ours.values()}
+    return replace(table, header=tuple((displaced | ours).get(column, column) for column in table.header))
+
+
+def _directions(read: Mapping[str, object]) -> Directions:
+    """What `--read lower=` and `--read higher=` list."""
+    given = {}
+    for direction in DIRECTIONS:
+        names = read.get(direction, ())
+        given[direction] = [
+            str(name) for name in (names if isinstance(names, list | tuple | set) else [names])
+        ]
+    if both := set(map(fold, given["lower"])) & set(map(fold, given["higher"])):
+        raise InputError(
+            f"--read says of {quote(min(both))} that lower is better and that higher is; keep one"
+        )
+    return given
 
 
 def _from_shares(table: Table, read: Mapping[str, object]) -> Table | None:
@@ -102,18 +137,21 @@ def read_with(path: Path, read: Mapping[str, object], use: Callable[[Table], T])
         raise
 
 
-def _state_table(table: Table, metric: str | None, notation: bool | None) -> StateTable:
-    names = (*_KEY, "score", "unit", "better")
-    columns = {name: found for name in names if (found := table.find(name, *_OTHER_NAMES.get(name, ())))}
+def _state_table(table: Table, metric: str | None, notation: bool | None, given: Directions) -> StateTable:
+    columns = {name: found for name in _COLUMNS if (found := table.find(name, *_OTHER_NAMES.get(name, ())))}
     if "datasets" not in columns:
         table.require(
             "datasets",
-            f"a state table names each row's state there, as `cola+sst2` or `{NONE}`; for a table of "
+            f"a state table names each row's state there, as `cola+sst2` or `{NONE}`; name your own "
+            f"column with --read datasets=COLUMN; for a table of "
             f"shares, give --read {shares.KEY}=FILE or {shares.KEY}=COLUMN,COLUMN",
         )
     if "probe" in columns and "score" not in columns:
-        table.require("score", "a table with a `probe` column has its scores there")
+        table.require(
+            "score", "a table with a `probe` column has its scores there, or under --read score=COLUMN"
+        )
 
+    table = without_totals(table, columns["datasets"], columns.get("seed"))
     labels, datasets = _states(table, columns["datasets"], notation)
     rows = pl.DataFrame({"datasets": labels}).with_row_index("row")
     rows = rows.with_columns(seed=pl.Series(_seeds(table, columns.get("seed"), labels), dtype=pl.Int64))
@@ -122,7 +160,12 @@ def _state_table(table: Table, metric: str | None, notation: bool | None) -> Sta
             rows = rows.with_columns(pl.Series(name, _labels(table, columns[name], name, labels)))
         elif name in DEFAULTS:
             rows = rows.with_columns(pl.lit(DEFAULTS[name]).alias(name))
+    for name in ("unit", "better"):
+        cells = map(_as_text, table.texts(columns[name])) if name in columns else [""] * len(table)
+        rows = rows.with_columns(pl.Series(name, list(cells), dtype=pl.String))
+    rows = rows.with_columns(pl.col("better").str.to_lowercase())
     scores = _without_repeats(table, _scores(table, columns, rows, metric), "seed" in columns)
+    scores = with_directions(scores, given, "metric" in columns or metric is not None)
 
     # An initial state with one score under every seed was measured once.
     place = [name for name in _KEY if name != "seed"]
@@ -134,7 +177,8 @@ def _state_table(table: Table, metric: str | None, notation: bool | None) -> Sta
     scores = scores.with_columns(once=once, result=pl.int_range(pl.len())).with_columns(
         result=pl.when("once").then(pl.col("result").min().over(place)).otherwise("result").cast(pl.String)
     )
-    return StateTable(scores.select(*SCORES.names(), "once"), datasets, _metrics(table, columns, scores))
+    metrics = table_metrics(table, scores)
+    return StateTable(scores.select(*SCORES.names(), "once"), datasets, metrics, assumed_higher(scores))
 
 
 def _as_text(cell: str) -> str:
@@ -248,7 +292,7 @@ def _scores(table: Table, columns: dict[str, str], rows: pl.DataFrame, metric: s
         note(f"{table.source}: these columns hold no scores and were not read: {first_few(unread)}")
     parts = []
     for header in headers:
-        part = rows.with_columns(score=pl.Series(table.numbers(header, missing=True), dtype=pl.Float64))
+        part = rows.with_columns(score=pl.Series(_finite_numbers(table, header), dtype=pl.Float64))
         if "probe" not in columns:
             part = part.with_columns(probe=pl.lit(_as_text(header)))
         if "metric" not in columns:
@@ -263,6 +307,15 @@ def _scores(table: Table, columns: dict[str, str], rows: pl.DataFrame, metric: s
         places = first_few((f"{table.unit} {table.lines[row]} ({probe})" for row, probe in empty), most=8)
         note(f"{table.source}: there is no score at {places}")
     return scores.drop_nulls("score")
+
+
+def _finite_numbers(table: Table, column: str) -> Sequence[float | None]:
+    """A column's scores. A run that gave `inf` failed, like one that gave `nan`, and has none."""
+    finite = [row for row, cell in enumerate(table.texts(column)) if not _INFINITE.fullmatch(cell)]
+    if len(finite) == len(table):
+        return table.numbers(column, missing=True)
+    numbers = dict(zip(finite, table.take(finite).numbers(column, missing=True), strict=True))
+    return [numbers.get(row) for row in range(len(table))]
 
 
 def _holds_scores(table: Table, header: str) -> bool:
@@ -290,26 +343,3 @@ def _without_repeats(table: Table, scores: pl.DataFrame, has_seeds: bool) -> pl.
         places = first_few((str(table.lines[row]) for row in repeats), most=8)
         note(f"{table.source}: a score that repeats an earlier one counts once, at {table.unit} {places}")
     return distinct
-
-
-def _metrics(table: Table, columns: dict[str, str], scores: pl.DataFrame) -> dict[str, Metric]:
-    stated = {name: table.texts(columns[name]) if name in columns else None for name in ("unit", "better")}
-    metrics = {}
-    for name, rows in scores.group_by("metric").agg("row").iter_rows():
-        unit, better = (
-            {_as_text(cells[row]) for row in rows} - {""} if cells else set() for cells in stated.values()
-        )
-        better = {word.casefold() for word in better}
-        if len(unit) > 1 or len(better) > 1 or better - {"higher", "lower"}:
-            fix = "add a `metric` column" if name == UNNAMED else "give the metrics different names"
-            raise InputError(
-                f"{table.source}: the metric {quote(name)} needs one `unit`, and `better` as higher or "
-                f"lower; it has {first_few(map(quote, sorted(unit | better)))}. Correct them, or {fix}"
-            )
-        own = scores.filter(pl.col("metric") == name)
-        by_probe = dict(own.group_by("probe", maintain_order=True).agg(pl.col("score").abs().max()).rows())
-        with named(table.source):
-            metrics[name] = table_metric(name, by_probe, "".join(unit), "".join(better))
-    if hidden := sorted(name for name, metric in metrics.items() if metric.diagnostic):
-        note(f"{first_few(hidden)}: a diagnostic metric is contrasted only under --where metric=NAME")
-    return metrics

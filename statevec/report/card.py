@@ -41,7 +41,7 @@ def dataset_card(
     if not content.results.datasets:
         raise InputError(f"{content.results.name} trains on no dataset, so there is no card to write")
     name = spelt(dataset, list(content.results.datasets), "dataset")
-    rows = [row for row in content.effects if _is_of(row, name)]
+    rows = [row for row in content.average_effects if _is_of(row, name)]
     if not rows:
         raise InputError(
             f"no two states with scores differ by just {name}, so it has no effect to put on a card; "

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from statevec.importers.units import UNNAMED
+from statevec.importers.directions import UNNAMED
 from statevec.notes import first_few
 from statevec.report.content import Content, metric_name
 from statevec.report.phrasing import count, joined, listed
@@ -157,8 +157,14 @@ def _test(content: Content) -> str:
     if True in with_items:
         noise = "seeds and of test items" + " (where those are stored)" * (False in with_items)
     correction = "Holm" if content.correction == "holm" else "Benjamini and Hochberg"
+    shared = ", with a variance that is partly shared between states and probes" * (
+        content.method == "default"
+    )
+    aim = content.results.aim
+    apart = f" The aim's probes ({first_few(aim.probes)}) are corrected apart from the others." if aim else ""
+    models = " Each model stands in for a seed." * (content.results.replicates == "model")
     return (
-        "Contrasts are formed within each seed and tested across seeds. The 95% intervals count the noise "
-        f"of {noise}. Stars follow q, which is p corrected for the number of tests by {correction}'s rule, "
-        "over all effects or over all interactions."
+        f"Contrasts are formed within each seed and tested across seeds{shared}.{models} The 95% intervals "
+        f"count the noise of {noise}. Stars follow q, which is p corrected for the number of tests by "
+        f"{correction}'s rule, over all effects or over all interactions.{apart}"
     )

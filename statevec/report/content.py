@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from statevec.analysis.decodability import decodability, measured
-from statevec.analysis.effects import effect_table, interaction_table, persistent_among
+from statevec.analysis.effects import effect_table, interaction_table, leading_reference, persistent_among
 from statevec.analysis.inference.contrasts import additions
 from statevec.analysis.inference.estimates import Correction
 from statevec.analysis.inference.table import ContrastTable, Method
 from statevec.analysis.panels import Panel, Place
 from statevec.analysis.results import Results
 from statevec.analysis.selection import Where, select
+from statevec.analysis.verdicts import note_assumed_directions
 from statevec.errors import InputError
-from statevec.importers.units import UNNAMED
+from statevec.importers.directions import UNNAMED
 from statevec.metrics import METRICS
 from statevec.notes import note
 
@@ -126,8 +127,26 @@ class Content:
         return any(state for panel in self.panels for state in panel.grid.runs)
 
     @cached_property
+    def reference(self) -> str | None:
+        """The base, where the leading effects are those of adding to it, and not averages."""
+        return leading_reference(self.results, self.panels)
+
+    @cached_property
     def all_effects(self) -> ContrastTable:
-        return effect_table(self.results, **self.options) if self.trained else ContrastTable()
+        if not self.trained:
+            return ContrastTable()
+        table = effect_table(self.results, reference=self.reference, **self.options)
+        note_assumed_directions(self.results, table.rows)
+        return table
+
+    @cached_property
+    def average_effects(self) -> list[Row]:
+        """The effects averaged over their references, which are the leading ones unless there is a base."""
+        return (
+            self.leading_contrasts(effect_table(self.results, **self.options))
+            if self.reference
+            else self.effects
+        )
 
     @cached_property
     def all_interactions(self) -> ContrastTable:
@@ -163,7 +182,8 @@ class Content:
         if not self.effects or not measured(self.results):
             return []
         try:
-            return self.leading_rows(decodability(self.results, where=self.where, correction=self.correction))
+            method: Method = "default" if self.method == "paper" else self.method
+            return self.leading_rows(decodability(self.results, **self.options | {"method": method}))
         except InputError as error:
             note(f"decodability is left out: {error}")
             return []

@@ -26,6 +26,8 @@ TERMS = {
     "the states that the dataset was added to.",
     "reversed": "From these references the effect is significant in the other direction.",
     "spill-over": "Significant on a probe of another family than the dataset's own.",
+    "not firm": "Not significant if the variance shared from other states and probes has half its weight.",
+    "aim": "On a probe of the study's aim. These are corrected for their own number of tests.",
 }
 _SENTENCES_SHOWN = 8
 _SENTENCES_FOLDED = 200
@@ -88,7 +90,7 @@ def _topic(
     whole: pl.DataFrame,
     finding: Callable[[Content, Row], Finding],
 ) -> Topic:
-    found = sorted(filter(significant, rows), key=strength)
+    found = sorted(filter(significant, rows), key=lambda row: (not row.get("aim"), strength(row)))
     settings = by_setting(found or sorted((row for row in rows if row["p"] is None), key=strength))
     share = max(_SENTENCES_SHOWN // max(len(settings), 1), 1)
     groups = []
@@ -112,7 +114,11 @@ def _topic(
 def summary(content: Content, noun: str, rows: Sequence[Row]) -> str:
     tested = [row for row in rows if row["p"] is not None]
     found = sum(map(significant, rows))
-    reasons = {"one seed": "there is only one seed", "no variance": "the runs do not vary"}
+    reasons = {
+        "one seed": "there is only one seed",
+        "one model": "there is only one model",
+        "no variance": "the runs do not vary",
+    }
     why = " or ".join(reasons[note] for note in dict.fromkeys(row["note"] for row in rows) if note in reasons)
     if not tested:
         return f"No {noun} could be tested, because {why}."
@@ -153,7 +159,8 @@ def _effect_finder(content: Content) -> Callable[[Content, Row], Finding]:
         own, rises, tags = references[key_of(row)], row["estimate"] > 0, _tags(row)
         opening, basis = f"Adding {name}", f", averaged over {row['references']} references"
         if row["references"] == 1:
-            at = min(own, key=lambda other: abs(other["estimate"] - row["estimate"]))["reference"]
+            nearest = min(own, key=lambda other: abs(other["estimate"] - row["estimate"]))
+            at = content.reference or nearest["reference"]
             opening, basis = f"Training on {name}" if at == NONE else f"Adding {name} to {at}", ""
         if (lasting := persistent.get(key_of(row))) and (lasting["sign"] == "+") == rises:
             tags += (f"persistent: {round(lasting['share'] * len(own))} of {len(own)}",)
@@ -187,5 +194,6 @@ def _interval(row: Row) -> str:
 
 
 def _tags(row: Row) -> tuple[str, ...]:
-    """A tag that says whether the change is good, for a metric where lower is better."""
-    return ("for the worse" if row["estimate"] > 0 else "for the better",) * (row["better"] == "lower")
+    """A finding's tags: whether it is aimed at, whether it is firm, and which way is good if lower is."""
+    direction = ("for the worse" if row["estimate"] > 0 else "for the better",) * (row["better"] == "lower")
+    return ("aim",) * bool(row.get("aim")) + direction + ("not firm",) * (row.get("firm") is False)

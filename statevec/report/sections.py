@@ -49,14 +49,16 @@ def _stars(content: Content) -> str:
 
 
 def _effects(content: Content) -> Section:
-    text = "The change in each score when a dataset is added to training"
+    text = f"The change in each score when a dataset is added to {content.reference or 'training'}"
     if any(row["references"] > 1 for row in content.effects):
         text += ", averaged over its references: the states that it was added to"
     if any(content.is_own(measure_of(row)) for row in content.effects):
         text += ". A dataset's own score is compared only among the states that train on it"
-    return Section(
-        "effects", "Effects", f"{text}. {_stars(content)}", heat_maps(content, content.effects, "effects")
-    )
+    figures = heat_maps(content, content.effects, "effects")
+    if content.reference and any(row["references"] > 1 for row in content.average_effects):
+        text += ". “Averaged over references” also counts adding it to the other states, and may differ"
+        figures += heat_maps(content, content.average_effects, "effects", "averaged over references")
+    return Section("effects", "Effects", f"{text}. {_stars(content)}", figures)
 
 
 def _interactions(content: Content) -> Section:

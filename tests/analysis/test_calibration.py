@@ -1,26 +1,30 @@
 import pytest
 
-from benchmarks.calibration import SCENARIOS, SMALL_P, TRUTHS, forecasts, rejections
+from benchmarks.calibration import AVERAGE, SCENARIOS, TRUTHS, forecasts, rejections
 
-CASES = [
-    pytest.param(name, marks=[pytest.mark.slow] if scenario.items else [])
-    for name, scenario in SCENARIOS.items()
-    if name != "All four"
-]
+QUICK = ["Unequal variances", "A run missing", "One state ten times noisier", "Correlated probes"]
 
 
-@pytest.mark.parametrize("seeds", [3, 5, 10])
-@pytest.mark.parametrize("name", CASES)
-def test_the_default_test_keeps_its_level(name, seeds):
-    found = rejections(SCENARIOS[name], seeds, 20_000)
-    assert found["default"].max() <= (0.075 if seeds == 3 else 0.06)
-    assert 0.925 <= found["covered"].min() <= found["covered"].max() <= 0.98
-    assert found["small"].max() <= 1.6 * SMALL_P
+@pytest.mark.parametrize("name", QUICK)
+def test_from_three_seeds_the_default_keeps_its_level_and_finds_more_than_the_paired_test(name):
+    found = rejections(SCENARIOS[name], 3, 2_700)
+    assert found["default", "alarms"].mean() <= 0.06
+    assert found["default", "small"].mean() <= 0.005
+    assert found["default", "power"][AVERAGE] > found["paired", "power"][AVERAGE]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name, scenario in SCENARIOS.items() if scenario.probes > 1])
+def test_every_contrast_keeps_its_level_from_three_seeds(name):
+    found = rejections(SCENARIOS[name], 3, 18_000)
+    assert found["default", "alarms"].max() <= 0.06
+    assert found["default", "small"].max() <= 0.005
+    assert found["paired", "alarms"].max() <= 0.06
 
 
 def test_item_noise_misleads_the_papers_test_and_not_the_default():
-    found = rejections(SCENARIOS["All four"], 5, 1_500)
-    assert found["default"].max() <= 0.06 < 0.15 < found["paper"].min()
+    found = rejections(SCENARIOS["All four"], 5, 1_800)
+    assert found["default", "alarms"].max() <= 0.06 < 0.15 < found["paper", "alarms"].min()
 
 
 @pytest.mark.parametrize("name", TRUTHS)

@@ -38,25 +38,25 @@ def without(frame, state, seed):
 
 def test_shared_seeds_give_the_paired_t_test():
     frame = table(FULL)
-    row = only(effects(frame, reference="b"), datasets="a")
+    row = only(effects(frame, reference="b", method="paired"), datasets="a")
     assert agrees_with(row, stats.ttest_rel(runs(frame, "a+b"), runs(frame, "b")))
 
 
 def test_an_initial_state_measured_once_adds_no_degrees_of_freedom():
     frame = table(FULL)
-    row = only(effects(frame, reference="none"), datasets="a")
+    row = only(effects(frame, reference="none", method="paired"), datasets="a")
     assert agrees_with(row, stats.ttest_1samp(runs(frame, "a") - 50, 0))
 
 
 def test_states_that_share_no_seed_get_welchs_test():
     frame = pl.concat([table(["b"], (1, 2, 3)), table(["a+b"], (4, 5, 6, 7, 8), noise=3, draw=1)])
-    row = only(effects(frame, reference="b"), datasets="a")
+    row = only(effects(frame, reference="b", method="paired"), datasets="a")
     assert agrees_with(row, stats.ttest_ind(runs(frame, "a+b"), runs(frame, "b"), equal_var=False))
 
 
 def test_a_missing_run_drops_its_seed_from_that_contrast_only():
     whole = table(FULL)
-    found = effects(without(whole, "a+b", 1), reference="b")
+    found = effects(without(whole, "a+b", 1), reference="b", method="paired")
     assert agrees_with(
         only(found, datasets="a"), stats.ttest_rel(runs(whole, "a+b")[1:], runs(whole, "b")[1:])
     )
@@ -66,7 +66,7 @@ def test_a_missing_run_drops_its_seed_from_that_contrast_only():
 def test_an_average_is_formed_within_each_seed():
     frame = table(FULL)
     by_seed = sum(runs(frame, state) * (1 if "a" in members(state) else -1) for state in FULL) / 4
-    row = only(effects(frame), datasets="a")
+    row = only(effects(frame, method="paired"), datasets="a")
     assert agrees_with(row, stats.ttest_1samp(by_seed, 0))
     assert (row["reference"], row["references"]) == ("average", 4)
 
@@ -77,7 +77,7 @@ def test_a_state_that_a_contrast_uses_several_times_counts_once():
         (x, y): runs(frame, f"{x}+{y}") - runs(frame, x) - runs(frame, y) + 50 for x, y in ("ab", "ac", "bc")
     }
     shift = sum(pairs.values()) / 3
-    row = only(interactions(frame, against_shift=True), datasets="a:b")
+    row = only(interactions(frame, against_shift=True, method="paired"), datasets="a:b")
     assert agrees_with(row, stats.ttest_1samp(pairs["a", "b"] - shift, 0))
     assert row["shift"] == pytest.approx(shift.mean())
 
@@ -213,7 +213,7 @@ def test_compare_says_where_two_models_agree():
     found = compare(both, "x", "y", effects=True, correction="holm")
     assert found["agreement"].to_list() == ["agree", "oppose", "first only", "neither"]
     assert found["estimate"].to_list() == pytest.approx([3, -10, -5, 0], abs=0.2)
-    row = only(compare(both, "x", "y"), datasets="a")
+    row = only(compare(both, "x", "y", method="paired"), datasets="a")
     assert agrees_with(row, stats.ttest_rel(runs(frames["y"], "a"), runs(frames["x"], "a")))
 
 
@@ -233,7 +233,7 @@ def test_compare_does_not_call_a_probe_left_out_that_it_shows():
         ({"reference": "z"}, "no dataset 'z'"),
         ({"against": "placebo"}, "0 datasets with `shuffle_labels`"),
         ({"margin": -1}, "above zero"),
-        ({"method": "bayes"}, "choose default or paper"),
+        ({"method": "bayes"}, "choose default, paired or paper"),
     ],
 )
 def test_a_wrong_request_names_its_fix(options, message):
@@ -267,7 +267,7 @@ def test_stored_items_add_the_variance_of_a_two_way_anova(stored):
     left = differences - by_seed[:, None] - by_item + differences.mean()
     product = (left**2).sum() / ((seeds - 1) * (items - 1)) / (seeds * items)
     expected = by_seed.var(ddof=1) / seeds + by_item.var(ddof=1) / items - product
-    row = only(effects(stored, reference="none"), datasets="a", probe="P", step="final")
+    row = only(effects(stored, reference="none", method="paired"), datasets="a", probe="P", step="final")
     assert (row["estimate"], row["se"] ** 2, row["items"]) == pytest.approx(
         (differences.mean(), expected, 200)
     )

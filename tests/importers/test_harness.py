@@ -125,3 +125,11 @@ def test_a_wrong_source_names_its_fix(evals, sources, message):
 def test_an_initial_state_without_a_model_is_that_of_the_only_model(evals):
     found = import_scores([evals[0], "{model} [v2]/{datasets}/seed{seed}"])
     assert found["model"].unique().to_list() == ["evals"]
+
+
+def test_results_that_disagree_on_a_direction_are_refused(evals, tmp_path):
+    evaluated(tmp_path / "other", 0.5, higher_is_better={"wiki": {"surprise": True}})
+    with pytest.raises(
+        InputError, match=r"surprise is better: lower for wiki in base.*but higher for wiki in other"
+    ):
+        import_scores(["none=base", "a=other"])

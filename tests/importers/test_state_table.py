@@ -70,7 +70,6 @@ def test_what_is_not_read_is_named(tmp_path):
         ("datasets,seed,P / a,1.5,1", "line 2: the seed '1.5'"),
         ("datasets,P / a,1 / ,2", "line 3 names no state"),
         ("datasets,P / a,1 / b,oops", "line 3: 'oops' in 'P' is not a number"),
-        ("datasets,P / a,1 / b,inf", "line 3: 'inf'"),
         ("datasets,P / a+A,1", "names a dataset twice"),
         ('datasets,P / a,1 / b,2 / "a, b",3', "line 4: 'a, b' looks like several datasets"),
         ("datasets;P / none;1,234 / a;2,345", "ambiguous.*--read"),

@@ -8,45 +8,60 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
+from statevec.analysis.across import Across, with_replicates
 from statevec.analysis.forecasting.forecast import forecast, trained_of
 from statevec.analysis.forecasting.predict import select_scores
 from statevec.analysis.inference.contrasts import Contrast, Term
 from statevec.analysis.inference.estimates import critical_value
-from statevec.analysis.inference.table import estimate, with_units
+from statevec.analysis.inference.lenders import Lenders, lenders_to
+from statevec.analysis.inference.table import Method, estimate, with_units
 from statevec.analysis.panels import Panel, Place, labels_of
-from statevec.analysis.results import Results, ResultsLike, load_results, spelt
+from statevec.analysis.results import Results, ResultsLike, spelt
 from statevec.analysis.selection import Where
+from statevec.analysis.verdicts import note_assumed_directions
 from statevec.errors import InputError
 from statevec.notes import first_few, note
 from statevec.study.states import State
 
 MAX_MIXTURES = 20_000
+MEAN = "mean of states"
+"""The reference of a probe on which the initial state or the base has no score."""
 
 _BLOCK = ("model", "variant", "step")
-_COLUMNS = (*Place._fields, "datasets", "estimate", "ci_low", "ci_high")
+_COLUMNS = (*Place._fields, "datasets", "reference", "estimate", "ci_low", "ci_high")
 
 
 def recommend(
     results: ResultsLike,
-    improve: str | Sequence[str],
+    improve: str | Sequence[str] = (),
     protect: Mapping[str, float] | None = None,
     *,
     where: Where | None = None,
     max_size: int | None = None,
     top: int | None = None,
+    method: Method = "default",
+    across: Across = "seed",
 ) -> pl.DataFrame:
     """Each mixture's change from the initial state or the base, on the probes of the aim, best first.
 
     `gain` is the mean improvement on `improve`, be that a rise or a fall. `protect` gives the most that each
     of its probes may lose. `limits` is `met` if their whole intervals keep to that, `likely` if only their
-    estimates do, and otherwise `broken`, which ranks last. `source` is `measured` or `forecast`.
+    estimates do, and otherwise `broken`, which ranks last. `verdict` goes by the intervals alone: `met`,
+    `broken`, or `undecided` where one straddles its limit. `source` is `measured` or `forecast`.
+
+    `improve` and `protect` are each the study's `aim` unless given. Where the initial state or the base has
+    no score, the change is from the mean of the trained states.
     """
-    results = load_results(results)
+    if method == "paper":
+        raise InputError("the paper's test has no place in `recommend`; choose default or paired")
+    results, where = with_replicates(results, where, across)
+    if results.aim:
+        improve, protect = improve or results.aim.improve, results.aim.protect if protect is None else protect
     probes = labels_of(results, "probe")
     aims = [spelt(name, probes, "probe") for name in ([improve] if isinstance(improve, str) else improve)]
     limits = {spelt(name, probes, "probe"): amount for name, amount in (protect or {}).items()}
     if not aims:
-        raise InputError("name a probe to improve, as --improve PROBE")
+        raise InputError("name a probe to improve, as --improve PROBE, or give the study an `aim`")
     if not all(math.isfinite(amount) and amount >= 0 for amount in limits.values()):
         raise InputError("--protect takes the most that a probe may lose, which is zero or more")
     if top is not None and top < 1:
@@ -54,7 +69,8 @@ def recommend(
     selection = select_scores(results, where, max_size)
     mixtures = _mixtures(results, max_size)
     blocks = _blocks(results, selection.panels(), list(dict.fromkeys([*aims, *limits])))
-    ranked = pl.concat(_ranked(results, panels, mixtures, aims, limits) for panels in blocks)
+    ranked = pl.concat(_ranked(results, panels, mixtures, aims, limits, method) for panels in blocks)
+    note_assumed_directions(results, ranked)
     return selection.shown(ranked if top is None else ranked.filter(pl.col("rank") <= top))
 
 
@@ -83,14 +99,20 @@ def _blocks(results: Results, panels: Sequence[Panel], probes: Sequence[str]) ->
                 raise InputError(
                     f"{probe} has more than one {column} ({choices}); choose with --where {column}="
                 )
-        if absent := [p for p in probes if not by_probe[p] or results.base not in by_probe[p][0].grid.runs]:
-            lacking.append(f"{results.label(results.base)} has no score of {absent[0]} ({', '.join(labels)})")
+        if absent := [probe for probe in probes if not by_probe[probe]]:
+            lacking.append(f"there is no score of {absent[0]} ({', '.join(labels)})")
         else:
             blocks.append([by_probe[probe][0] for probe in probes])
     if not blocks:
-        raise InputError(f"mixtures are ranked by their change, but {lacking[0]}; aim at other probes")
+        raise InputError(f"mixtures are ranked on every probe of the aim, but {lacking[0]}; aim at others")
     if lacking:
-        note(f"left out, since there is nothing to change from: {first_few(lacking)}")
+        note(f"left out: {first_few(lacking)}")
+    baseless = (p.place.probe for panels in blocks for p in panels if results.base not in p.grid.runs)
+    if unanchored := dict.fromkeys(baseless):
+        note(
+            f"{results.label(results.base)} has no score of {first_few(unanchored)}, so changes and limits "
+            "there are from the mean of the trained states, and do not show whether training helps at all"
+        )
     return blocks
 
 
@@ -100,6 +122,7 @@ def _ranked(
     mixtures: Sequence[State],
     aims: Sequence[str],
     limits: Mapping[str, float],
+    method: Method,
 ) -> pl.DataFrame:
     metrics = [panel.place.metric for panel in panels if panel.place.probe in aims]
     if len(units := dict.fromkeys(results.metrics[name].unit or name for name in metrics)) > 1:
@@ -107,7 +130,12 @@ def _ranked(
             f"the probes to improve have different units ({first_few(units)}), so their gains do not add up; "
             "improve those of one unit, and --protect the others"
         )
-    rows = with_units(results, pl.concat(_changes(results, panel, mixtures) for panel in panels))
+    heads = {results.head_of(panel.place.probe) for panel in panels} - {None}
+    # A dataset's own score exists only in the states that hold it.
+    mixtures = [mixture for mixture in mixtures if heads <= mixture.datasets]
+    lenders = lenders_to(results, panels)
+    changes = (_changes(results, panel, mixtures, method, lenders) for panel in panels)
+    rows = with_units(results, pl.concat(changes))
     rows = rows.filter(pl.len().over("datasets") == len(panels))
     ranked = set(rows["datasets"])
     if left := [label for label in map(results.label, mixtures) if label not in ranked]:
@@ -116,16 +144,20 @@ def _ranked(
     higher = pl.col("better") == "higher"
     improvement = pl.when(higher).then("estimate").otherwise(-pl.col("estimate"))
     at_worst = pl.when(higher).then("ci_low").otherwise(-pl.col("ci_high"))
+    at_best = pl.when(higher).then("ci_high").otherwise(-pl.col("ci_low"))
     floor = -pl.col("probe").replace_strict(limits, default=None, return_dtype=pl.Float64)
     broken = (improvement < floor - 1e-9).any().over("datasets")
     met = ((at_worst >= floor).fill_null(False) | floor.is_null()).all().over("datasets")
     judged = pl.when(broken).then(pl.lit("broken")).when(met).then(pl.lit("met")).otherwise(pl.lit("likely"))
+    surely = (at_best < floor).any().over("datasets")
+    sure = pl.when(surely).then(pl.lit("broken")).when(met).then(pl.lit("met")).otherwise(pl.lit("undecided"))
     rows = rows.with_columns(
         source=pl.when(pl.col("measured").all().over("datasets"))
         .then(pl.lit("measured"))
         .otherwise(pl.lit("forecast")),
         gain=improvement.filter(pl.col("probe").is_in(aims)).mean().over("datasets"),
         limits=judged if limits else pl.lit(None, pl.String),
+        verdict=sure if limits else pl.lit(None, pl.String),
     )
     sizes = {results.label(state): state.size for state in (results.base, *mixtures)}
     size = pl.col("datasets").replace_strict(sizes, return_dtype=pl.Int64)
@@ -144,30 +176,41 @@ def _ranked(
         *_COLUMNS[-3:],
         "unit",
         "better",
+        "verdict",
+        "reference",
     )
 
 
-def _changes(results: Results, panel: Panel, mixtures: Sequence[State]) -> pl.DataFrame:
-    """Adding nothing is one of the choices, and changes nothing."""
+def _changes(
+    results: Results, panel: Panel, mixtures: Sequence[State], method: Method, lenders: Lenders
+) -> pl.DataFrame:
+    """Each mixture's change on one probe. Adding nothing is one of the choices, and changes nothing."""
     base, runs = results.base, panel.grid.runs
-    unchanged = [(*panel.place, results.label(base), 0.0, 0.0, 0.0)]
-    contrasts = [
-        Contrast(results.label(mixture), results.label(base), (Term(base, ((base, -1), (mixture, 1))),))
-        for mixture in mixtures
-        if mixture in runs
+    measured = [mixture for mixture in mixtures if mixture in runs]
+    if base in runs:
+        reference, starts = results.label(base), [base]
+        terms = [((Term(base, ((base, -1), (mixture, 1))),), ()) for mixture in measured]
+        unchanged = [(*panel.place, reference, reference, 0.0, 0.0, 0.0)]
+    else:
+        reference, starts, unchanged = MEAN, [state for state in runs if state], []
+        everywhere = tuple(Term(base, ((state, 1),)) for state in starts)
+        terms = [((Term(base, ((mixture, 1),)),), everywhere) for mixture in measured]
+    contrasts = [Contrast(results.label(m), reference, *own) for m, own in zip(measured, terms, strict=True)]
+    found = estimate(results, [panel], contrasts, method, lenders).select(_COLUMNS)
+    parts = [
+        pl.concat([pl.DataFrame(unchanged, found.schema, orient="row"), found]).with_columns(measured=True)
     ]
-    measured = [pl.DataFrame(unchanged, _COLUMNS, orient="row"), estimate(results, [panel], contrasts)]
-    parts = [part.select(*_COLUMNS, measured=True) for part in measured]
 
     trained = trained_of(panel.grid, panel.scores[:, None], [state for state in runs if state])
     if others := [mixture for mixture in mixtures if mixture not in runs and not trained.obstacle(mixture)]:
         value, half = (numbers[:, 0] for numbers in forecast(trained, others))
-        start = panel.runs_of(base)
-        if len(start) > 1:
+        if base in runs and len(start := panel.runs_of(base)) > 1:
             half = np.hypot(half, critical_value(len(start) - 1) * start.std(ddof=1) / np.sqrt(len(start)))
-        change = value - start.mean()
+        change = value - np.mean([panel.runs_of(state).mean() for state in starts])
         numbers = {"estimate": change, "ci_low": change - half, "ci_high": change + half}
-        frame = pl.DataFrame({"datasets": [results.label(mixture) for mixture in others], **numbers})
+        frame = pl.DataFrame(
+            {"datasets": [results.label(mixture) for mixture in others], "reference": reference, **numbers}
+        )
         frame = frame.with_columns(pl.lit(label).alias(name) for name, label in panel.place._asdict().items())
         parts.append(frame.select(*_COLUMNS, measured=False))
     return pl.concat(parts).fill_nan(None)

@@ -64,12 +64,22 @@ class ItemReader:
 
     read: Callable[[Iterable[str]], pl.DataFrame]
     metrics: Mapping[str, Metric]
+    means: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Results that are not stored, but are the mean of these stored ones."""
     _kept: dict[str, dict[tuple[str, str], tuple[Ids, Floats]]] = field(default_factory=dict, repr=False)
 
     def influences(self, sources: Sequence[tuple[str, str]], metric: str) -> Floats | None:
         """A row for each (result, layer) and a column for each item, by id; None unless all have items."""
         if self.metrics[metric].items == "none":
             return None
+        if not self.means:
+            return self._stored(sources, metric)
+        parts = [[(part, layer) for part in self.means[result]] for result, layer in sources]
+        pulls = self._stored([source for own in parts for source in own], metric)
+        counts = np.array([len(own) for own in parts])
+        return None if pulls is None else np.add.reduceat(pulls, np.cumsum(counts) - counts) / counts[:, None]
+
+    def _stored(self, sources: Sequence[tuple[str, str]], metric: str) -> Floats | None:
         self._load(list(dict.fromkeys(result for result, _ in sources)))
         found = [self._kept[result].get((layer, metric)) for result, layer in sources]
         rows = [row for row in found if row is not None]

@@ -4,15 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import polars as pl
 
 from statevec.analysis.inference.contrasts import Contrast, Term
-from statevec.analysis.inference.estimates import ALPHA, Correction, Estimates, adjust
+from statevec.analysis.inference.estimates import ALPHA, Correction, Estimates
+from statevec.analysis.inference.families import corrected, stars, with_aim
+from statevec.analysis.inference.lenders import Lenders, by_block, lenders_to
+from statevec.analysis.inference.moderated import Prior, moderated, sharing_of
 from statevec.analysis.inference.paper import paper_test
-from statevec.analysis.inference.within_seed import Noise, within_seed_test
+from statevec.analysis.inference.within_seed import Operators, operators_of, within_seed_test
 from statevec.analysis.panels import Panel, Place, RunGrid, by_grid, describe, scores_of
 from statevec.analysis.results import Results
 from statevec.errors import InputError
@@ -20,11 +23,11 @@ from statevec.metrics import Floats
 from statevec.notes import first_few, note
 from statevec.study.states import AVERAGE
 
-Method = Literal["default", "paper"]
+Method = Literal["default", "paired", "paper"]
 
 LABELS = ("model", "variant", "datasets", "reference", "step", "probe", "layer", "metric")
 _NUMBERS = ("estimate", "se", "ci_low", "ci_high", "p", "df")
-_NOISE = ("seed_variance", "item_variance", "product_variance")
+_NOISE = ("seed_variance", "item_variance", "product_variance", "prior_df", "cautious_p")
 _SCHEMA = pl.Schema(
     {
         **dict.fromkeys(LABELS, pl.String),
@@ -34,8 +37,11 @@ _SCHEMA = pl.Schema(
 )
 _REASONS = {
     "one seed": "a state has one seed, so the noise of training cannot be estimated; add seeds",
+    "one model": "a state was measured on one model only",
     "no variance": "the runs do not vary, so there is no noise to test against",
 }
+_CAUTIOUS_WEIGHT = 0.5
+"""A star is firm if it stays when the prior has this share of its weight."""
 
 
 @dataclass(frozen=True)
@@ -54,11 +60,19 @@ class ContrastTable:
 
 
 def estimate(
-    results: Results, panels: Sequence[Panel], contrasts: Sequence[Contrast], method: Method = "default"
+    results: Results,
+    panels: Sequence[Panel],
+    contrasts: Sequence[Contrast],
+    method: Method = "default",
+    lenders: Lenders | None = None,
 ) -> pl.DataFrame:
-    """A row for each contrast in each panel that has its states, with the sources of its variance."""
-    if method not in ("default", "paper"):
-        raise InputError(f"there is no method {method!r}; choose default or paper")
+    """A row for each contrast in each panel that has its states, with the sources of its variance.
+
+    The default method borrows variance from `lenders`: the results' own panels, unless others are given.
+    """
+    if method not in get_args(Method):
+        raise InputError(f"there is no method {method!r}; choose default, paired or paper")
+    lenders = (lenders or lenders_to(results, panels)) if method == "default" else None
     parts = [_SCHEMA.to_frame()]
     numbers = {panel: number for number, panel in enumerate(panels)}
     gaps: dict[str, list[Panel]] = defaultdict(list)
@@ -71,12 +85,11 @@ def estimate(
             ]
         if not formed:
             continue
-        scores = scores_of(group)
         if method == "paper":
-            found, noise = paper_test(grid, list(formed.values()), scores), None
+            found, sources = paper_test(grid, list(formed.values()), scores_of(group)), []
         else:
-            found, noise = within_seed_test(grid, list(formed.values()), scores, _influences(results, group))
-        parts.append(_rows(formed, {numbers[panel]: panel.place for panel in group}, found, noise))
+            found, sources = _across_seeds(results, group, list(formed.values()), lenders)
+        parts.append(_rows(formed, {numbers[panel]: panel.place for panel in group}, found, sources))
     for lacking_text, some in gaps.items():
         if some:
             note(f"left out{describe(some, panels)}: {lacking_text}")
@@ -88,34 +101,39 @@ def estimate(
 
 
 def tested(results: Results, rows: pl.DataFrame, method: Method, correction: Correction) -> pl.DataFrame:
-    """Add q over these rows, stars, each metric's unit and direction, and the reason where there is no p."""
-    if correction not in ("bh", "holm"):
-        raise InputError(f"there is no correction {correction!r}; choose bh or holm")
-    deciding = pl.col("p" if method == "paper" else "q")
-    rows = rows.with_columns(q=pl.Series(adjust(rows["p"].to_numpy(), correction), nan_to_null=True))
-    rows = with_units(results, rows).with_columns(
-        stars=pl.sum_horizontal(deciding < level for level in (ALPHA, 0.01, 0.001)).cast(pl.Int64),
+    """The rows with q, stars, each metric's unit and direction, and the reason where there is no p."""
+    rows = with_aim(results, with_units(results, rows))
+    rows = rows.with_columns(q=corrected(rows, "p", correction))
+    alone = pl.lit(f"one {results.replicates}")
+    rows = rows.with_columns(
+        stars=stars("p" if method == "paper" else "q"),
         note=pl.when(pl.col("p").is_null()).then(
-            pl.when(pl.col("seeds") == 1).then(pl.lit("one seed")).otherwise(pl.lit("no variance"))
+            pl.when(pl.col("seeds") == 1).then(alone).otherwise(pl.lit("no variance"))
         ),
     )
     for reason, count in rows["note"].drop_nulls().value_counts().sort("note").iter_rows():
-        note(f"{count:,} of {len(rows):,} estimates have no interval and no p: {_REASONS[reason]}")
+        fix = ", or give --across model" * (reason == "one seed" and results.scores["model"].n_unique() > 1)
+        note(f"{count:,} of {len(rows):,} estimates have no interval and no p: {_REASONS[reason]}{fix}")
     without = rows.filter(pl.col("items") == 0, pl.col("p").is_not_null())["probe"].unique(
         maintain_order=True
     )
-    if method == "default" and len(without):
+    if method != "paper" and len(without):
         cause = f"no test items are stored for {first_few(without)}"
         note(
             f"{cause if results.items else 'a state table has no test items'}, so the intervals count the "
-            "noise of seeds only: they hold for these test sets, and may be too narrow for others like them"
+            f"noise of {results.replicates}s only: they hold for these test sets, and may be too narrow for "
+            "others like them"
         )
-    return rows.select(
-        *LABELS, *_NUMBERS[:-1], "q", "stars", "df", "seeds", "items", "references", "unit", "better", "note"
-    )
+    if method == "default":
+        firm = pl.lit(corrected(rows, "cautious_p", correction) < ALPHA)
+        rows = rows.with_columns(firm=pl.when(pl.col("stars") > 0).then(firm))
+    counts = ("df", "seeds", "items", "references")
+    added = (name for name in ("aim", "firm") if name in rows.columns)
+    return rows.select(*LABELS, *_NUMBERS[:-1], "q", "stars", *counts, "unit", "better", "note", *added)
 
 
 def with_units(results: Results, rows: pl.DataFrame) -> pl.DataFrame:
+    """The rows with their metric's `unit`, and whether higher or lower is `better`."""
     units = {name: metric.unit or None for name, metric in results.metrics.items()}
     better = {name: "higher" if m.higher_is_better else "lower" for name, m in results.metrics.items()}
     return rows.with_columns(
@@ -156,17 +174,44 @@ def _repeated(grid: RunGrid, term: Term) -> bool:
     return all(len(grid.seeds(state)) != 1 for state, _ in term.corners)
 
 
+def _across_seeds(
+    results: Results, panels: Sequence[Panel], contrasts: Sequence[Contrast], lenders: Lenders | None
+) -> tuple[Estimates, list[Floats]]:
+    """The paired test of panels with one grid, or with `lenders` the default; and the `_NOISE` columns."""
+    maps = operators_of(panels[0].grid, contrasts)
+    paired, noise = within_seed_test(maps, scores_of(panels), _influences(results, panels))
+    prior = _prior(panels, contrasts, maps, lenders)
+    found, cautious = moderated(paired, noise, prior), moderated(paired, noise, prior, _CAUTIOUS_WEIGHT)
+    # Finding a p is slow, and only those that could earn a star need finding again.
+    near = (found.p < ALPHA) & (prior.df > 0)
+    cautious_p = np.where(near, replace(cautious, se=np.where(near, cautious.se, np.nan)).p, found.p)
+    return found, [noise.seeds, noise.items, noise.product, prior.df, cautious_p]
+
+
+def _prior(
+    panels: Sequence[Panel], contrasts: Sequence[Contrast], maps: Operators, lenders: Lenders | None
+) -> Prior:
+    """The prior of each contrast in panels with one grid, each from its own block. Its weight may be 0."""
+    variance, df = np.zeros((2, len(contrasts), len(panels)))
+    if lenders and (sharing := sharing_of(panels[0].grid, contrasts, maps, lenders.mark)):
+        column = {panel: number for number, panel in enumerate(panels)}
+        for shown in by_block(panels).values():
+            prior, own = sharing.prior(*lenders.beside(shown)), [column[panel] for panel in shown]
+            variance[:, own], df[:, own] = prior.variance[:, : len(own)], prior.df[:, : len(own)]
+    return Prior(variance, df)
+
+
 def _influences(results: Results, panels: Sequence[Panel]) -> Iterator[Floats | None]:
     for panel in panels:
         yield results.items.influences(panel.sources, panel.place.metric) if results.items else None
 
 
 def _rows(
-    contrasts: dict[int, Contrast], places: dict[int, Place], found: Estimates, noise: Noise | None
+    contrasts: dict[int, Contrast], places: dict[int, Place], found: Estimates, sources: list[Floats]
 ) -> pl.DataFrame:
     half = found.half_width
     numbers = [found.estimate, found.se, found.estimate - half, found.estimate + half, found.p, found.df]
-    numbers += [noise.seeds, noise.items, noise.product] if noise else [np.full_like(half, np.nan)] * 3
+    numbers += sources or [np.full_like(half, np.nan)] * len(_NOISE)
     by_contrast = pl.DataFrame(
         [(number, c.datasets, c.reference, len(c.terms)) for number, c in contrasts.items()],
         ["contrast", "datasets", "reference", "references"],

@@ -1,4 +1,4 @@
-"""The default test: contrasts formed within each seed and tested across seeds, with test-item noise.
+"""The paired test: contrasts formed within each seed and tested across seeds, with test-item noise.
 
 It is the regression of the scores on state indicators, with errors clustered by seed. Where the states share
 their seeds that is the paired t-test, and where they share none it is Welch's.
@@ -38,7 +38,7 @@ class Noise:
 
 
 @dataclass(frozen=True)
-class _Operators:
+class Operators:
     """The test as linear maps, which serve scores and test items alike."""
 
     within: csr_array
@@ -56,13 +56,14 @@ class _Operators:
 
 
 def within_seed_test(
-    grid: RunGrid, contrasts: Sequence[Contrast], scores: Floats, influences: Iterable[Floats | None]
+    maps: Operators, scores: Floats, influences: Iterable[Floats | None]
 ) -> tuple[Estimates, Noise]:
-    """`scores` has a column for each panel, and `influences` a matrix (measurements by items) or None."""
-    maps = _operators(grid, contrasts)
+    """Each contrast's estimate in each panel, tested against its own scatter alone.
+
+    `scores` has a column for each panel, and `influences` a matrix (measurements by items) or None.
+    """
     within = maps.within @ scores
-    by_cluster = maps.cluster @ (maps.deviation @ within) ** 2
-    seed_variance = maps.total @ by_cluster
+    seed_variance, welch = seed_variances(maps, within)
     item_variance, product = np.zeros_like(seed_variance), np.zeros_like(seed_variance)
     items = np.zeros(scores.shape[1], dtype=np.int64)
     for column, influence in enumerate(influences):
@@ -74,7 +75,6 @@ def within_seed_test(
     se = standard_error(variance, scores)
     se[maps.seeds == 1] = np.nan
     with np.errstate(divide="ignore", invalid="ignore"):
-        welch = seed_variance**2 / (maps.total @ (by_cluster**2 / maps.cluster_df[:, None]))
         item_share = np.nan_to_num(item_variance / variance)
     df = np.where(item_share < 1, welch, items - 1)
     df[np.isnan(se)] = np.nan
@@ -82,7 +82,16 @@ def within_seed_test(
     return estimates, Noise(seed_variance, item_variance, product)
 
 
-def _item_noise(maps: _Operators, influence: Floats) -> tuple[Floats, Floats]:
+def seed_variances(maps: Operators, within: Floats) -> tuple[Floats, Floats]:
+    """Each estimate's variance across seeds, and Welch's degrees of freedom, from `maps.within @ scores`."""
+    by_cluster = maps.cluster @ (maps.deviation @ within) ** 2
+    variance = maps.total @ by_cluster
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return variance, variance**2 / (maps.total @ (by_cluster**2 / maps.cluster_df[:, None]))
+
+
+def _item_noise(maps: Operators, influence: Floats) -> tuple[Floats, Floats]:
+    """Each estimate's `Noise.items` and `Noise.product` in one panel."""
     of_mean, by_seed = np.zeros(maps.mean.shape[0]), np.zeros(maps.deviation.shape[0])
     for start in range(0, influence.shape[1], _ITEMS_AT_ONCE):
         within = maps.within @ influence[:, start : start + _ITEMS_AT_ONCE]
@@ -104,7 +113,7 @@ def _blocks(contrast: Contrast, grid: RunGrid, cache: dict[Term, list[Seeds]]) -
 
 
 def _seeds_used(term: Term, grid: RunGrid) -> list[Seeds]:
-    """Each corner takes the seeds that all corners share, unless that would throw away half of the runs."""
+    """The seeds of each corner: those that all share, unless that would throw away half of the runs."""
     own = [grid.seeds(state) for state, _ in term.corners]
     trained = [seeds for seeds in own if seeds]
     shared = tuple(sorted(set.intersection(*map(set, trained)))) if trained else ()
@@ -122,13 +131,14 @@ def _clusters(blocks: Blocks) -> list[list[Seeds]]:
 
 
 def _cluster_df(cluster: list[Seeds], blocks: Blocks) -> float:
-    """One less than the seeds; where blocks differ in seeds, the harmonic mean by their weight."""
+    """A cluster's degrees of freedom: the harmonic mean of its blocks' seeds less one, by their weight."""
     counts = np.array([len(seeds) for seeds in cluster])
     shares = np.array([sum(w * w for w in blocks[seeds].values()) for seeds in cluster]) / counts
     return float(shares.sum() / (shares / (counts - 1)).sum()) if shares.any() else counts.min() - 1.0
 
 
-def _operators(grid: RunGrid, contrasts: Sequence[Contrast]) -> _Operators:
+def operators_of(grid: RunGrid, contrasts: Sequence[Contrast]) -> Operators:
+    """The paired test of these contrasts, for any scores on this grid."""
     # Each matrix is built as a list of rows, and a row as {column: value}.
     within: list[dict[int, float]] = []
     mean: list[dict[int, float]] = []
@@ -152,12 +162,12 @@ def _operators(grid: RunGrid, contrasts: Sequence[Contrast]) -> _Operators:
             cluster.append(dict.fromkeys(range(len(deviation), len(deviation) + len(by_seed)), 1.0))
             deviation += by_seed
             cluster_df.append(_cluster_df(linked, blocks))
-    return _Operators(
-        _matrix(within, grid.size),
-        _matrix(mean, len(within)),
-        _matrix(deviation, len(within)),
-        _matrix(cluster, len(deviation)),
-        _matrix(total, len(cluster)),
+    return Operators(
+        sparse_rows(within, grid.size),
+        sparse_rows(mean, len(within)),
+        sparse_rows(deviation, len(within)),
+        sparse_rows(cluster, len(deviation)),
+        sparse_rows(total, len(cluster)),
         np.array(cluster_df),
         np.array(fewest),
     )
@@ -180,7 +190,8 @@ def _deviations(rows: dict[Seeds, range]) -> list[dict[int, float]]:
     return list(by_seed.values())
 
 
-def _matrix(rows: list[dict[int, float]], width: int) -> csr_array:
+def sparse_rows(rows: list[dict[int, float]], width: int) -> csr_array:
+    """The matrix with these rows, each given as {column: value}."""
     values = np.array([value for row in rows for value in row.values()], dtype=np.float64)
     columns = np.array([column for row in rows for column in row], dtype=np.int64)
     return csr_array((values, columns, np.cumsum([0, *map(len, rows)])), shape=(len(rows), width))

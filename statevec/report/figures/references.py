@@ -33,7 +33,7 @@ _MOST_REFERENCES = 40
 
 def reference_figures(content: Content) -> list[Figure]:
     groups: dict[tuple[str, Setting], list[Row]] = defaultdict(list)
-    for row in [*content.effects, *content.by_reference]:
+    for row in [*content.average_effects, *content.by_reference]:
         if not content.is_own(measure_of(row)):
             groups[row["datasets"], setting_of(row)].append(row)
     figures = []

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 _ROW_LABELS = ("variant", "rank", "datasets", "reference", "against", "seed", "step", "layer")
-_ROW_REMARKS = ("source", "gain", "limits")
+_ROW_REMARKS = ("source", "gain", "limits", "verdict")
 _TITLED = ("model", "variant", "reference", "against", "step", "layer", "metric", "unit", "better")
 _UNSAID = {"model": "model", "variant": "default", "step": "final", "layer": "last", "metric": "score"}
 
@@ -68,6 +68,8 @@ def _by_probe(frame: pl.DataFrame) -> Grid:
     same = _the_same_in_every_row(frame)
     labels = [name for name in (*_ROW_LABELS, *_ROW_REMARKS) if name in frame and name not in same]
     labels = [name for name in labels if frame[name].count()]
+    # A ranking has one verdict for a row, and other tables one for each cell. Its references go by probe.
+    labels = [name for name in labels if name != ("reference" if "rank" in frame else "verdict")]
     keys = frame.select(labels).rows() if labels else [()] * len(frame)
     columns: dict[tuple[str, str], dict[tuple[Any, ...], dict[str, Any]]] = {}
     for key, row in zip(keys, frame.iter_rows(named=True), strict=True):
@@ -128,7 +130,8 @@ def _cell(row: dict[str, Any], decimals: int) -> Cell:
     # A forecast is a score, and all else is a change.
     text = f"{row['estimate']:{'' if 'change' in row else '+'}z.{decimals}f}"
     half = "" if row["ci_low"] is None else f"{(row['ci_high'] - row['ci_low']) / 2:.{decimals}f}"
-    remarks = [row.get("verdict"), "spill-over" if row.get("spill_over") else None]
+    remarks = [None if "rank" in row else row.get("verdict"), "spill-over" if row.get("spill_over") else None]
+    remarks += ["not firm"] if row.get("firm") is False else []
     remarks += [row.get("agreement")] if row.get("agreement") != "neither" else []
     remarks += [
         f"{name} {row[name]:{sign}z.{decimals}f}"

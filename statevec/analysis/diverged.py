@@ -1,0 +1,75 @@
+"""Runs that lie far outside their state's other seeds: naming them, and leaving them out when asked."""
+
+import shlex
+from collections.abc import Callable, Sequence
+
+import polars as pl
+
+from statevec.analysis.inference.estimates import critical_value
+from statevec.errors import InputError
+from statevec.notes import first_few, note
+
+_FAR = 10
+"""In standard deviations of the other runs."""
+_BY_CHANCE = 0.01
+"""The share of tables of normal noise in which a run may be named."""
+_MAD_TO_SD = 1.4826
+_RUNS_NAMED = 5
+_PANEL = ("model", "variant", "step", "probe", "layer", "metric")
+_RUN = ("datasets", "seed", "model", "variant")
+
+
+def diverged_scores(scores: pl.DataFrame) -> pl.DataFrame:
+    """The scores that are far from their state's `median`, farthest first.
+
+    Far is measured against the state's other seeds and against the other states' too, because two seeds
+    often agree closely by chance.
+    """
+    state, score, distance = (*_PANEL, "datasets"), pl.col("score"), pl.col("distance")
+    rows = scores.filter(~pl.col("once")).with_columns(median=score.median().over(state))
+    rows = rows.with_columns(distance=(score - pl.col("median")).abs())
+    rows = rows.with_columns(suspect=distance > _FAR * _MAD_TO_SD * distance.median().over(state))
+    others = rows.filter(~pl.col("suspect")).group_by(state).agg(variance=score.var(), df=pl.len() - 1)
+    usual = others.filter(pl.col("variance") > 0).group_by(_PANEL)
+    usual = usual.agg(sd=(pl.col("variance").dot("df") / pl.col("df").sum()).sqrt(), df=pl.col("df").sum())
+    suspects = rows.filter("suspect").join(usual, on=_PANEL, maintain_order="left")
+    critical = critical_value(suspects["df"].cast(pl.Float64).to_numpy(), _BY_CHANCE / max(len(rows), 1))
+    far = suspects.with_columns(distance / pl.col("sd")).filter(distance > pl.Series(critical).clip(_FAR))
+    return far.sort(distance, descending=True, maintain_order=True)
+
+
+def note_diverged(scores: pl.DataFrame) -> None:
+    """Name each diverged run, with the flag that leaves it out."""
+    several = [name for name in _RUN[2:] if scores[name].n_unique() > 1]
+    runs = diverged_scores(scores).partition_by(_RUN, maintain_order=True)
+    for run in runs[:_RUNS_NAMED]:
+        worst = run.row(0, named=True)
+        where = "".join(f", {name} {worst[name]}" for name in several)
+        more = first_few(run["probe"].unique(maintain_order=True)[1:], most=4)
+        parts = _RUN[: _RUN.index(several[-1]) + 1] if several else _RUN[:2]
+        flag = shlex.quote(":".join(str(worst[name]) for name in parts))
+        note(
+            f"the run {worst['datasets']}, seed {worst['seed']}{where} may have diverged: "
+            f"its {worst['probe']} is {worst['score']:.4g}, far from that state's median of "
+            f"{worst['median']:.4g}{f' (also on {more})' if more else ''}. It is kept; add --drop {flag} to "
+            "see the table without it"
+        )
+    if rest := [f"{run['datasets'][0]}, seed {run['seed'][0]}" for run in runs[_RUNS_NAMED:]]:
+        note(f"{len(rest):,} more runs lie far from their states' other seeds: {'; '.join(rest[:20])}")
+
+
+def without_runs(scores: pl.DataFrame, runs: Sequence[str], label: Callable[[str], str]) -> pl.DataFrame:
+    """The scores without these runs, each written `STATE:SEED`, and then `:MODEL` and `:VARIANT` if needed.
+
+    `label` gives the results' own spelling of a state.
+    """
+    spellings = [pl.concat_str(_RUN[:count], separator=":") for count in (2, 3, 4)]
+    for run in dict.fromkeys(runs):
+        state, _, rest = run.partition(":")
+        written = f"{label(state)}:{rest.strip()}"
+        kept = scores.filter(~pl.any_horizontal(each.eq_missing(written) for each in spellings))
+        if len(kept) == len(scores):
+            raise InputError(f"--drop {run}: there is no such run; write STATE:SEED or STATE:SEED:MODEL")
+        note(f"left out, as asked: the run {written} ({len(scores) - len(kept):,} scores)")
+        scores = kept
+    return scores

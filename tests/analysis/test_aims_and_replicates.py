@@ -1,0 +1,146 @@
+"""An aim, a base, diverged runs, and models as replicates."""
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from click.testing import CliRunner
+from scipy import stats
+from statsmodels.stats.multitest import multipletests
+
+from statevec import AnalysisNote, InputError, effects, load_results, predict, recommend, render_report
+from statevec.analysis.diverged import diverged_scores
+from statevec.cli.main import main
+from statevec.cli.summary import print_summary
+from tests.analysis.studies import folder, members, only, outcomes, quiet, runs, sets, table
+
+pytestmark = quiet
+
+DIVERGED = Path(__file__).parents[1] / "importers/cases/diverged-run.csv"
+
+
+@pytest.fixture(scope="module")
+def aimed(tmp_path_factory):
+    """`a` raises Goal beside the base `z`, and only there."""
+
+    def items(state, seed, variant, step):
+        chances = {"Goal": 0.5 + 0.4 * (state == "a+z"), "Kept": 0.7, **dict.fromkeys("STUV", 0.6)}
+        chances |= {f"dev:{name}": 0.9 - 0.2 * len(members(state)) for name in members(state) & {"a"}}
+        return {name: ("accuracy", outcomes(state + name, seed, p), 1) for name, p in chances.items()}
+
+    aim = {"aim": {"improve": ["Goal"], "protect": {"Kept": 1}}}
+    states = ["none", "z", "a+z", "b+z", "a+b+z"]
+    return folder(tmp_path_factory.mktemp("aimed"), states, items, base=("z",), study=aim)
+
+
+def test_the_aims_probes_are_corrected_as_their_own_family(aimed):
+    found = effects(aimed, by_reference=True)
+    assert set(found.filter("aim")["probe"]) == {"Goal", "Kept"}
+    for family in found.partition_by("aim"):
+        assert family["q"].to_list() == pytest.approx(multipletests(family["p"], method="fdr_bh")[1])
+
+
+def test_recommend_takes_the_studys_aim_unless_told_another(aimed):
+    found = recommend(aimed)
+    assert found.equals(recommend(aimed, "Goal", {"Kept": 1}))
+    assert found["datasets"][0] in ("z+a", "z")
+    assert set(recommend(aimed, "S")["probe"]) == {"S", "Kept"}
+    assert set(recommend(aimed, protect={})["probe"]) == {"Goal"}
+    with pytest.raises(InputError, match="give the study an `aim`"):
+        recommend(table(sets("a", 1)))
+
+
+def test_a_datasets_own_score_ranks_the_mixtures_that_hold_it(aimed):
+    assert recommend(aimed, "dev:a", {})["datasets"].to_list() == ["z+a", "z+a+b"]
+
+
+def test_a_limit_whose_interval_straddles_it_is_undecided():
+    losses = {
+        "none": [3] * 3,
+        "a": [3.01, 3.31, 3.61],
+        "b": [4, 4.01, 4.02],
+        "c": [2, 2.01, 2.03],
+        "d": [2.7, 3, 3.3],
+    }
+    frame = table(list(losses), (1, 2, 3)).with_columns(loss=np.concatenate(list(losses.values())))
+    found = recommend(frame, "P", {"loss": 0.1}, max_size=1).filter(probe="loss")
+    assert {state: rest for state, *rest in found.select("datasets", "limits", "verdict").rows()} == {
+        "none": ["met", "met"],
+        "a": ["broken", "undecided"],
+        "b": ["broken", "broken"],
+        "c": ["met", "met"],
+        "d": ["likely", "undecided"],
+    }
+
+
+def test_without_an_initial_state_mixtures_are_ranked_against_their_mean():
+    frame = table(sets("abc", 2)[1:], noise=0.01, P=lambda held: sum("_bca".index(name) for name in held))
+    with pytest.warns(AnalysisNote, match="from the mean of the trained states"):
+        found = recommend(frame, "P")
+    assert found["datasets"].to_list()[:3] == ["a+b+c", "a+c", "a+b"]
+    assert only(found, datasets="a+c")["gain"] == pytest.approx(runs(frame, "a+c").mean() - frame["P"].mean())
+    forecast = predict(frame, "a+b+c")["estimate"].item()
+    assert only(found, datasets="a+b+c")["gain"] == pytest.approx(forecast - frame["P"].mean())
+
+
+def test_with_a_base_the_summary_and_the_report_lead_with_adding_to_it(aimed, capsys):
+    at_base, average = (only(effects(aimed, reference=at), datasets="a", probe="Goal") for at in ("z", None))
+    assert at_base["estimate"] > 1.5 * average["estimate"]
+    print_summary(aimed)
+    printed = capsys.readouterr().out
+    assert "adding a dataset to z" in printed
+    assert f"{at_base['estimate']:+.2f}" in printed
+    assert f"{average['estimate']:+.2f}" not in printed
+    assert f"Adding a to z raises Goal by {at_base['estimate']:.1f} points" in render_report(aimed)
+    assert "An average is over the references" in CliRunner().invoke(main, ["effects", str(aimed)]).output
+
+
+def test_a_diverged_run_is_named_and_kept_and_the_advice_leaves_it_out():
+    with pytest.warns(AnalysisNote, match="the run b, seed 1 may have diverged") as caught:
+        results = load_results(DIVERGED)
+    assert len(caught) == 1
+    assert only(effects(results), datasets="a", probe="Tense")["estimate"] == pytest.approx(5.06, abs=0.005)
+    advice = shlex.split(str(caught[0].message).partition("add ")[2])[:2]
+    done = CliRunner().invoke(main, ["effects", str(DIVERGED), *advice])
+    assert "+2.0" in done.stdout
+    assert "left out, as asked: the run b:1" in done.stderr
+    assert "diverged" not in done.stderr.replace(DIVERGED.name, "")
+    with pytest.raises(InputError, match="no such run"):
+        load_results(DIVERGED, drop="b:9")
+
+
+def test_dropping_one_models_run_keeps_the_others():
+    frame = pl.concat(table(["a"]).with_columns(model=pl.lit(name)) for name in ("x", "y"))
+    assert load_results(frame, drop="A:2:y").scores["model"].to_list() == ["x"] * 5 + ["y"] * 4
+
+
+@pytest.mark.parametrize("states", [["a"], sets("abc", 3)])
+def test_normal_noise_is_seldom_taken_for_divergence(states):
+    probes = dict.fromkeys(map(str, range(300)), len)
+    assert diverged_scores(load_results(table(states, (1, 2, 3), **probes)).scores).is_empty()
+
+
+def test_across_models_is_the_paired_t_test_of_each_models_mean():
+    frames = [
+        table(["b", "a+b"], range(1 + n % 2), draw=n, P=lambda held, n=n: 10 * n + len(held))
+        for n in range(5)
+    ]
+    both = pl.concat(frame.with_columns(model=pl.lit(f"m{n}")) for n, frame in enumerate(frames))
+    with pytest.warns(AnalysisNote, match="the 4 models .* mean over models like these"):
+        row = effects(both, across="model", where={"model": ["m0", "m1", "m2", "m3"]}).row(0, named=True)
+    theirs = stats.ttest_rel(*([runs(frame, state).mean() for frame in frames[:4]] for state in ("a+b", "b")))
+    assert (row["p"], row["seeds"]) == (pytest.approx(theirs.pvalue), 4)
+    with pytest.raises(InputError, match="two models or more"):
+        effects(frames[0], across="model")
+
+
+def test_across_models_keeps_the_noise_of_test_items(aimed):
+    results = load_results(aimed)
+    trained = results.scores.filter(~pl.col("once"))
+    as_models = replace(results, scores=trained.with_columns(model=pl.col("seed").cast(pl.String), seed=1))
+    expected, found = effects(results), effects(as_models, across="model")
+    assert found["items"].min() == 200
+    assert found["se"].to_list() == pytest.approx(expected["se"].to_list())
