@@ -26,7 +26,7 @@ _SEEDS = 3
 
 
 def replication(results: statevec.Results, method: str) -> tuple[float, float]:
-    """The mean stars over each choice of three seeds, and the share that the other seeds give the same sign."""
+    """The mean stars over the choices of three seeds, and the share whose sign the other seeds repeat."""
     seeds = results.scores["seed"].drop_nulls().unique().sort().to_list()
     agreeing = []
     for chosen in combinations(seeds, _SEEDS):
@@ -59,7 +59,9 @@ def null_study(random: np.random.Generator, cubes: list[Floats], states: int, pr
             return ((runs[:, :_SEEDS] - runs[:, _SEEDS:]) / np.sqrt(2)).reshape(-1, probes)
 
 
-def false_alarms(cubes: list[Floats], states: int, probes: int, studies: int) -> dict[tuple[str, float], Floats]:
+def false_alarms(
+    cubes: list[Floats], states: int, probes: int, studies: int
+) -> dict[tuple[str, float], Floats]:
     """Each method's false alarms, by level, for each contrast of a study of 7 or 4 trained states.
 
     Seven are the full design of three datasets, and four are single datasets.
@@ -89,10 +91,12 @@ if __name__ == "__main__":
         for method in METHODS:
             five = (statevec.effects(paper, method=method)["stars"] > 0).sum()
             three, same = replication(paper, method)
-            print(f"{method}: {five} stars from five seeds, {three:.1f} from three, {same:.1%} of them repeat")
+            print(f"{method}: {five} stars from five seeds, {three:.1f} from three, {same:.1%} repeated")
     else:
         noise = real_noise(arguments.runs)
         for states, probes in ((7, 9), (4, 3)):
-            for (method, level), shares in false_alarms(noise, states, probes, arguments.draws // probes).items():
+            for (method, level), shares in false_alarms(
+                noise, states, probes, arguments.draws // probes
+            ).items():
                 span = f"{shares.min():.2%} to {shares.max():.2%}"
                 print(f"{states} states by {probes} probes, {method}, p < {level}: {span}")
