@@ -167,7 +167,7 @@ def _with_arguments(call: dict[str, Any], arguments: object) -> dict[str, Any]:
 
 
 def _parts(message: Message) -> list[str]:
-    further = [key for key in ("reasoning_content", "tool_calls") if key in message]
+    further: list[str] = [key for key in ("reasoning_content", "tool_calls") if key in message]
     return ["content", *further] if message["content"].strip() else further
 
 

@@ -27,9 +27,8 @@ def read_labelled(tables: Tables, reading: Reading) -> dict[str, Sequence[Labell
         detail = f"{quote(column)} holds lists, such as {{}}; give each row one label"
         tables = _without_labels(tables, reading, lists, "a list of labels", detail)
         cells -= absent | lists
-        numbers = reading.numbers
-        if numbers is None:
-            numbers = holds_numbers(first(tables).source, column, list(cells))
+        given = reading.numbers
+        numbers = holds_numbers(first(tables).source, column, list(cells)) if given is None else given
         words = {cell for cell in cells if not is_numeric(cell)} if numbers else set()
         detail = f"{{}} in {quote(column)} is not a number; correct it"
         tables = _without_labels(tables, reading, words, "a label that is no number", detail)

@@ -102,7 +102,7 @@ def _turn(turn: Any, unread: set[str]) -> Turn:
         if role == "call":
             role, calls, content = "assistant", content, None
         content, thought = _without_reasoning(content)
-        if thought := thought or next((rest.pop(key) for key in _REASONING if rest.get(key)), None):
+        if thought := thought or next((rest.pop(key) for key in _REASONING if rest.get(key)), []):
             details["reasoning_content"] = _text(thought, spelt)
         if calls := _parsed(calls):
             details["tool_calls"] = [_call(call) for call in (calls if isinstance(calls, list) else [calls])]
