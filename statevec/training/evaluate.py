@@ -17,6 +17,7 @@ Scores = dict[str, dict[str, list[Score]]]
 
 
 def held_out_scores(accelerator: Accelerator, learner: Learner, job: Job) -> Scores:
+    """Each dataset's own scores, on each of its held-out splits."""
     scores: Scores = {each.key: {} for each in job.scored}
     for dataset in job.scored:
         data = dataset.data
@@ -30,11 +31,15 @@ def held_out_scores(accelerator: Accelerator, learner: Learner, job: Job) -> Sco
 
 
 def dev_losses(accelerator: Accelerator, learner: Learner, job: Job) -> list[float]:
+    """Each dataset's loss on its dev split."""
     return [_outcomes(accelerator, learner, each, "dev").loss for each in job.datasets]
 
 
 def _outcomes(accelerator: Accelerator, learner: Learner, dataset: RunDataset, split: str) -> Outcomes:
-    """Each worker predicts its share of the split, and all of them end with the whole."""
+    """The model's predictions and losses on one held-out split.
+
+    Each worker predicts its share of the split, and all of them end with the whole.
+    """
     objective = dataset.data.objective
     # The words hidden in a held-out split never depend on the seed, so every run meets the same items.
     examples = objective.corrupt(

@@ -15,7 +15,10 @@ from statevec.training.streams import derive_seed
 
 
 def adamw(weights: Iterable[nn.Parameter], train: Train) -> torch.optim.AdamW:
-    """Biases and the scales of normalisation layers take no decay, as in the transformers Trainer."""
+    """The optimiser of these weights.
+
+    Biases and the scales of normalisation layers take no decay, as in the transformers Trainer.
+    """
     weights = list(weights)
     groups = [
         {"params": [weight for weight in weights if weight.ndim > 1], "weight_decay": train.weight_decay},

@@ -7,8 +7,10 @@ import numpy as np
 
 
 def derive_seed(*name: int | str) -> int:
+    """A seed that follows from a name alone."""
     return int.from_bytes(hashlib.sha256(json.dumps(name).encode()).digest()[:8])
 
 
 def stream(*name: int | str) -> np.random.Generator:
+    """A random generator that follows from a name alone."""
     return np.random.default_rng(derive_seed(*name))

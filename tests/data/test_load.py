@@ -61,6 +61,7 @@ def test_every_form_of_a_regression_gives_the_same_numbers(tmp_path, dataset, fo
         (["Good", " bad", "GOOD ", "Bad"], ["good", "bad"]),
         (["1", "0.0", "1.0", "0"], ["1", "0"]),
         (["1,0", "-1", "+1", "\N{MINUS SIGN}1"], ["1", "-1"]),
+        (["1E+00", "1.200000000000000000e+01", "1", "12"], ["1", "12"]),
         (["TRUE", "false", "True", "FALSE"], ["true", "false"]),
         (["très  bon", "NA", "tre\u0300s bon", "na"], ["très bon", "na"]),
     ],
@@ -70,6 +71,12 @@ def test_spellings_of_a_label_are_one_class_and_the_user_is_told(dataset, probe,
         loaded = load(labelled(spellings * 10))
         assert loaded.corpus.digests == load(labelled(clean * 20)).corpus.digests
         assert "read as one label" in loaded.corpus.notes[0]
+
+
+def test_a_spreadsheets_error_among_numbers_is_no_class(dataset):
+    loaded = dataset(labelled(["1", "2", "3"] * 10 + ["#DIV/0!"]))
+    assert {example.label for example in every(loaded)} == {"1", "2", "3"}
+    assert "left out 1 of 31 rows (line 32)" in loaded.corpus.notes[0]
 
 
 def test_a_tsv_with_an_unbalanced_quote_loses_no_row(dataset, probe):

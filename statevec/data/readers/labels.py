@@ -16,6 +16,8 @@ MAX_CLASSES = 2_000
 FEW_CLASSES = 20
 
 _WHOLE = re.compile(r"\+?(-?\d+)(?:[.,]0+)?")
+_EXPONENT = re.compile(r"[+-]?\d(\.\d+)?e\+0\d")
+_SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)")
 _FRACTION = re.compile(r"(-?\d+)[.,](\d+)")
 _NAMES_OF_CLASSES = re.compile(r"class|category|intent|topic")
 _NAMES_OF_NUMBERS = re.compile(r"score|rating|similarity|price|count")
@@ -30,13 +32,15 @@ def class_name(cell: str) -> str:
     name = " ".join(unicodedata.normalize("NFKC", cell).casefold().replace("\N{MINUS SIGN}", "-").split())
     if whole := _WHOLE.fullmatch(name):
         return whole[1]
+    if _EXPONENT.fullmatch(name) and float(name).is_integer():  # As NumPy saves whole numbers.
+        return str(int(float(name)))
     return name.replace(",", ".") if _FRACTION.fullmatch(name) else name
 
 
 def absent_labels(cells: Iterable[str]) -> set[str]:
-    """The cells that give no label. `NA` is one of them among numbers, and a name among names."""
+    """The cells that give no label. `NA` or `#DIV/0!` is one among numbers, and a name among names."""
     distinct = set(cells)
-    blank = {cell for cell in distinct if is_missing(cell)}
+    blank = {cell for cell in distinct if is_missing(cell) or _SPREADSHEET_ERROR.fullmatch(cell)}
     others = distinct - blank
     return blank if len(others) > 1 and all(map(is_numeric, others)) else blank & {""}
 
