@@ -16,6 +16,7 @@ _PUBLIC = {
     "effects": "analysis.effects",
     "interactions": "analysis.effects",
     "persistent": "analysis.effects",
+    "order": "analysis.orders",
     "compare": "analysis.compare",
     "predict": "analysis.forecasting.predict",
     "forecast_errors": "analysis.forecasting.predict",

@@ -18,7 +18,7 @@ from statevec.analysis.recovery import NO_DROP, Change, Changes, judge, presence
 from statevec.analysis.results import Results, ResultsLike, load_results
 from statevec.analysis.selection import Selection, Where, parse_reference, select, states_in
 from statevec.errors import InputError
-from statevec.notes import collected_notes
+from statevec.notes import collected_notes, first_few, note
 from statevec.study.states import INITIAL, State
 
 Weights = Mapping[str, float]
@@ -107,6 +107,9 @@ def _against_one_state(selection: Selection, asked: Where, reference: str | None
             f"no state adds a dataset to {results.label(at)}; choose another --reference, or give two "
             "layers, steps, variants or models to compare"
         )
+    staged = (state for state in results.states.values() if len(state.stages) > 1 and state.minus(at) is None)
+    if left := [results.label(state) for state in staged]:
+        note(f"left out, since they have other stages than {results.label(at)}: {first_few(left, most=8)}")
     datasets = {} if selection.datasets else {"datasets": added}
     return at, {**asked, **datasets, "reference": at}
 

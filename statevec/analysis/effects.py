@@ -11,6 +11,7 @@ from statevec.analysis.inference.contrasts import additions, measured_combinatio
 from statevec.analysis.inference.estimates import Correction
 from statevec.analysis.inference.table import ContrastTable, Method, estimate, tested, with_units
 from statevec.analysis.panels import Panel, Place
+from statevec.analysis.plateaus import with_plateaus
 from statevec.analysis.results import Results, ResultsLike, load_results
 from statevec.analysis.selection import Where, select, states_in
 from statevec.analysis.verdicts import Margin, with_spill_overs, with_verdicts
@@ -50,6 +51,8 @@ def effects(
     `where={"datasets": "a+b"}` asks for the effect of a set. `against` names a dataset, or `placebo`, to
     add in its place, which takes out what any fine-tuning does. `margin` adds a verdict. `across="model"`
     takes the models as replicates, in place of the seeds.
+
+    A dataset that was added at several amounts has a row for each, and `curve` says where it levels off.
     """
     loaded, where = with_replicates(results, where, across)
     return effect_table(loaded, where, reference, by_reference, method, correction, margin, against).rows
@@ -75,6 +78,9 @@ def effect_table(
     if against:
         rows = rows.with_columns(against=pl.lit(results.label(added_instead(results, against))))
     rows = with_verdicts(results, with_spill_overs(results, rows, contrasts), margin)
+    # Where some amounts were left out by choice, a curve could seem to level off for want of them.
+    if not selection.datasets:
+        rows = with_plateaus(results, panels, contrasts, rows, method)
     return ContrastTable(selection.shown(rows), contrasts)
 
 

@@ -1,7 +1,7 @@
 """Which effects and interactions the measured states allow, with a note on those that they do not."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import combinations
 from math import comb
 
@@ -61,7 +61,12 @@ def effect_contrasts(
     if not selection.datasets:
         # A dataset that has an effect at some amounts lacks nothing for having none at others.
         shown = {part.datasets for (part,) in formed}
+        shown |= {frozenset({name}) for name in results.base.amounts if not results.base.is_plain}
         left = [(part,) for (part,) in left if part.datasets not in shown]
+    if staged := [state for state in known if len(state.stages) > 1 and not selection.datasets]:
+        used = {state for contrast in contrasts for term in contrast.terms for state, _ in term.corners}
+        if unused := [results.label(state) for state in staged if state not in used]:
+            note(f"no effect here uses {first_few(unused, most=4)}; `order` compares states with stages")
     if at is not None:
         lacking = [(p, found) for p in left if at.can_add(p[0]) and (found := term(p, at))]
         if lacking:
@@ -69,7 +74,9 @@ def effect_contrasts(
     elif left:
         names = first_few(label_of(results, parts) for parts in left)
         difference = f"that in place of {against}" if against else "just that"
-        note(f"left out: {names}, since no two states differ by {difference}")
+        varied = not contrasts and len(results.portions) > len(results.datasets)
+        fix = "; for mixtures of varied amounts, use `predict` and `recommend`" * varied
+        note(f"left out: {names}, since no two states differ by {difference}{fix}")
     return contrasts
 
 
@@ -143,7 +150,8 @@ def label_of(results: Results, parts: Parts) -> str:
 
 def _singles(results: Results, known: States, other: State) -> list[Parts]:
     """Each dataset whole, and at each amount by which two states differ."""
-    taken = other.datasets | (results.base.amounts.keys() if results.about else set())
+    varied = {portion.dataset for state in known for portion in state.last - results.base.last}
+    taken = other.datasets | (results.base.amounts.keys() - varied if results.about else set())
     differing = {
         portion
         for state in known
@@ -180,15 +188,38 @@ def _contrasts(
         raise InputError(
             f"what was asked for cannot be formed{cause}; train what is lacking, or ask for another"
         )
+    averaged = _averaged(results, terms) if None in references else {}
     contrasts = []
     for parts in sorted(terms, key=lambda parts: (sum(p.size for p in parts), [*map(results.rank, parts)])):
         label = label_of(results, parts)
         for wanted in references:
-            if wanted is None:
-                contrasts.append(Contrast(label, AVERAGE, tuple(terms[parts].values()), parts=parts))
-            elif wanted in terms[parts]:
+            if wanted is None and averaged[parts]:
+                contrasts.append(Contrast(label, AVERAGE, averaged[parts], parts=parts))
+            elif wanted is not None and wanted in terms[parts]:
                 contrasts.append(Contrast(label, results.label(wanted), (terms[parts][wanted],), parts=parts))
     return contrasts
+
+
+def _averaged(results: Results, terms: Mapping[Parts, Mapping[State, Term]]) -> dict[Parts, tuple[Term, ...]]:
+    """The terms of each average, which all add to the same stage.
+
+    Replaying a dataset is another matter than first learning it. So each dataset keeps to the earlier stages
+    after which it has most amounts; the base's come first, and then the fewest.
+    """
+    amounts: dict[frozenset[str], Counter[State]] = defaultdict(Counter)
+    names = {parts: frozenset(name for part in parts for name in part.datasets) for parts in terms}
+    for parts, own in terms.items():
+        amounts[names[parts]].update(dict.fromkeys((at.before_last for at in own), 1))
+    averaged, left = {}, []
+    for parts, own in terms.items():
+        earlier = amounts[names[parts]].most_common(1)[0][0]
+        averaged[parts] = tuple(term for at, term in own.items() if at.before_last == earlier)
+        left += [
+            f"{label_of(results, parts)} at {results.label(at)}" for at in own if at.before_last != earlier
+        ]
+    if left:
+        note(f"an average keeps to one stage, and leaves out {first_few(left, most=8)}; see --by-reference")
+    return averaged
 
 
 def _term_if_addable(parts: Parts, at: State) -> Term:

@@ -13,7 +13,7 @@ from statevec.analysis.inference.items import ItemReader
 from statevec.errors import InputError
 from statevec.metrics import METRICS, Metric
 from statevec.notes import note
-from statevec.store.results import About
+from statevec.store.results import About, DatasetSize
 from statevec.study.aim import Aim
 from statevec.study.states import (
     INITIAL,
@@ -93,14 +93,9 @@ class Results:
         if self.about:
             return parse_state("+".join(self.about.base) or NONE, self.datasets)
         trained = [state for state in self.states.values() if state]
-        if not trained:
-            return INITIAL
-        # A table's base is a state that two or more things were added to, and that lacks nothing else.
-        longest = [state for state in trained if len(state.stages) == len(trained[-1].stages)]
-        common = longest[0].before_last.then(frozenset.intersection(*(state.last for state in longest)))
-        added = [state.minus(common) for state in longest]
-        portions = {portion for each in added if each for portion in each.last}
-        return common if common in longest and None not in added and len(portions) >= 2 else INITIAL
+        most = len(trained[-1].stages) if trained else 0
+        by_stages = ([state for state in trained if len(state.stages) == count] for count in (most, 1))
+        return next(filter(None, map(_common_start, by_stages)), INITIAL)
 
     @property
     def placebos(self) -> tuple[str, ...]:
@@ -129,7 +124,30 @@ class Results:
         ]
         if any(len(dict(stage)) < len(stage) for stage in stages):
             raise InputError(f"the state {text!r} names a dataset twice; a stage has no repeats")
-        return State.in_stages(stages)
+        return self.as_measured(State.in_stages(stages))
+
+    def sizes(self, variant: str | None = None) -> Mapping[str, DatasetSize]:
+        """The datasets' sizes in a variant, or else in the first. A state table has none."""
+        sizes = self.about.sizes if self.about else {}
+        return next(iter(sizes.values()), {}) if variant is None else sizes.get(variant, {})
+
+    def as_measured(self, state: State) -> State:
+        """The state with each amount spelt as these results spell the same examples."""
+        known = self._spellings
+        stages = ([known.get(self._examples(each), each) for each in stage] for stage in state.stages)
+        return State.in_stages(stages) if known else state
+
+    @cached_property
+    def _spellings(self) -> dict[tuple[object, ...], Portion]:
+        measured = (portion for state in self.states.values() for stage in state.stages for portion in stage)
+        portions = (*map(Portion, self.datasets), *measured)
+        return {self._examples(each): each for each in portions if each.dataset in self.sizes()}
+
+    def _examples(self, portion: Portion) -> tuple[object, ...]:
+        """A portion's dataset, and its number of examples in each variant."""
+        variants = self.about.sizes.values() if self.about else ()
+        name, amount = portion
+        return name, *(amount.rounded(sizes[name].examples) for sizes in variants if name in sizes)
 
     def respelt(self, text: str) -> str:
         """The label of the state that a user typed."""
@@ -148,6 +166,16 @@ class Results:
 
 
 ResultsLike = Results | str | Path | pl.DataFrame
+
+
+def _common_start(states: Sequence[State]) -> State:
+    """The one of these states that all others add to, if they add two things or more; else `INITIAL`."""
+    if not states:
+        return INITIAL
+    common = states[0].before_last.then(frozenset.intersection(*(state.last for state in states)))
+    added = [state.minus(common) for state in states]
+    portions = {portion for each in added if each for portion in each.last}
+    return common if common in states and None not in added and len(portions) >= 2 else INITIAL
 
 
 def spelt(value: str, known: list[str], what: str) -> str:

@@ -21,6 +21,11 @@ if TYPE_CHECKING:
     from statevec.analysis.results import Results
     from statevec.analysis.selection import Where
 
+ORDER_LEGEND = (
+    "Each state's score less its reference's. Against the stage before, a change for the worse is what the "
+    "last stage made the model forget."
+)
+
 by_reference_option = click.option("--by-reference", is_flag=True, help="A row for each reference.")
 
 
@@ -86,6 +91,22 @@ def persistent(results: "Results", where: "Where", **options: Any) -> "DataFrame
     from statevec.analysis.effects import persistent
 
     return persistent(results, where=where, **options)
+
+
+@table_command
+@margin_option
+@method_option
+@correction_option
+@across_option
+def order(results: "Results", where: "Where", **options: Any) -> list[Section]:
+    """Print one order against the other, each against mixing, and what a later stage undoes.
+
+    `--where datasets=a+b` chooses a pair.
+    """
+    from statevec.analysis.orders import order
+
+    rows = order(results, where=where, **options)
+    return [(rows, f"{ORDER_LEGEND} {legend_of(rows, options['method'], options['correction'])}")]
 
 
 @table_command

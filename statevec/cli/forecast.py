@@ -15,6 +15,8 @@ from statevec.cli.options import (
 from statevec.errors import InputError
 
 if TYPE_CHECKING:
+    from polars import DataFrame
+
     from statevec.analysis.results import Results
     from statevec.analysis.selection import Where
 
@@ -26,7 +28,9 @@ _ERRORS = (
 
 
 @table_command
-@click.option("--mix", "mixes", multiple=True, required=True, metavar="SET", help="A mixture, as a+b+c.")
+@click.option(
+    "--mix", "mixes", multiple=True, required=True, metavar="SET", help="A mixture, as a+b+c or a+b@25%."
+)
 @click.option("--max-size", type=int, help="Forecast from the states of at most so many datasets.")
 def predict(
     results: "Results", where: "Where", mixes: tuple[str, ...], max_size: int | None
@@ -60,23 +64,53 @@ def predict(
 @own_method_option
 @across_option
 def recommend(results: "Results", where: "Where", **options: Any) -> list[Section]:
-    """Rank all mixtures, trained or not, for an aim."""
+    """Rank all mixtures, trained or not, for an aim; or, where amounts were varied, find the best."""
     from statevec.analysis.forecasting.recommend import recommend
 
     if "" in (options["protect"] or {}):
         raise InputError("--protect names a probe and the most that it may lose, as --protect Tense=0.5")
     rows = recommend(results, where=where, **options)
     references = " or ".join(rows["reference"].unique(maintain_order=True))
-    legend = (
-        f"Changes from {references}, with 95% intervals. `gain` is the mean improvement. "
-        "The best of many estimates flatters its mixture: confirm it with new seeds."
+    searched = "distinct" in rows.columns
+    legend = f"Changes from {references}, with 95% intervals. `gain` is the mean improvement. " + (
+        "The intervals allow for the luck of picking the best."
+        if searched
+        else "The best of many estimates flatters its mixture: confirm it with new seeds."
     )
     if rows["limits"].count():
         legend += (
             " `limits` are `met` by the whole interval, `likely` by the estimate alone, or else `broken`. "
             "`verdict` is `undecided` where an interval straddles its limit."
         )
-    return [(rows, legend)]
+    return [(rows, legend), *(_evidence(results, rows) if searched else [])]
+
+
+def _evidence(results: "Results", rows: "DataFrame") -> list[Section]:
+    """How far to trust a search of amounts, and how to confirm its answer."""
+    import json
+
+    import polars as pl
+
+    best, block = (
+        rows.filter(pl.col("rank") == 1, pl.col("distinct").is_not_null()),
+        ("model", "variant", "step"),
+    )
+    errors = best.select(*block, "probe", "held_out_error", "unit")
+    answers = best.unique(block, maintain_order=True)
+    lines = [f"- {json.dumps(label, ensure_ascii=False)}" for label in answers["datasets"]]
+    gains = [
+        f"{gain:.3g} ({low:.3g} to {high:.3g})"
+        for gain, low, high in answers["gain", "gain_low", "gain_high"].rows()
+    ]
+    legend = "To confirm the answer, add its line to the list under `design`, and run the study again."
+    if any(label in results.states for label in answers["datasets"]):
+        legend += " A mixture that has been trained already needs new seeds."
+    if not answers["distinct"].all():
+        legend += " The data cannot tell mixtures apart, so another may do as well as this one."
+    return [
+        (errors, "The forecast's root mean square error on trained mixtures that were held out."),
+        (answers.select(*block, gain=pl.Series(gains), design=pl.Series(lines)), legend),
+    ]
 
 
 @table_command

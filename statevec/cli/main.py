@@ -21,6 +21,7 @@ COMMANDS = {
     "effects": "effects:effects",
     "interactions": "effects:interactions",
     "persistent": "effects:persistent",
+    "order": "effects:order",
     "compare": "effects:compare",
     "predict": "forecast:predict",
     "recommend": "forecast:recommend",

@@ -203,6 +203,12 @@ def legend_of(frame: "pl.DataFrame", method: str = "default", correction: str = 
             f" `not firm` marks the stars ({weak} of {frame['firm'].count()}) that go if the variance shared "
             "from other states and probes is given half its weight."
         )
+    if "curve" in frame:
+        text += (
+            " A curve `levels off` where the intervals put every larger amount within --margin of it, or "
+            "else within a fifth of the largest sure effect. `curve undecided` is no plateau: the intervals "
+            "are too wide to tell."
+        )
     if "references" in frame and len(counts := frame.filter(reference=AVERAGE)["references"].unique().sort()):
         span = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
         text += (

@@ -15,6 +15,7 @@ def print_summary(location: str | Path) -> None:
     """
     from statevec.analysis.effects import effects, interactions, leading_reference, states
     from statevec.analysis.inference.contrasts import additions
+    from statevec.analysis.orders import order
     from statevec.analysis.panels import labels_of
     from statevec.analysis.results import load_results
     from statevec.analysis.selection import select
@@ -38,6 +39,8 @@ def print_summary(location: str | Path) -> None:
         if any(added.size == 2 for added in additions(results.base, trained)):
             title = "Interactions: how far a pair differs from the sum of its effects"
             tables[title] = interactions(results, where=where)
+        if any(len(state.stages) > 1 for state in trained):
+            tables["Order: each state with stages, less its reference"] = order(results, where=where)
         tables = {title: frame for title, frame in tables.items() if len(frame)}
         tables = tables or {"States": states(results, where=where)}
         for title, frame in tables.items():

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from decimal import ROUND_HALF_UP
 
 from statevec.errors import InputError
 from statevec.store.results import DatasetSize
@@ -15,7 +14,7 @@ def examples_of(portion: Portion, size: DatasetSize) -> int:
     """The number of examples that a run trains on for this portion of a dataset."""
     amount = portion.amount
     exact = amount.of(size.examples)
-    examples = int(exact.to_integral_value(ROUND_HALF_UP))
+    examples = amount.rounded(size.examples)
     if not amount.percent and examples != exact:
         raise InputError(f"{portion}: an amount is a whole number of examples, or a percentage such as 25%")
     if examples == 0:

@@ -7,6 +7,7 @@ from statevec.analysis.inference.table import Method
 from statevec.analysis.results import ResultsLike, load_results, spelt
 from statevec.analysis.selection import Where
 from statevec.errors import InputError
+from statevec.notes import first_few
 from statevec.report.conditions import PAPER, conditions
 from statevec.report.content import (
     PERSISTENT_SHARE,
@@ -53,6 +54,7 @@ def dataset_card(
             f"Each effect is the change in a probe's score when {name} is added to training, averaged over "
             f"its references: the mixtures that it was added to. {summary(content, 'effect', rows)}"
         ),
+        *_stages(content, name, rows),
         *_persistent(content, rows),
         *_spill_overs(content, name, rows),
         *_interactions(content, name),
@@ -64,6 +66,17 @@ def dataset_card(
         escape(f"Written by statevec, with the definitions of {PAPER}."),
     ]
     return "\n\n".join(blocks) + "\n"
+
+
+def _stages(content: Content, name: str, rows: Sequence[Row]) -> list[str]:
+    """What a reader must know where training had stages: the stage of the effects, and what is left out."""
+    references = (term.reference for row in rows for term in row["contrast"].terms)
+    said = []
+    if staged := [content.results.label(at) for at in dict.fromkeys(references) if len(at.stages) > 1]:
+        said.append(f"Here {name} was mixed into the last stage of {first_few(staged, most=5)}.")
+    if any(len(state.stages) > 1 for state in content.results.states.values()):
+        said.append("This card leaves out the order of training, which the study's report compares.")
+    return [escape(" ".join(said))] if said else []
 
 
 def _is_of(row: Row, name: str) -> bool:

@@ -13,6 +13,7 @@ from statevec.analysis.effects import effect_table, interaction_table, leading_r
 from statevec.analysis.inference.contrasts import additions
 from statevec.analysis.inference.estimates import Correction
 from statevec.analysis.inference.table import ContrastTable, Method
+from statevec.analysis.orders import order_table
 from statevec.analysis.panels import Panel, Place
 from statevec.analysis.results import Results
 from statevec.analysis.selection import Where, select
@@ -170,6 +171,20 @@ class Content:
     @cached_property
     def by_reference(self) -> list[Row]:
         return self.leading_contrasts(self._by_reference)
+
+    @cached_property
+    def all_orders(self) -> ContrastTable:
+        if not any(len(state.stages) > 1 for panel in self.panels for state in panel.grid.runs):
+            return ContrastTable()
+        try:
+            return order_table(self.results, **self.options)
+        except InputError as error:
+            note(f"order is left out: {error}")
+            return ContrastTable()
+
+    @cached_property
+    def orders(self) -> list[Row]:
+        return self.leading_contrasts(self.all_orders)
 
     @cached_property
     def persistent(self) -> list[Row]:

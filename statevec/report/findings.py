@@ -62,9 +62,14 @@ def topics(content: Content) -> list[Topic]:
     if not content.trained:
         cause = "no trained state has a score yet" if content.results.datasets else "the study trains nothing"
         return [Topic(f"There are no effects to report: {cause}. The initial state's scores are below.")]
+    orders = (
+        [_topic(content, "stage comparison", content.orders, content.all_orders.rows, _order_finding)]
+        if content.orders
+        else []
+    )
     if not content.effects:
         cause = "no two states with scores differ by just one dataset"
-        return [Topic(f"There are no effects to report: {cause}. The states' scores are below.")]
+        return [Topic(f"There are no effects to report: {cause}. The states' scores are below."), *orders]
     found = [_topic(content, "effect", content.effects, content.all_effects.rows, _effect_finder(content))]
     if content.interactions:
         topic = _topic(
@@ -73,7 +78,7 @@ def topics(content: Content) -> list[Topic]:
         found.append(topic)
     if content.decodability:
         found.append(Topic(drop_summary(content)))
-    return found
+    return found + orders
 
 
 def terms(found: Sequence[Topic]) -> dict[str, str]:
@@ -181,6 +186,13 @@ def _interaction_finding(content: Content, row: Row) -> Finding:
         f"Together{on_top}, {first} and {second} leave {content.measure_name(measure_of(row))} "
         f"{_amount(row)} {side} than their separate effects add up to"
     )
+    return Finding(claim, f"({_interval(row)}).", _tags(row))
+
+
+def _order_finding(content: Content, row: Row) -> Finding:
+    side = "higher" if row["estimate"] > 0 else "lower"
+    measure = content.measure_name(measure_of(row))
+    claim = f"{measure} is {_amount(row)} {side} after “{row['datasets']}” than after “{row['reference']}”"
     return Finding(claim, f"({_interval(row)}).", _tags(row))
 
 

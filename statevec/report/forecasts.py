@@ -3,6 +3,7 @@
 from itertools import combinations, islice
 from typing import Any
 
+from statevec.analysis.forecasting.best_amounts import has_amounts
 from statevec.analysis.forecasting.predict import forecast_errors, predict
 from statevec.analysis.inference.contrasts import additions
 from statevec.errors import InputError
@@ -24,7 +25,7 @@ def untrained_mixtures(content: Content) -> list[State]:
     states = {state for panel in content.leading.values() for state in panel.grid.runs}
     trained = {added.datasets for added in additions(base, states) if added.is_plain}
     largest = max(map(len, trained), default=0)
-    if largest < 2:
+    if largest < 2 or has_amounts(content.results, list(content.leading.values())):
         return []
     names = [
         n
@@ -37,8 +38,12 @@ def untrained_mixtures(content: Content) -> list[State]:
 
 
 def forecast_tables(content: Content) -> list[PageTable]:
-    """The forecasts and their errors. No forecast is shown unless its error could be measured."""
-    if not (mixtures := untrained_mixtures(content)):
+    """The forecasts and their errors. Of amounts, only the errors.
+
+    No forecast is shown unless its error could be measured.
+    """
+    mixtures = untrained_mixtures(content)
+    if not mixtures and not has_amounts(content.results, list(content.leading.values())):
         return []
     probed = [measure for measure in content.measures if not content.is_own(measure)]
     where: dict[str, Any] = {key.strip().lower(): value for key, value in (content.where or {}).items()}
@@ -49,8 +54,8 @@ def forecast_tables(content: Content) -> list[PageTable]:
     }
     try:
         errors = forecast_errors(content.results, where=where).rows(named=True)
-        if not errors:
-            return []
+        if not errors or not mixtures:
+            return [_errors(content, errors)] if errors else []
         rows = content.leading_rows(predict(content.results, mixtures, where=where))
     except InputError as error:
         note(str(error))

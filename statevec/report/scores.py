@@ -13,7 +13,7 @@ Cell = tuple[str, str]
 Column = Mapping[tuple[Setting, State], Cell]
 
 MOST_ROWS = 300
-_MOST_COLUMNS = 9
+MOST_COLUMNS = 9
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def tables_by_probe(
 ) -> list[PageTable]:
     tables = []
     shared = _start_is_shared(content)
-    bands = evenly(list(columns), _MOST_COLUMNS)
+    bands = evenly(list(columns), MOST_COLUMNS)
     for part, band in enumerate(bands, 1):
         keys = sorted(
             {key for measure in band for key in columns[measure]},
@@ -55,7 +55,7 @@ def tables_by_probe(
             for setting, state in keys
         ]
         rows = list(map(list, dict.fromkeys(map(tuple, rows))))
-        header = [(label, ""), *(_heading(content, measure) for measure in band)]
+        header = [(label, ""), *(heading(content, measure) for measure in band)]
         named = joined(title, f"part {part} of {len(bands)}" * (len(bands) > 1))
         tables.append(PageTable(header, rows[:MOST_ROWS], named, rest=len(rows[MOST_ROWS:])))
     return tables
@@ -75,7 +75,8 @@ def _start_is_shared(content: Content) -> bool:
     return all(len(found) == 1 for found in starts.values())
 
 
-def _heading(content: Content, measure: Measure) -> Cell:
+def heading(content: Content, measure: Measure) -> Cell:
+    """A measure's name at the head of a column, with its details, unit and direction."""
     name, details = content.measure_parts(measure)
     unit = "" if content.unit(measure) == "points" else content.unit(measure)
     return name, joined(details, unit, "" if content.higher_is_better(measure) else "lower is better")

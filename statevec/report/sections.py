@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from statevec.report.amounts import curve_tables, order_tables
 from statevec.report.content import Content, measure_of, significant
 from statevec.report.decodability import MEANINGS, drop_tables
 from statevec.report.drawing import Figure
 from statevec.report.figures.curves import curve_figures
 from statevec.report.figures.heat_map import heat_maps
 from statevec.report.figures.references import reference_figures
-from statevec.report.forecasts import MOST_MIXTURES, forecast_tables
+from statevec.report.forecasts import MOST_MIXTURES, forecast_tables, untrained_mixtures
 from statevec.report.scores import PageTable, score_tables
 
 MOST_FIGURES = 60
@@ -33,7 +34,13 @@ class Section:
 
 def sections(content: Content) -> tuple[list[Section], list[Section]]:
     """Those that go before the planes of two probes, and those that go after."""
-    before = [_effects(content), _interactions(content), _references(content)]
+    before = [
+        _effects(content),
+        _amounts(content),
+        _orders(content),
+        _interactions(content),
+        _references(content),
+    ]
     after = [_curves(content), _decodability(content), _forecasts(content), _scores(content)]
     # A study of one dataset is about its curves.
     if len(content.results.datasets) < 2:
@@ -59,6 +66,24 @@ def _effects(content: Content) -> Section:
         text += ". “Averaged over references” also counts adding it to the other states, and may differ"
         figures += heat_maps(content, content.average_effects, "effects", "averaged over references")
     return Section("effects", "Effects", f"{text}. {_stars(content)}", figures)
+
+
+def _amounts(content: Content) -> Section:
+    text = (
+        "Each dataset's effect at each amount, ± its 95% interval. A curve “levels off” where the intervals "
+        "put every larger amount within a fifth of its largest sure effect, and is “still moving” where a "
+        "larger amount differs by more. “Undecided” is no plateau: the intervals are too wide to tell."
+    )
+    return Section("amounts", "Amounts", text, tables=curve_tables(content))
+
+
+def _orders(content: Content) -> Section:
+    text = (
+        "Each state with stages, less the other order, the same datasets mixed, and the stage before; ± is "
+        "the 95% interval, and stars mark what is significant. Against the stage before, a change for the "
+        "worse is what the last stage made the model forget."
+    )
+    return Section("order", "Order", text, tables=order_tables(content))
 
 
 def _interactions(content: Content) -> Section:
@@ -110,6 +135,8 @@ def _forecasts(content: Content) -> Section:
         "interval for the mean that these seeds would give. “statevec predict” forecasts any other, and "
         "“statevec recommend” ranks them all."
     )
+    if not untrained_mixtures(content):
+        text = "“statevec predict” forecasts any amounts, and “statevec recommend” searches them for an aim."
     return Section("forecasts", "Forecasts", text, tables=forecast_tables(content))
 
 

@@ -10,7 +10,7 @@ chat then math+chat@10%   two stages
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import ROUND_HALF_UP, Decimal
 from functools import cached_property, reduce
 from typing import NamedTuple
 
@@ -38,6 +38,10 @@ class Amount(NamedTuple):
     def of(self, examples: int) -> Decimal:
         """The number of examples that this is, for a dataset whose whole has `examples`."""
         return self.value * examples / 100 if self.percent else self.value
+
+    def rounded(self, examples: int) -> int:
+        """The same, rounded to the whole examples that a run trains on."""
+        return int(self.of(examples).to_integral_value(ROUND_HALF_UP))
 
 
 WHOLE = Amount(Decimal(100), percent=True)

@@ -41,6 +41,16 @@ def table(states, seeds=(1, 2, 3, 4, 5), noise=1.0, draw=0, **probes):
     )
 
 
+def measured(scores, seeds=(1, 2, 3), noise=0.01, draw=0):
+    """A state table of one probe, from each state's true score."""
+    random = np.random.default_rng(draw)
+    return pl.DataFrame(
+        {"datasets": state, "seed": seed, "P": score + noise * random.normal()}
+        for state, score in scores.items()
+        for seed in seeds
+    )
+
+
 def runs(frame, state, probe="P"):
     return frame.filter(pl.col("datasets") == state).sort("seed")[probe].to_numpy()
 

@@ -1,40 +1,47 @@
-"""A Bayesian regression from a mixture's datasets to its score.
+"""The forecast of a mixture's score from the trained states that share its earlier stages.
 
-For a mixture of k datasets,
-
-    score = level + trend(k) + (sum of its datasets' terms) / k^d + (sum of its pairs' terms) / k^2d + noise.
-
-At dilution d = 0 datasets add up, and at d = 1 they average. The initial state is left out: the step from no
-training to any training says nothing about the step from one mixture to the next. Nothing is tuned. The
-dilution and the sizes of the terms are averaged over, each by how well it explains the trained states.
+The initial state is left out: the step from no training to any training says nothing about the step from one
+mixture to the next. Nothing is tuned to a study. The priors are averaged over, each by its evidence.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import product
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, wraps
+from typing import ParamSpec, TypeVar
 
 import numpy as np
-from scipy.special import softmax
+from threadpoolctl import threadpool_limits
 
+from statevec.analysis.forecasting.points import Axes
+from statevec.analysis.forecasting.priors import amount_priors, set_priors
+from statevec.analysis.forecasting.regression import Fit, Observed, expected, left_out
 from statevec.analysis.inference.estimates import critical_value
 from statevec.analysis.panels import RunGrid
+from statevec.errors import InputError
 from statevec.metrics import Floats
-from statevec.study.states import State
+from statevec.store.results import DatasetSize
+from statevec.study.states import Portion, State
 
-_DILUTIONS = (0.0, 0.25, 0.5, 0.75, 1.0)
-# Variances, against that of a dataset's term. Pairs are expected to matter no more than datasets do.
-_PAIRS = (0.0, 0.1, 1.0)
-_TRENDS = (0.3, 30.0)
-# Two measured sizes cannot tell these trends apart, so the interval has to allow for each.
-_CURVES = (np.reciprocal, np.log, np.positive)
-# The variance of a dataset's term against that of the noise.
-_SIGNALS = 2.0 ** np.arange(-5, 17)
+FEW_STATES = 100
+"""Up to so many states, a fit is cheap enough to repeat for each panel, and for each held-out fold."""
+MAX_STATES_WITH_AMOUNTS = 2_000
 # The scatter between seeds only hints at what the regression leaves over, so it counts as a few states.
 _SEED_EVIDENCE = 4
 
-_Shape = tuple[float, float, float, int]
-"""The dilution, the variances of pairs and trend, and the number of the trend's curve."""
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def on_one_thread(function: Callable[P, T]) -> Callable[P, T]:
+    """Keep BLAS to one thread. On matrices this small, more gain nothing, and stall on a busy machine."""
+
+    @wraps(function)
+    def limited(*arguments: P.args, **keywords: P.kwargs) -> T:
+        with threadpool_limits(1, "blas"):
+            return function(*arguments, **keywords)
+
+    return limited
 
 
 @dataclass(frozen=True)
@@ -46,28 +53,56 @@ class Trained:
     runs: Floats
     run_variance: Floats
     run_df: int
+    sizes: Mapping[str, DatasetSize] = field(default_factory=dict)
 
     @cached_property
-    def datasets(self) -> frozenset[str]:
-        return frozenset(name for state in self.states for name in state.datasets)
+    def axes(self) -> Axes:
+        return Axes.of(self.states, self.sizes)
 
     @cached_property
-    def sizes(self) -> set[int]:
-        return {state.size for state in self.states}
+    def portions(self) -> frozenset[Portion]:
+        return frozenset(portion for state in self.states for portion in state.last)
 
-    def obstacle(self, mixture: State) -> str:
-        """Why there is no forecast of a mixture, or nothing."""
-        if not mixture.is_plain or not all(state.is_plain for state in self.states):
-            return "amounts and stages cannot be forecast"
-        if unseen := mixture.datasets - self.datasets:
-            return f"no other trained state holds {min(unseen)}"
-        if len(self.states) < 3 or (len(self.sizes) == 1 and mixture.size not in self.sizes):
+    @property
+    def are_sets(self) -> bool:
+        """Whether each dataset is in or out, and never at two amounts."""
+        return len(self.portions) == len(self.axes.names)
+
+    def is_set(self, mixture: State) -> bool:
+        """Whether the mixture is forecast as a set of datasets, and not from its amounts."""
+        return self.are_sets and mixture.last <= self.portions
+
+    def obstacle(self, mixture: State, itself: bool = False) -> str:
+        """Why there is no forecast of a mixture, or nothing. With `itself`, it is one of the states."""
+        if unseen := [name for name in mixture.amounts if self._holding[name] <= itself]:
+            stages = " after the same earlier stages" * bool(mixture.before_last)
+            return f"no other trained state holds {min(unseen)}{stages}"
+        if not self.is_set(mixture) and (foreign := self.axes.foreign(mixture)):
+            usual = "percentages" if foreign[0].dataset in self.axes.in_percent else "plain numbers"
+            return f"the size of {foreign[0].dataset} is not known, and its other amounts are {usual}"
+        counts = {size for size, count in self._by_size.items() if count > (itself and size == mixture.size)}
+        untested_size = len(counts) == 1 and mixture.size not in counts and (self.are_sets or counts == {1})
+        if len(self.states) - itself < 3 or untested_size:
             return "it takes three trained states, of two sizes, to show how datasets combine"
         return ""
 
+    def observed(self, points: Floats) -> Observed:
+        usual, seed_df = np.median(self.runs), min(self.run_df, _SEED_EVIDENCE)
+        return Observed(points, self.means, self.runs / usual, seed_df * self.run_variance / usual, seed_df)
 
-def trained_of(grid: RunGrid, scores: Floats, states: Sequence[State]) -> Trained:
-    """Each state's mean. One that lacks a seed is corrected by what that seed does to the other states."""
+    @cached_property
+    def _holding(self) -> Counter[str]:
+        return Counter(name for state in self.states for name in state.amounts)
+
+    @cached_property
+    def _by_size(self) -> Counter[int]:
+        return Counter(state.size for state in self.states)
+
+
+def trained_of(
+    grid: RunGrid, scores: Floats, states: Sequence[State], sizes: Mapping[str, DatasetSize] | None = None
+) -> Trained:
+    """These states' means. One that lacks a seed is corrected by what that seed does to the other states."""
     if not states:
         return Trained((), scores[:0], np.zeros(0), np.zeros(scores.shape[1]), 0)
     runs = [grid.runs[state] for state in states]
@@ -82,97 +117,91 @@ def trained_of(grid: RunGrid, scores: Floats, states: Sequence[State]) -> Traine
     means = mean_values - mean_shared @ by_seed
     df = int(len(owner) - len(states) - rank)
     left = values - means[owner] - shared @ by_seed
-    return Trained(tuple(states), means, counts * 1.0, (left**2).sum(axis=0) / max(df, 1), df)
-
-
-@dataclass(frozen=True)
-class _Fit:
-    """One shape of the regression, at every signal. The axes are signal, direction and panel."""
-
-    shape: _Shape
-    centre: Floats
-    directions: Floats
-    explained: Floats
-    coefficients: Floats
-    noise: Floats
-    evidence: Floats
+    return Trained(tuple(states), means, counts * 1.0, (left**2).sum(axis=0) / max(df, 1), df, sizes or {})
 
 
 def forecast(trained: Trained, mixtures: Sequence[State]) -> tuple[Floats, Floats]:
     """The mean that training each mixture with the same seeds would give, and half its 95% interval.
 
-    With one seed the interval is NaN.
+    For a set of whole datasets with one seed, the interval is NaN.
     """
-    known, asked = _Terms.of(trained.states, trained), _Terms.of(mixtures, trained)
-    usual = np.median(trained.runs)
-    weights = trained.runs / usual
-    level = weights @ trained.means / weights.sum()
-    seed_df = min(trained.run_df, _SEED_EVIDENCE)
-    df = len(trained.states) - 1 + seed_df
-    scores = (trained.means - level) * np.sqrt(weights)[:, None]
-    squares = (scores**2).sum(axis=0) + seed_df * trained.run_variance / usual
+    mean, half = np.zeros((2, len(mixtures), trained.means.shape[1]))
+    are_sets = np.array([trained.is_set(mixture) for mixture in mixtures])
+    if (rows := np.flatnonzero(are_sets)).size:
+        observed = trained.observed(np.sign(trained.axes.points(trained.states)))
+        points = np.sign(trained.axes.points([mixtures[row] for row in rows.tolist()]))
+        mean[rows], variance = expected(_fits(observed, as_sets=True), observed, points, noisy=True)
+        half[rows] = _half_width(observed, observed.df, variance, as_sets=True)
+    if (rows := np.flatnonzero(~are_sets)).size:
+        points = trained.axes.points([mixtures[row] for row in rows.tolist()])
+        for panels, model in amount_models(trained):
+            at = np.ix_(rows, np.array(panels))
+            mean[at], half[at] = model.forecast(points, noisy=True)
+    return mean, half
 
-    fits = [
-        _fit(known, shape, weights, scores, squares, df)
-        for shape in product(_DILUTIONS, _PAIRS, _TRENDS, range(len(_CURVES)))
-    ]
-    beliefs = softmax(np.stack([fit.evidence for fit in fits]), axis=(0, 1))
-    mean, second_moment = np.zeros((2, len(mixtures), len(level)))
-    for fit, belief in zip(fits, beliefs, strict=True):
-        terms = asked.matrix(*fit.shape) - fit.centre
-        along = terms @ fit.directions.T
-        unknown = (terms**2).sum(axis=1)[:, None] - along**2 @ fit.explained.T
-        second_moment += (1 + 1 / weights.sum() + _SIGNALS * unknown) @ (belief * fit.noise)
-        for share, coefficients in zip(belief, fit.coefficients, strict=True):
-            expected = along @ coefficients
-            mean += share * expected
-            second_moment += share * expected**2
-    half = critical_value(df) * np.sqrt(np.maximum(second_moment - mean**2, 0))
-    # Without repeated runs noise passes for the terms of pairs, and in simulation the interval covers 86%.
-    return level + mean, half if seed_df else np.full_like(half, np.nan)
+
+def forecast_each(trained: Trained) -> tuple[Floats, Floats]:
+    """The forecast of each trained state from all the others, for the price of one fit."""
+    points = trained.axes.points(trained.states)
+    observed = trained.observed(np.sign(points) if trained.are_sets else points)
+    mean, variance = left_out(_fits(observed, trained.are_sets), observed)
+    return mean, _half_width(observed, observed.df - 1, variance, trained.are_sets)
 
 
 @dataclass(frozen=True)
-class _Terms:
-    datasets: Floats
-    pairs: Floats
-    trend: Floats
-    relative_size: Floats
+class AmountModel:
+    """The regression of some panels on amounts. Without `kept` fits, each forecast makes its own."""
 
-    @staticmethod
-    def of(states: Sequence[State], trained: Trained) -> "_Terms":
-        names = sorted(trained.datasets)
-        held = np.array([[name in state.datasets for name in names] for state in states], dtype=np.float64)
-        first, second = np.triu_indices(len(names), 1)
-        sizes, measured = held.sum(axis=1), np.array([state.size for state in trained.states], dtype=float)
-        trend = np.stack([curve(sizes) / (np.ptp(curve(measured)) or 1) for curve in _CURVES], axis=1)
-        size = sizes[:, None] / measured.mean()
-        return _Terms(held, held[:, first] * held[:, second], trend, size)
+    observed: Observed
+    by_relevance: bool
+    kept: Sequence[Fit] = ()
 
-    def matrix(self, dilution: float, pairs: float, trend: float, curve: int) -> Floats:
-        share = self.relative_size**-dilution
-        columns = [self.datasets * share, self.trend[:, [curve]] * np.sqrt(trend)]
-        return np.hstack([*columns, self.pairs * share**2 * np.sqrt(pairs)] if pairs else columns)
+    def fits(self) -> Iterator[Fit]:
+        return iter(self.kept) if self.kept else _fits(self.observed, False, self.by_relevance)
+
+    def forecast(
+        self, points: Floats, less: Floats | None = None, noisy: bool = False
+    ) -> tuple[Floats, Floats]:
+        """What `regression.expected` gives, with half a 95% interval in place of the variance."""
+        mean, variance = expected(self.fits(), self.observed, points, less, noisy)
+        if self.by_relevance:
+            # The relevance of each dataset was fitted to these same scores, which flatters the fit.
+            variance *= 1 + _varied(self.observed) / len(self.observed.points)
+        return mean, _half_width(self.observed, self.observed.df, variance, as_sets=False)
 
 
-def _fit(
-    known: _Terms,
-    shape: _Shape,
-    weights: Floats,
-    scores: Floats,
-    squares: Floats,
-    df: int,
-) -> _Fit:
-    """Ridge regression with the level and the noise integrated out. One SVD serves every signal."""
-    terms = known.matrix(*shape)
-    centre = weights @ terms / weights.sum()
-    left, spread, directions = np.linalg.svd(
-        (terms - centre) * np.sqrt(weights)[:, None], full_matrices=False
-    )
-    along = left.T @ scores
-    inflation = 1 + _SIGNALS[:, None] * spread**2
-    explained = 1 - 1 / inflation
-    noise = np.maximum(squares - explained @ along**2, np.finfo(np.float64).tiny) / df
-    evidence = -0.5 * (np.log(inflation).sum(axis=1)[:, None] + df * np.log(noise))
-    coefficients = (_SIGNALS[:, None] * spread / inflation)[:, :, None] * along
-    return _Fit(shape, centre, directions, explained, coefficients, noise, evidence)
+def amount_models(trained: Trained) -> Iterator[tuple[list[int], AmountModel]]:
+    """The regressions on amounts, each with the numbers of its panels.
+
+    With few states each panel has its own, which leans on the datasets that move that panel most.
+    """
+    observed = trained.observed(trained.axes.points(trained.states))
+    panels = list(range(trained.means.shape[1]))
+    if len(trained.states) > FEW_STATES or _varied(observed) < 3:
+        yield panels, AmountModel(observed, by_relevance=False)
+        return
+    for panel in panels:
+        own = replace(observed, means=observed.means[:, [panel]], seed_squares=observed.seed_squares[[panel]])
+        yield [panel], AmountModel(own, by_relevance=True)
+
+
+def _varied(observed: Observed) -> int:
+    return int((np.ptp(observed.points, axis=0) > 0).sum())
+
+
+def _fits(observed: Observed, as_sets: bool, by_relevance: bool = False) -> Iterator[Fit]:
+    if as_sets:
+        return (Fit(prior, observed) for prior in set_priors(observed))
+    if len(observed.points) > MAX_STATES_WITH_AMOUNTS:
+        raise InputError(
+            f"{len(observed.points):,} states have amounts, and a forecast's limit is "
+            f"{MAX_STATES_WITH_AMOUNTS:,}; give it a table with fewer"
+        )
+    return (Fit(prior, observed) for prior in amount_priors(observed, by_relevance))
+
+
+def _half_width(observed: Observed, df: int, variance: Floats, as_sets: bool) -> Floats:
+    # Without repeated runs noise passes for the terms of pairs, and in simulation the interval covers 86%.
+    if as_sets and not observed.seed_df:
+        return np.full_like(variance, np.nan)
+    return critical_value(df) * np.sqrt(variance)

@@ -6,23 +6,25 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from statevec.analysis.forecasting.forecast import forecast, trained_of
+from statevec.analysis.forecasting.basis import Basis, Forecast, added_size, bases_of, select_scores
+from statevec.analysis.forecasting.forecast import on_one_thread
 from statevec.analysis.inference.table import with_units
-from statevec.analysis.panels import Panel, Place, RunGrid, by_grid, describe, scores_of
+from statevec.analysis.panels import Panel, Place, describe
 from statevec.analysis.results import Results, ResultsLike, load_results
-from statevec.analysis.selection import Selection, Where, select
+from statevec.analysis.selection import Where, states_in
 from statevec.errors import InputError
 from statevec.metrics import Floats
 from statevec.notes import first_few, note
-from statevec.study.states import INITIAL, NONE, State
+from statevec.study.states import NONE, State
 
-_FOLDS = 10
+FOLDS = 10
 _LABELS = ("model", "variant", "datasets", "step", "probe", "layer", "metric")
 _NUMBERS = ("estimate", "ci_low", "ci_high", "change", "measured")
 _ERRORS = ("forecast", "additive", "mean", "noise")
 _POOLED_BY = ("model", "variant", "step", "layer", "unit", "held_out")
 
 
+@on_one_thread
 def predict(
     results: ResultsLike,
     mixes: str | Sequence[str | State],
@@ -32,8 +34,9 @@ def predict(
 ) -> pl.DataFrame:
     """Each mixture's score, with a 95% interval for the mean that training it with these seeds would give.
 
-    `change` is from the initial state, or the base. A mixture that was trained is forecast without its own
-    runs, whose mean is `measured`. `max_size` forecasts from the states of at most so many datasets.
+    A mixture may have any amounts, and rows keep the order of `mixes`. `change` is from the initial state, or
+    the base. A mixture that was trained is forecast without its own runs, whose mean is `measured`.
+    `max_size` forecasts from the states of at most so many datasets.
     """
     results = load_results(results)
     selection = select_scores(results, where, max_size)
@@ -42,43 +45,29 @@ def predict(
         raise InputError(f"give a mixture to forecast, as --mix a+b+c; `{NONE}` is no mixture")
     for mixture in mixtures:
         if lacking := results.base.datasets - mixture.datasets:
-            note(f"{results.label(mixture)} lacks {results.label(lacking)}, which every trained state holds")
+            note(f"{results.label(mixture)} lacks {results.label(lacking)}, which the base holds")
     panels = selection.panels()
-    rows = []
+    rows: list[tuple[State, Panel, list[float]]] = []
     obstacles: dict[tuple[str, str], list[Panel]] = defaultdict(list)
-    for grid, group in by_grid(panels).items():
-        scores = scores_of(group)
-        start = mean_of(grid, scores, results.base)
-        # A dataset's own score exists only in the states that have its head.
-        heads = {results.head_of(panel.place.probe) for panel in group}
-        asked = [mixture for mixture in mixtures if None in heads or heads & mixture.datasets]
-        for held_out in filter(None, [[m for m in asked if m not in grid.runs], *_each(asked, grid)]):
-            trained = trained_of(grid, scores, _known(results, grid, max_size, held_out))
-            for mixture in filter(trained.obstacle, held_out):
-                obstacles[results.label(mixture), trained.obstacle(mixture)] += group
-            if possible := [mixture for mixture in held_out if not trained.obstacle(mixture)]:
-                for mixture, value, half in zip(possible, *forecast(trained, possible), strict=True):
-                    numbers = (
-                        value,
-                        value - half,
-                        value + half,
-                        value - start,
-                        mean_of(grid, scores, mixture),
-                    )
-                    rows += _rows(results, mixture, group, np.stack(numbers, axis=1))
+    for basis, found in _forecasts(results, panels, mixtures, max_size):
+        if found.obstacle:
+            obstacles[results.label(found.mixture), found.obstacle] += basis.panels
+        else:
+            rows += _rows(results, basis, found)
     reasons = [f"{mix}{describe(some, panels)}: {why}" for (mix, why), some in obstacles.items()]
     if set(mixtures) - {mixture for mixture, _, _ in rows}:
         raise InputError(
             f"there is no forecast of {first_few(reasons, most=3) or 'these scores for these mixtures'}. "
-            "Train more mixtures first, as `design: pairs` does"
+            "Train more mixtures first, as `design: pairs` does, or write the amounts as the results do"
         )
     for reason in reasons:
         note(f"there is no forecast of {reason}")
     rank = {panel: index for index, panel in enumerate(panels)}
     blocks = {panel.place[:3]: rank[panel] for panel in panels}
-    rows.sort(key=lambda row: (blocks[row[1].place[:3]], mixtures.index(row[0]), rank[row[1]]))
+    asked = {mixture: (index, results.label(mixture)) for index, mixture in enumerate(mixtures)}
+    rows.sort(key=lambda row: (blocks[row[1].place[:3]], asked[row[0]], rank[row[1]]))
     frame = pl.DataFrame(
-        [(results.label(mixture), *panel.place, *numbers) for mixture, panel, numbers in rows],
+        [(asked[mixture][1], *panel.place, *numbers) for mixture, panel, numbers in rows],
         ["datasets", *Place._fields, *_NUMBERS],
         orient="row",
     )
@@ -88,6 +77,7 @@ def predict(
     return selection.shown(frame)
 
 
+@on_one_thread
 def forecast_errors(
     results: ResultsLike, *, where: Where | None = None, max_size: int | None = None
 ) -> pl.DataFrame:
@@ -97,24 +87,19 @@ def forecast_errors(
     the `noise` of the measured means themselves. `covered` is the share of them inside their interval.
     """
     results = load_results(results)
-    panels = [
-        p for p in select_scores(results, where, max_size).panels() if not results.head_of(p.place.probe)
-    ]
+    selected = select_scores(results, where, max_size).panels()
+    panels = [p for p in selected if not results.head_of(p.place.probe)] or selected
     rows = []
-    for grid, group in by_grid(panels).items():
-        scores = scores_of(group)
-        for name, held_out in _folds(results, _known(results, grid, max_size)):
-            trained = trained_of(grid, scores, _known(results, grid, max_size, held_out))
-            if not (possible := [mixture for mixture in held_out if not trained.obstacle(mixture)]):
-                continue
-            for mixture, value, half in zip(possible, *forecast(trained, possible), strict=True):
-                runs = scores[list(grid.runs[mixture].values())]
-                guesses = value, _added_up(grid, scores, mixture, results.base), trained.means.mean(axis=0)
+    for earlier in dict.fromkeys(state.before_last for state in states_in(panels, results)):
+        for basis in bases_of(results, panels, earlier, max_size):
+            for name, found in _held_out(results, basis):
+                runs, label = basis.runs_of(found.mixture), results.label(found.mixture)
+                guesses = found.mean, _added_up(basis, found.mixture, results.base), found.naive
                 squares = [(guess - runs.mean(axis=0)) ** 2 for guess in guesses]
-                noise = runs.var(axis=0, ddof=1) / len(runs) if len(runs) > 1 else np.nan * value
-                numbers = np.stack([*squares, noise, np.heaviside(half**2 - squares[0], 1)], axis=1).tolist()
-                label = results.label(mixture)
-                rows += [(name, label, *p.place, *own) for p, own in zip(group, numbers, strict=True)]
+                noise = runs.var(axis=0, ddof=1) / len(runs) if len(runs) > 1 else np.nan * found.mean
+                covered = np.heaviside(found.half**2 - squares[0], 1)
+                numbers = np.stack([*squares, noise, covered], axis=1).tolist()
+                rows += [(name, label, *p.place, *own) for p, own in zip(basis.panels, numbers, strict=True)]
     schema = dict.fromkeys(["held_out", "datasets", *Place._fields], pl.String)
     frame = pl.DataFrame(rows, {**schema, **dict.fromkeys([*_ERRORS, "covered"], pl.Float64)}, orient="row")
     frame = with_units(results, frame).with_columns(scale=pl.coalesce("unit", "metric"))
@@ -135,60 +120,61 @@ def forecast_errors(
     )
 
 
-def select_scores(results: Results, where: Where | None, max_size: int | None) -> Selection:
-    selection = select(results, where)
-    if selection.datasets or selection.references:
-        raise InputError(
-            "mixtures are forecast from all trained states; leave out --where datasets and reference"
-        )
-    if max_size is not None and max_size < 1:
-        raise InputError(f"--max-size is {max_size}; give a number of datasets, from 1")
-    return selection
+def _forecasts(
+    results: Results, panels: Sequence[Panel], mixtures: Sequence[State], max_size: int | None
+) -> Iterator[tuple[Basis, Forecast]]:
+    for earlier in dict.fromkeys(mixture.before_last for mixture in mixtures):
+        for basis in bases_of(results, panels, earlier, max_size):
+            # A dataset's own score exists only in the states that have its head.
+            heads = {results.head_of(panel.place.probe) for panel in basis.panels}
+            asked = [m for m in mixtures if m.before_last == earlier and heads & {None, *m.datasets}]
+            known = set(basis.states)
+            trained, new = [m for m in asked if m in known], [m for m in asked if m not in known]
+            found = [*basis.together(new), *basis.in_turn(trained, folds=len(trained))]
+            _note_untried(results, basis, [each.mixture for each in found if not each.obstacle])
+            yield from ((basis, each) for each in found)
 
 
-def mean_of(grid: RunGrid, scores: Floats, state: State) -> Floats:
-    """NaN for a state that was not measured."""
-    if state not in grid.runs:
-        return np.full(scores.shape[1], np.nan)
-    return scores[list(grid.runs[state].values())].mean(axis=0)
+def _note_untried(results: Results, basis: Basis, mixtures: Sequence[State]) -> None:
+    """Name the mixtures whose amounts lie far from every trained one, where the forecast has no support."""
+    trained = basis.trained()
+    if not (by_amounts := [mixture for mixture in mixtures if not trained.is_set(mixture)]):
+        return
+    if trained.are_sets:
+        note("no dataset was trained at two amounts, so a forecast of another amount only interpolates")
+    known, points = trained.axes.points(trained.states), trained.axes.points(by_amounts)
+    totals, tried = points.sum(axis=1), known.sum(axis=1)
+    beyond = (points > 1.25 * known.max(axis=0)).any(axis=1) | (points < 0.8 * known.min(axis=0)).any(axis=1)
+    beyond |= (totals < 0.8 * tried.min()) | (totals > 1.25 * tried.max())
+    if far := [results.label(by_amounts[row]) for row in np.flatnonzero(beyond)]:
+        note(f"an amount or the total is beyond those trained, in {first_few(far, most=3)}; trust it less")
 
 
-def _each(mixtures: Sequence[State], grid: RunGrid) -> list[list[State]]:
-    return [[mixture] for mixture in mixtures if mixture in grid.runs]
-
-
-def _known(
-    results: Results, grid: RunGrid, max_size: int | None, held_out: Sequence[State] = ()
-) -> list[State]:
-    left_out = {INITIAL, *held_out}
-    small = (
-        state for state in grid.runs if max_size is None or len(state.last - results.base.last) <= max_size
-    )
-    return [state for state in small if state not in left_out]
-
-
-def _rows(
-    results: Results, mixture: State, panels: Sequence[Panel], numbers: Floats
-) -> list[tuple[State, Panel, list[float]]]:
-    rows = zip(panels, numbers.tolist(), strict=True)
+def _rows(results: Results, basis: Basis, found: Forecast) -> list[tuple[State, Panel, list[float]]]:
+    mixture, mean = found.mixture, found.mean
+    change = mean - basis.mean_of(results.base)
+    numbers = np.stack([mean, mean - found.half, mean + found.half, change, basis.mean_of(mixture)], axis=1)
+    rows = zip(basis.panels, numbers.tolist(), strict=True)
     return [
         (mixture, p, own) for p, own in rows if results.head_of(p.place.probe) in {None, *mixture.datasets}
     ]
 
 
-def _folds(results: Results, states: Sequence[State]) -> Iterator[tuple[str, list[State]]]:
-    """Every mixture in turn, and then all the largest at once, which is the test of forecasting upwards."""
-    mixtures = [state for state in states if len(state.last - results.base.last) > 1]
-    for fold in range(min(_FOLDS, len(mixtures))):
-        yield "each mixture", mixtures[fold::_FOLDS]
-    if mixtures:
-        largest = max(mixture.size for mixture in mixtures)
-        yield "the largest", [mixture for mixture in mixtures if mixture.size == largest]
+def _held_out(results: Results, basis: Basis) -> Iterator[tuple[str, Forecast]]:
+    """Every mixture in turn; and for sets, all the largest at once, which tests forecasting upwards."""
+    are_sets = basis.trained().are_sets
+    mixtures = [state for state in basis.states if not are_sets or added_size(results, state) > 1]
+    largest = max((mixture.size for mixture in mixtures if are_sets), default=0)
+    for name, forecasts in (
+        ("each mixture", basis.in_turn(mixtures, FOLDS)),
+        ("the largest", basis.together([mixture for mixture in mixtures if mixture.size == largest])),
+    ):
+        yield from ((name, found) for found in forecasts if not found.obstacle)
 
 
-def _added_up(grid: RunGrid, scores: Floats, mixture: State, base: State) -> Floats:
-    start = mean_of(grid, scores, base)
-    return start + sum(
-        mean_of(grid, scores, State.of({*base.last, portion})) - start
-        for portion in sorted(mixture.last - base.last)
-    )
+def _added_up(basis: Basis, mixture: State, base: State) -> Floats:
+    """The base plus the effect of each portion alone; NaN unless that takes two or more measured effects."""
+    added, start = mixture.minus(base), basis.mean_of(base)
+    if added is None or added.size < 2:
+        return start * np.nan
+    return start + sum(basis.mean_of(base.plus(State.of([each]))) - start for each in sorted(added.last))

@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 
 from statevec.analysis.across import Across, with_replicates
-from statevec.analysis.forecasting.forecast import forecast, trained_of
-from statevec.analysis.forecasting.predict import select_scores
+from statevec.analysis.forecasting.basis import bases_of, select_scores
+from statevec.analysis.forecasting.best_amounts import best_amounts, has_amounts
+from statevec.analysis.forecasting.forecast import forecast, on_one_thread
 from statevec.analysis.inference.contrasts import Contrast, Term
 from statevec.analysis.inference.estimates import critical_value
 from statevec.analysis.inference.lenders import Lenders, lenders_to
@@ -21,7 +22,7 @@ from statevec.analysis.selection import Where
 from statevec.analysis.verdicts import note_assumed_directions
 from statevec.errors import InputError
 from statevec.notes import first_few, note
-from statevec.study.states import State
+from statevec.study.states import Portion, State
 
 MAX_MIXTURES = 20_000
 MEAN = "mean of states"
@@ -29,8 +30,13 @@ MEAN = "mean of states"
 
 _BLOCK = ("model", "variant", "step")
 _COLUMNS = (*Place._fields, "datasets", "reference", "estimate", "ci_low", "ci_high")
+_SHOWN = (
+    *(*_BLOCK, "rank", "datasets", "source", "gain", "limits", *Place._fields[3:], *_COLUMNS[-3:]),
+    *("unit", "better", "verdict", "reference"),
+)
 
 
+@on_one_thread
 def recommend(
     results: ResultsLike,
     improve: str | Sequence[str] = (),
@@ -51,6 +57,10 @@ def recommend(
 
     `improve` and `protect` are each the study's `aim` unless given. Where the initial state or the base has
     no score, the change is from the mean of the trained states.
+
+    Where a dataset was trained at several amounts, the amounts are searched, and there is one answer; `top`
+    adds the best trained mixtures. Those rows also have `gain_low` and `gain_high`, the forecast's
+    `held_out_error`, and `distinct`, which is false if the data cannot tell mixtures apart.
     """
     if method == "paper":
         raise InputError("the paper's test has no place in `recommend`; choose default or paired")
@@ -67,22 +77,43 @@ def recommend(
     if top is not None and top < 1:
         raise InputError(f"--top is {top}; give a number of mixtures, from 1")
     selection = select_scores(results, where, max_size)
-    mixtures = _mixtures(results, max_size)
     blocks = _blocks(results, selection.panels(), list(dict.fromkeys([*aims, *limits])))
-    ranked = pl.concat(_ranked(results, panels, mixtures, aims, limits, method) for panels in blocks)
+    ranked = pl.concat(
+        (
+            _searched(results, panels, aims, limits, max_size, top or 1)
+            if has_amounts(results, panels)
+            else _ranked(results, panels, _mixtures(results, max_size), aims, limits, method)
+            for panels in blocks
+        ),
+        how="diagonal",
+    )
     note_assumed_directions(results, ranked)
     return selection.shown(ranked if top is None else ranked.filter(pl.col("rank") <= top))
 
 
 def _mixtures(results: Results, max_size: int | None) -> list[State]:
-    free = [name for name in results.datasets if name not in {*results.base.datasets, *results.placebos}]
+    """Every set of datasets added to the base, and the trained states that have more stages than those."""
+    base = results.base
+    alike = (state for state in results.states.values() if state.before_last == base.before_last)
+    usual = {portion.dataset: portion for state in alike for portion in state.last}
+    names = [name for name in results.datasets if name not in {*base.amounts, *results.placebos}]
+    free = [usual.get(name, Portion(name)) for name in names]
     sizes = range(1, min(max_size or len(free), len(free)) + 1)
     if (count := sum(math.comb(len(free), size) for size in sizes)) > MAX_MIXTURES:
         raise InputError(
             f"{len(free)} datasets make {count:,} mixtures, and the limit is {MAX_MIXTURES:,}; "
             "give a smaller --max-size"
         )
-    return [results.base.plus(State.of(chosen)) for size in sizes for chosen in combinations(free, size)]
+    staged = [state for state in _longer(results) if len(state.datasets - base.datasets) <= len(sizes)]
+    return [*(base.plus(State.of(chosen)) for size in sizes for chosen in combinations(free, size)), *staged]
+
+
+def _longer(results: Results) -> list[State]:
+    """The states with more stages than the base's mixtures have, and without a placebo."""
+    longer = (
+        state for state in results.states.values() if len(state.stages) > max(len(results.base.stages), 1)
+    )
+    return [state for state in longer if state.datasets.isdisjoint(results.placebos)]
 
 
 def _blocks(results: Results, panels: Sequence[Panel], probes: Sequence[str]) -> list[list[Panel]]:
@@ -124,12 +155,8 @@ def _ranked(
     limits: Mapping[str, float],
     method: Method,
 ) -> pl.DataFrame:
-    metrics = [panel.place.metric for panel in panels if panel.place.probe in aims]
-    if len(units := dict.fromkeys(results.metrics[name].unit or name for name in metrics)) > 1:
-        raise InputError(
-            f"the probes to improve have different units ({first_few(units)}), so their gains do not add up; "
-            "improve those of one unit, and --protect the others"
-        )
+    """Every mixture on every probe, best first."""
+    _check_units(results, panels, aims)
     heads = {results.head_of(panel.place.probe) for panel in panels} - {None}
     # A dataset's own score exists only in the states that hold it.
     mixtures = [mixture for mixture in mixtures if heads <= mixture.datasets]
@@ -141,6 +168,78 @@ def _ranked(
     if left := [label for label in map(results.label, mixtures) if label not in ranked]:
         note(f"left out, since too few mixtures were trained to forecast them: {first_few(left)}")
 
+    rows = _judged(rows, aims, limits)
+    sizes = {results.label(state): state.size for state in (results.base, *mixtures)}
+    size = pl.col("datasets").replace_strict(sizes, return_dtype=pl.Int64)
+    order = pl.col("limits").eq_missing("broken"), -pl.col("gain"), size, pl.col("datasets")
+    rows = rows.sort(*order, maintain_order=True).with_columns(
+        rank=pl.col("datasets").rle_id().cast(pl.Int64) + 1
+    )
+    return rows.select(_SHOWN)
+
+
+def _searched(
+    results: Results,
+    panels: Sequence[Panel],
+    aims: Sequence[str],
+    limits: Mapping[str, float],
+    max_size: int | None,
+    count: int,
+) -> pl.DataFrame:
+    """The best amounts, and after them the best trained mixtures, on every probe."""
+    _check_units(results, panels, aims)
+    if longer := _longer(results):
+        labels = first_few(map(results.label, longer), most=5)
+        note(f"the search keeps to the base's stages, and leaves out {labels}; `base` can name stages")
+    advice = best_amounts(results, panels, aims, limits, max_size, count)
+    references = [results.label(results.base) if results.base in p.grid.runs else MEAN for p in panels]
+    rows = pl.DataFrame(
+        {
+            **panel.place._asdict(),
+            "rank": row + 1,
+            "datasets": results.label(mixture),
+            "reference": references[column],
+            "estimate": advice.changes[row, column],
+            "half": advice.halves[row, column],
+            "gain_half": advice.gain_halves[row],
+            "held_out_error": advice.errors[column],
+        }
+        for row, mixture in enumerate(advice.mixtures)
+        for column, panel in enumerate(panels)
+    )
+    change, half = pl.col("estimate"), pl.col("half")
+    rows = rows.with_columns(ci_low=change - half, ci_high=change + half, measured=False)
+    rows = _judged(with_units(results, rows), aims, limits)
+    where = f" ({', '.join(panels[0].place[:3])})" * (results.scores.n_unique(["model", "variant"]) > 1)
+    if not advice.distinct:
+        note(
+            f"the data cannot tell these mixtures apart on {first_few(aims, most=5)}{where}: their scores "
+            "differ no more than noise would make them, so this choice may be no better than another. Train "
+            "more mixtures or seeds, or vary the amounts more"
+        )
+    if rows["limits"][0] == "broken":
+        note(f"no mixture near those trained is expected to keep the limits{where}; this one comes closest")
+    gain, gain_half = pl.col("gain"), pl.col("gain_half")
+    return rows.select(
+        *_SHOWN,
+        gain_low=gain - gain_half,
+        gain_high=gain + gain_half,
+        held_out_error=pl.col("held_out_error").fill_nan(None),
+        distinct=pl.lit(advice.distinct),
+    )
+
+
+def _check_units(results: Results, panels: Sequence[Panel], aims: Sequence[str]) -> None:
+    metrics = [panel.place.metric for panel in panels if panel.place.probe in aims]
+    if len(units := dict.fromkeys(results.metrics[name].unit or name for name in metrics)) > 1:
+        raise InputError(
+            f"the probes to improve have different units ({first_few(units)}), so their gains do not add up; "
+            "improve those of one unit, and --protect the others"
+        )
+
+
+def _judged(rows: pl.DataFrame, aims: Sequence[str], limits: Mapping[str, float]) -> pl.DataFrame:
+    """The changes with each mixture's `source`, its `gain`, and whether it keeps the limits."""
     higher = pl.col("better") == "higher"
     improvement = pl.when(higher).then("estimate").otherwise(-pl.col("estimate"))
     at_worst = pl.when(higher).then("ci_low").otherwise(-pl.col("ci_high"))
@@ -151,33 +250,13 @@ def _ranked(
     judged = pl.when(broken).then(pl.lit("broken")).when(met).then(pl.lit("met")).otherwise(pl.lit("likely"))
     surely = (at_best < floor).any().over("datasets")
     sure = pl.when(surely).then(pl.lit("broken")).when(met).then(pl.lit("met")).otherwise(pl.lit("undecided"))
-    rows = rows.with_columns(
+    return rows.with_columns(
         source=pl.when(pl.col("measured").all().over("datasets"))
         .then(pl.lit("measured"))
         .otherwise(pl.lit("forecast")),
         gain=improvement.filter(pl.col("probe").is_in(aims)).mean().over("datasets"),
         limits=judged if limits else pl.lit(None, pl.String),
         verdict=sure if limits else pl.lit(None, pl.String),
-    )
-    sizes = {results.label(state): state.size for state in (results.base, *mixtures)}
-    size = pl.col("datasets").replace_strict(sizes, return_dtype=pl.Int64)
-    order = pl.col("limits").eq_missing("broken"), -pl.col("gain"), size, pl.col("datasets")
-    rows = rows.sort(*order, maintain_order=True).with_columns(
-        rank=pl.col("datasets").rle_id().cast(pl.Int64) + 1
-    )
-    return rows.select(
-        *_BLOCK,
-        "rank",
-        "datasets",
-        "source",
-        "gain",
-        "limits",
-        *Place._fields[3:],
-        *_COLUMNS[-3:],
-        "unit",
-        "better",
-        "verdict",
-        "reference",
     )
 
 
@@ -201,8 +280,9 @@ def _changes(
         pl.concat([pl.DataFrame(unchanged, found.schema, orient="row"), found]).with_columns(measured=True)
     ]
 
-    trained = trained_of(panel.grid, panel.scores[:, None], [state for state in runs if state])
-    if others := [mixture for mixture in mixtures if mixture not in runs and not trained.obstacle(mixture)]:
+    trained = next(bases_of(results, [panel], base.before_last)).trained()
+    untrained = (m for m in mixtures if m not in runs and m.before_last == base.before_last)
+    if others := [mixture for mixture in untrained if not trained.obstacle(mixture)]:
         value, half = (numbers[:, 0] for numbers in forecast(trained, others))
         if base in runs and len(start := panel.runs_of(base)) > 1:
             half = np.hypot(half, critical_value(len(start) - 1) * start.std(ddof=1) / np.sqrt(len(start)))

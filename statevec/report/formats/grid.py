@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-_ROW_LABELS = ("variant", "rank", "datasets", "reference", "against", "seed", "step", "layer")
+_ROW_LABELS = ("variant", "rank", "datasets", "reference", "comparison", "against", "seed", "step", "layer")
 _ROW_REMARKS = ("source", "gain", "limits", "verdict")
 _TITLED = ("model", "variant", "reference", "against", "step", "layer", "metric", "unit", "better")
 _UNSAID = {"model": "model", "variant": "default", "step": "final", "layer": "last", "metric": "score"}
@@ -131,6 +131,7 @@ def _cell(row: dict[str, Any], decimals: int) -> Cell:
     text = f"{row['estimate']:{'' if 'change' in row else '+'}z.{decimals}f}"
     half = "" if row["ci_low"] is None else f"{(row['ci_high'] - row['ci_low']) / 2:.{decimals}f}"
     remarks = [None if "rank" in row else row.get("verdict"), "spill-over" if row.get("spill_over") else None]
+    remarks += ["curve undecided" if row.get("curve") == "undecided" else row.get("curve")]
     remarks += ["not firm"] if row.get("firm") is False else []
     remarks += [row.get("agreement")] if row.get("agreement") != "neither" else []
     remarks += [
