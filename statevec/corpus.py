@@ -30,6 +30,14 @@ class Utterance:
 
 
 @dataclass(frozen=True)
+class Tagged:
+    """Words with one tag each: its place in a span, such as `B-person`, or a class, such as `NOUN`."""
+
+    words: tuple[str, ...]
+    tags: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Tree:
     """A dependency tree over syntactic words. `heads` counts words from 1; 0 is the root."""
 
@@ -71,6 +79,14 @@ class Completion:
 
 
 @dataclass(frozen=True)
+class Preference:
+    """One prompt twice: with the answer that was chosen, and with the one that was rejected."""
+
+    chosen: Chat | Completion | Text
+    rejected: Chat | Completion | Text
+
+
+@dataclass(frozen=True)
 class MinimalPair:
     """An acceptable sentence, and an unacceptable one that differs from it in one point."""
 
@@ -87,7 +103,7 @@ class Choice:
     answer: int
 
 
-Example = Labelled | Utterance | Tree | Text | Chat | Completion | MinimalPair | Choice
+Example = Labelled | Utterance | Tagged | Tree | Text | Chat | Completion | Preference | MinimalPair | Choice
 E = TypeVar("E", bound=Example, covariant=True)
 
 Task = str
@@ -128,6 +144,8 @@ def content(example: Example) -> dict[str, object]:
 
     A conversation's optional fields count only where they are set, so that a new one changes no key.
     """
+    if isinstance(example, Preference):
+        return {"chosen": content(example.chosen), "rejected": content(example.rejected)}
     if isinstance(example, Chat):
         return {name: value for name, value in vars(example).items() if value or name == "messages"}
     return vars(example)

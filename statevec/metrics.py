@@ -42,6 +42,8 @@ METRICS: dict[str, Metric] = {
     "intent_accuracy": Metric("points"),
     "span_f1": Metric("points"),
     "loss": Metric("nats per token", higher_is_better=False),
+    "dpo_loss": Metric("nats per pair", higher_is_better=False),
+    "dpo_accuracy": Metric("points"),
     "uuas": Metric("points"),
     "distance_spearman": Metric("points"),
     "root_accuracy": Metric("points"),

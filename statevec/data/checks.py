@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
-from statevec.corpus import Corpus, Example, Kind, Labelled, MinimalPair, Task, Utterance
+from statevec.corpus import Corpus, Example, Kind, Labelled, MinimalPair, Tagged, Task, Utterance
 from statevec.data.content import class_of, squeezed, texts
 from statevec.data.fingerprints import classes_of, fingerprint_of, fingerprints
 from statevec.kinds.probes import PROBE_KINDS
@@ -97,6 +97,8 @@ def _labels(examples: Sequence[Example]) -> Counter[str]:
 
 def _label_notes(corpus: Corpus[Any]) -> Iterator[str]:
     train = corpus.splits["train"]
+    if isinstance(train[0], Tagged | Utterance):
+        yield from _tag_notes(corpus)
     if not isinstance(train[0], Labelled | Utterance):
         return
     known = _labels(train)
@@ -106,7 +108,6 @@ def _label_notes(corpus: Corpus[Any]) -> Iterator[str]:
         yield f"{len(rare):,} label(s) have one training example only, and may be slips: {listing(rare, 5)}"
     if dotted := sorted(label for label in known if label[-1:] in ".,;" and label[:-1] in known):
         yield f"these labels differ from another only by their last mark: {listing(dotted, 5)}"
-    tags = {tag for example in train for tag in getattr(example, "tags", ())}
     for split, examples in corpus.splits.items():
         if split == "train":
             continue
@@ -116,7 +117,12 @@ def _label_notes(corpus: Corpus[Any]) -> Iterator[str]:
                 f"{sum(labels[label] for label in unseen):,} {split} example(s) have a label that training "
                 f"never sees, and always count as wrong: {listing(unseen, 5)}"
             )
-        if unseen := sorted({tag for example in examples for tag in getattr(example, "tags", ())} - tags):
+
+
+def _tag_notes(corpus: Corpus[Any]) -> Iterator[str]:
+    tags = {split: {tag for example in each for tag in example.tags} for split, each in corpus.splits.items()}
+    for split, own in tags.items():
+        if unseen := sorted(own - tags["train"]):
             yield f"the {split} split has tags that training never sees: {listing(unseen, 5)}"
 
 

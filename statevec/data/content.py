@@ -1,9 +1,22 @@
 """The words of an example of any type, and an example in the form that another task reads."""
 
 import unicodedata
-from itertools import groupby
+from collections.abc import Sequence
+from itertools import groupby, takewhile
 
-from statevec.corpus import Chat, Choice, Completion, Example, Labelled, MinimalPair, Text, Tree, Utterance
+from statevec.corpus import (
+    Chat,
+    Choice,
+    Completion,
+    Example,
+    Labelled,
+    MinimalPair,
+    Preference,
+    Tagged,
+    Text,
+    Tree,
+    Utterance,
+)
 
 _ASCII = bytes(range(128))
 _SPACES = bytes(code for code in _ASCII if chr(code).isspace())
@@ -15,7 +28,7 @@ def texts(example: Example) -> tuple[str, ...]:
     match example:
         case Labelled():
             return (example.text,) if example.pair is None else (example.text, example.pair)
-        case Utterance() | Tree():
+        case Utterance() | Tagged() | Tree():
             return (" ".join(example.words),)
         case Text():
             return (example.text,)
@@ -23,6 +36,8 @@ def texts(example: Example) -> tuple[str, ...]:
             return tuple(content for role, content in example.messages if role != "system")
         case Completion():
             return (example.prompt, example.completion)
+        case Preference():
+            return (*texts(example.chosen), texts(example.rejected)[-1])
         case MinimalPair():
             return (example.good, example.bad)
         case Choice():
@@ -42,7 +57,17 @@ def squeezed(text: str) -> str:
 
 def identity(example: Example) -> str:
     """A text that is equal for two examples that are the same to a reader, whatever their labels."""
+    # The answers are a pair's label, so all the pairs of one prompt stay in one split.
+    if isinstance(example, Preference):
+        chosen, rejected = texts(example.chosen), texts(example.rejected)
+        return squeezed(shared_start(chosen, rejected) or shared_start(chosen[0], rejected[0]))
     return squeezed("".join(texts(example)))
+
+
+def shared_start(first: Sequence[str], second: Sequence[str]) -> str:
+    """The characters with which two texts both begin, or the texts with which two lists do, joined."""
+    alike = takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))
+    return "".join(each for each, _ in alike)
 
 
 def class_of(example: Example) -> str | None:
@@ -67,13 +92,15 @@ def slots(utterance: Utterance) -> list[tuple[str, str]]:
 
 
 def as_text(example: Example) -> Text | None:
-    """The example as running text. None for a conversation, which only a chat template can write."""
+    """The example as running text. None for a preference, and for turns that need a chat template."""
     match example:
         case Chat():
             joined = "\n\n".join(content.strip() for _, content in example.messages)
             return (
                 Text(joined) if example.from_plain_text and not (example.details or example.options) else None
             )
+        case Preference():
+            return None
         case MinimalPair():
             return Text(example.good)
         case Choice():

@@ -14,6 +14,8 @@ from statevec.corpus import (
     Kind,
     Labelled,
     MinimalPair,
+    Preference,
+    Tagged,
     Task,
     Text,
     Tree,
@@ -34,6 +36,7 @@ from statevec.kinds.probes import PROBE_KINDS
 from statevec.kinds.reads import ANYTHING, Reads
 from statevec.kinds.tasks import TASKS, TaskKind, tasks_on_plain_text
 from statevec.packed import mapped, types_in
+from statevec.spans import mark_spans
 from statevec.study.probing import Probe
 from statevec.study.sources import Layout, Source
 from statevec.study.training import Dataset
@@ -70,6 +73,8 @@ _CONVERTERS: dict[type, Callable[[Example], Example | None]] = {
 _CALLED: dict[type, str] = {
     Labelled: "labelled texts",
     Utterance: "utterances with slots",
+    Tagged: "sentences with a tag for each word",
+    Preference: "pairs of a chosen and a rejected answer",
     Tree: "dependency trees",
     Text: "plain texts",
     Chat: "conversations",
@@ -92,6 +97,7 @@ def load_dataset(name: str, dataset: Dataset, data_dir: Path | None) -> LoadedDa
         found = read_source(dataset, TASKS[given].reads if given else None, data_dir)
         task = dataset.task or task_of(found)
         reads = TASKS[task].reads
+        _check_own_keys(dataset, task)
         splits = for_training(found.splits)
         notes = list(found.notes)
         for test, file in dataset.tests.items():
@@ -287,7 +293,17 @@ def _in_words(example: Example, builtin: Builtin) -> Example:
     return Completion("\n".join((builtin.question, *texts(example))), answer)
 
 
-def _metrics(task: TaskKind, train: Sequence[Example]) -> tuple[str, ...]:
+def _check_own_keys(dataset: Dataset, task: Task) -> None:
+    """Refuse a key that only another task reads."""
+    for other, declared in TASKS.items():
+        for key in dataset.model_dump(exclude_defaults=True, include=set(declared.settings)):
+            if key not in TASKS[task].settings:
+                raise InputError(f"`{key}` is for the task {other}, and this one's is {task}; remove it")
+
+
+def _metrics(task: TaskKind, train: Sequence[Any]) -> tuple[str, ...]:
+    if isinstance(train[0], Tagged) and not mark_spans({tag for each in train for tag in each.tags}):
+        return tuple(metric for metric in task.metrics if metric != "span_f1")
     classes = {name or "" for name in classes_of(train)} if task.two_class_metrics else set()
     has_positive = len(classes) == 2 and max(classes) in _POSITIVE
     return (*task.metrics, *task.two_class_metrics) if has_positive else task.metrics

@@ -81,7 +81,8 @@ def _folder_name(folder: Path) -> str:
 
 
 def _without_split(stem: str) -> str:
-    pieces = re.split(r"([\W_]+)", stem)
+    # A CoNLL file's split may follow a number with nothing between, as in `wnut17train`.
+    pieces = re.split(r"([\W_]+|(?<=\d)(?=[^\W\d_]))", stem)
     splits = [i for i, piece in enumerate(pieces) if len(piece) > 2 and piece.casefold() in SPLIT_NAMES]
     last = max(splits, default=len(pieces) + 1)
     return "".join([*pieces[: max(last - 1, 0)], *pieces[last + 1 :]]).strip("-_. ")

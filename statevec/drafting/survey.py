@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from statevec.corpus import Chat, Choice, Completion, Corpus, Kind, Labelled, Task
+from statevec.corpus import Chat, Choice, Completion, Corpus, Kind, Labelled, Preference, Task
 from statevec.data.checks import dataset_notes, probe_notes
 from statevec.data.content import class_of
 from statevec.data.load import default_task, kind_of, load_dataset, load_probe, read_source, task_of
@@ -67,8 +67,15 @@ class SurveyedSource:
     @cached_property
     def longest_prompts(self) -> list[Chat | Completion]:
         """The few examples with the most text before their first answer, the longest first."""
-        splits = [each for each in self.corpus.splits.values() if isinstance(each[0], Chat | Completion)]
-        return heapq.nlargest(_LONGEST_KEPT, (e for split in splits for e in split), key=prompt_bytes)
+        splits = self.corpus.splits.values()
+        examples = (
+            each.chosen if isinstance(each, Preference) else each
+            for split in splits
+            if isinstance(split[0], Chat | Completion | Preference)
+            for each in split
+        )
+        prompted = (each for each in examples if isinstance(each, Chat | Completion))
+        return heapq.nlargest(_LONGEST_KEPT, prompted, key=prompt_bytes)
 
 
 def prompt_bytes(example: Chat | Completion) -> int:

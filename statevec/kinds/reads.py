@@ -5,7 +5,9 @@ from typing import Literal
 
 from statevec.corpus import Labelled, Text
 
-Shape = Literal["labelled", "text", "utterance", "chat", "completion", "minimal_pair", "choice"]
+Shape = Literal[
+    "labelled", "text", "utterance", "chat", "completion", "minimal_pair", "choice", "tagged", "preference"
+]
 """A layout of a table's columns. `data/readers/examples.py` has a reader for each."""
 
 
@@ -28,6 +30,9 @@ class Reads:
         return (*self.as_they_are, *([self.converted_to] if self.converted_to else []))
 
 
-ANYTHING = Reads(("chat", "minimal_pair", "choice", "utterance", "completion", "text", "labelled"), (object,))
+ANYTHING = Reads(
+    ("preference", "chat", "minimal_pair", "choice", "tagged", "utterance", "completion", "text", "labelled"),
+    (object,),
+)
 CLASSES = Reads(("labelled",), converted_to=Labelled, numbers=False)
-TEXTS = Reads(("chat", "minimal_pair", "choice", "completion", "text"), converted_to=Text)
+TEXTS = Reads(("chat", "minimal_pair", "choice", "tagged", "completion", "text"), converted_to=Text)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from statevec.corpus import Chat, Choice, Completion, Labelled, Text, Utterance
+from statevec.corpus import Chat, Choice, Completion, Labelled, Preference, Tagged, Text, Utterance
 from statevec.kinds.reads import CLASSES, TEXTS, Reads
 
 
@@ -24,6 +24,8 @@ class TaskKind:
     """Whether its own scores compare with a run's first weights, and so mean nothing in a later stage."""
     default_for: tuple[type, ...] = ()
     """The types of example that have this task unless the study gives another."""
+    settings: tuple[str, ...] = ()
+    """The keys of a dataset that only this task reads."""
     probed_by: str | None = None
     """The kind of probe that `init` writes for the rows that such a dataset holds out."""
 
@@ -50,6 +52,12 @@ TASKS: dict[str, TaskKind] = {
         default_for=(Utterance,),
         probed_by="sentence",
     ),
+    "tagging": TaskKind(
+        "statevec.training.objectives.tagging:TAGGING",
+        Reads(("tagged",), (Tagged,)),
+        metrics=("span_f1", "accuracy"),
+        default_for=(Tagged,),
+    ),
     "causal_lm": TaskKind(
         "statevec.training.objectives.language:NEXT_TOKEN",
         TEXTS,
@@ -71,6 +79,15 @@ TASKS: dict[str, TaskKind] = {
         lm_head="causal",
         default_for=(Chat, Completion, Choice),
         probed_by="loss",
+    ),
+    "preference": TaskKind(
+        "statevec.training.objectives.preference:DPO",
+        Reads(("preference",), (Preference,)),
+        metrics=("dpo_loss", "dpo_accuracy"),
+        lm_head="causal",
+        scored_against_start=True,
+        default_for=(Preference,),
+        settings=("beta",),
     ),
 }
 

@@ -50,7 +50,9 @@ def dataset_passages(
             notes.append(f"{where}: {cut:,} of the sequences shown are truncated to {limit} tokens")
         encoded = objective.corrupt(encoded, tokenizer, stream("held out"))
         for index in range(len(shown)):
-            marked = _marked(encoded.take(np.array([index])), encoding, task.lm_head == "causal")
+            marked = _marked(
+                encoded.take(np.array([index])), encoding, task.lm_head == "causal", objective.sequence_names
+            )
             passages += [decode(tokenizer, each, split, places_of(shown, [index])) for each in marked]
         count -= len(shown)
     return passages, notes
@@ -60,7 +62,9 @@ def _encode(objective: Objective, encoding: Encoding, examples: Sequence[Any]) -
     return objective.encode(examples, encoding)
 
 
-def _marked(example: Examples, encoding: Encoding, predicts_next: bool) -> Iterator[MarkedTokens]:
+def _marked(
+    example: Examples, encoding: Encoding, predicts_next: bool, names: Sequence[str]
+) -> Iterator[MarkedTokens]:
     """Each sequence of one example, read off the targets that its loss is computed from."""
 
     def named(level: Level, target: np.generic) -> str:
@@ -76,7 +80,8 @@ def _marked(example: Examples, encoding: Encoding, predicts_next: bool) -> Itera
         ids = example.tokens.ids[positions]
         targets = example.targets["token"][positions] if "token" in example.targets else ids[:0]
         asked = targets != NO_TARGET
-        target = label if example.sequences == 1 else label or f"sequence {number + 1} of {example.sequences}"
+        name = names[number] if names else f"sequence {number + 1} of {example.sequences}"
+        target = label if example.sequences == 1 else label or name
         if predicts_next and "token" not in encoding.classes:
             yield MarkedTokens(ids, np.roll(asked, 1), target)
         else:

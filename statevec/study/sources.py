@@ -71,13 +71,19 @@ class Source(Layout):
     label: str | None = None
     """The column of the label: a class, a number, an intent, the right choice, or KTO's true or false."""
     tags: str | None = None
-    """The column of slot tags, one for each word, or of the text with its slots as `[slot : value]`."""
+    """The column of tags, one for each word, or of the text with its slots as `[slot : value]`."""
+    tag_names: tuple[str, ...] = ()
+    """For tagging, the names of tags that are given as numbers, in their order from 0."""
     messages: str | None = None
     """The column of a conversation: a list of turns, each with `role` and `content`."""
     prompt: str | None = None
     """The column of the prompt."""
     completion: str | None = None
     """The column of the answer to the prompt."""
+    chosen: str | None = None
+    """The column of a preference pair's better answer."""
+    rejected: str | None = None
+    """The column of a preference pair's worse answer."""
     context: str | None = None
     """The column of a text that goes before the prompt."""
     system: str | None = None

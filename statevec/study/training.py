@@ -20,6 +20,8 @@ class Dataset(Source):
     """Score at most this many examples of each held-out split, the same ones under every seed."""
     weight: Positive = 1.0
     """The factor on this dataset's loss."""
+    beta: Positive = 0.1
+    """For `preference`, DPO's beta. A larger one keeps the model nearer to its starting weights."""
     shuffle_labels: bool = False
     """Permute the training labels, which makes the dataset a placebo."""
     tests: dict[str, str] = Field(default_factory=dict)

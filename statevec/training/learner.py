@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from statevec.model import forward
 from statevec.model.attention import on_device
 from statevec.model.network import Network
-from statevec.study.training import Train
+from statevec.study.training import Dataset, Train
 from statevec.training.examples import Examples, Level
 from statevec.training.job import Job, PreparedDataset
 from statevec.training.streams import stream
@@ -32,6 +32,8 @@ class Learner(nn.Module):
         self.module = network.module
         self.heads = heads.to(network.device)
         self.dropout = nn.Dropout(HEAD_DROPOUT if train.dropout is None else train.dropout)
+        self.dataset_settings: dict[str, Dataset] = {}
+        """By head, for a loss that has settings of its own."""
         self.used_embeddings: UsedEmbeddings | None = None
         self.save_network: Callable[[Path], None] = network.module.save_pretrained
 
@@ -40,6 +42,13 @@ class Learner(nn.Module):
         if self.settings.freeze_encoder:
             self.module.eval()
         return self
+
+    def use_dropout(self, wanted: bool) -> None:
+        """Enter training mode, with or without dropout."""
+        self.train(wanted)
+        for module in self.module.modules() if not wanted else ():
+            # transformers recomputes a block's activations only while that block is in training mode.
+            module.training = bool(getattr(module, "gradient_checkpointing", False))
 
     def trainable(self) -> dict[str, nn.Parameter]:
         return {name: weight for name, weight in self.named_parameters() if weight.requires_grad}

@@ -80,6 +80,7 @@ def fine_tune(
         examples = dataset.data.objective.corrupt(
             drawn[batch.dataset].take(batch.indices), learner.network.tokenizer, stream(batch.seed)
         )
+        learner.use_dropout(dataset.data.objective.dropout)
         loss = backward(accelerator, parallel, dataset, examples, batch.seed, train.accumulation)
         update(optimiser, learning_rate(step, total, train), train.clip, dataset.settings.weight)
         progress.record(batch.dataset, len(examples), loss)

@@ -93,7 +93,10 @@ def _token_notes(where: str, examples: Examples, limit: int, called: str) -> lis
     """Notes on what the model does not read of these examples as they were written."""
     notes = remark_notes(where, examples.remarks, len(examples))
     if cut := examples.tokens.truncated:
-        notes.append(f"{where}: {cut:,} of {len(examples):,} {called} are truncated to {limit} tokens")
+        counted = called if examples.sequences == 1 else f"sequences of its {called}"
+        notes.append(
+            f"{where}: {cut:,} of {len(examples.tokens):,} {counted} are truncated to {limit} tokens"
+        )
     return notes
 
 

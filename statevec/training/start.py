@@ -30,6 +30,7 @@ def new_learner(job: Job, drawn: Sequence[Examples], device: torch.device) -> Le
     if start:
         # A dataset that is new in this stage has no head there, and keeps the one that the seed drew.
         learner.heads.load_state_dict(load_file(start / HEAD_WEIGHTS), strict=False)
+    learner.dataset_settings = {each.head: each.settings for each in (*job.earlier, *job.datasets)}
     if train.gradient_checkpointing:
         # transformers is renaming this method, and the earlier releases that we support lack the new name.
         old = "gradient_checkpointing_enable"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from safetensors.torch import load_file
 
-from statevec.corpus import Chat, Completion, Corpus, Labelled, Text, Utterance
+from statevec.corpus import Chat, Completion, Corpus, Labelled, Preference, Tagged, Text, Utterance
 from statevec.study.models import Model
 from statevec.study.training import Dataset, Train
 from statevec.training.job import Job, RunDataset
@@ -57,7 +57,21 @@ def conversation(rng):
     return Chat(tuple(zip(["user", "assistant"] * 2, turns, strict=True)))
 
 
+def tagged(rng):
+    said = request(rng)
+    return Tagged(said.words, said.tags)
+
+
+def preference(rng):
+    mood, thing = rng.choice(sorted(MOODS)), rng.choice(THINGS)
+    asked = f"Say something {mood} of the {thing}."
+    other = "bad" if mood == "good" else "good"
+    return Preference(*(Completion(asked, f"It was {rng.choice(MOODS[each])}.") for each in (mood, other)))
+
+
 TASKS = {
+    "tagging": (tagged, ("span_f1", "accuracy")),
+    "preference": (preference, ("dpo_loss", "dpo_accuracy")),
     "classification": (review, ("accuracy", "f1", "matthews")),
     "regression": (likeness, ("pearson", "spearman")),
     "nlu": (request, ("frame_accuracy", "intent_accuracy", "span_f1")),

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from statevec.corpus import Corpus, Utterance
+from statevec.spans import spans_of
 from statevec.training.examples import NO_TARGET, Outcomes
-from statevec.training.objectives.nlu import slot_spans
 from tests.training.runs import BERT, SMALL_LLAMA, corpus, job, run, run_dataset
 
 
@@ -22,7 +22,7 @@ def utterance(words, tags, intent="travel"):
     ],
 )
 def test_spans_follow_conlleval(tags, spans):
-    assert slot_spans(tags.split()) == spans
+    assert spans_of(tags.split()) == spans
 
 
 def test_a_frame_needs_the_intent_and_every_slot():

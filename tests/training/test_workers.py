@@ -22,6 +22,7 @@ def jobs():
         # Without clipping and with so large an epsilon, a gradient that is off by a factor shows.
         "unscaled": job(["classification"], dropout=0, eps=1.0, clip=None, learning_rate=0.1),
         "heads": job(["regression", "nlu"], accumulation=2, select="dev_loss", **recipe),
+        "pairs": job(["preference"], SMALL_LLAMA, accumulation=3, **recipe),
         "answers": job(["sft"], SMALL_LLAMA, accumulation=3, gradient_checkpointing=True, **recipe),
     }
 

@@ -34,11 +34,14 @@ KEYS: dict[Shape, tuple[str, ...]] = {
     "completion": ("prompt", "completion", "pair"),
     "labelled": ("text", "pair", "label"),
     "text": ("text", "pair"),
+    "tagged": ("tags", "text"),
+    "preference": ("chosen", "rejected"),
 }
 _AROUND_TURNS = ("context", "system", "history", "reasoning", "tools", "chat_template_kwargs")
 FURTHER_KEYS: dict[Shape, tuple[str, ...]] = {
     "chat": (*_AROUND_TURNS, "label"),
     "completion": (*_AROUND_TURNS, "label", "pair"),
+    "preference": (*_AROUND_TURNS, "prompt", "pair"),
 }
 """The keys that a shape reads where a file has their columns. See `further_columns.py`."""
 COLUMN_KEYS = tuple(dict.fromkeys(key for keys in (*KEYS.values(), *FURTHER_KEYS.values()) for key in keys))
@@ -53,6 +56,8 @@ NAMES = {
     "messages": ("messages", "conversations", "conversation"),
     "prompt": ("prompt", "instruction", "question", "input"),
     "completion": ("completion", "response", "output", "answer"),
+    "chosen": ("chosen", "chosen_response", "response_chosen"),
+    "rejected": ("rejected", "rejected_response", "response_rejected"),
     "good": ("good", "sentence_good", "grammatical"),
     "bad": ("bad", "sentence_bad", "ungrammatical"),
     "choices": LIST_NAMES,
@@ -189,6 +194,17 @@ def is_named_like_a_label(column: str) -> bool:
     return fold(column) in map(fold, LABEL_NAMES) or bool(_LIKELY_LABELS.search(fold(column)))
 
 
+def usable_columns(table: Table, source: Source) -> list[str]:
+    """The columns that are not ignored, and do not name the split."""
+    ignored, split = set(map(fold, source.ignore)), split_column(table, source)
+    return [column for column in table.header if fold(column) not in ignored and column != split]
+
+
+def could_be_labels(table: Table, columns: Sequence[str]) -> bool:
+    """Whether any of these columns would be taken for a label, by its name or by its values."""
+    return table.find(*NAMES["label"]) in columns or bool(_label_columns(table, columns))
+
+
 def is_bookkeeping(column: str) -> bool:
     """Whether a column's name is that of an id, an index, a date or an address."""
     return bool(_BOOKKEEPING.search(column))
@@ -220,7 +236,8 @@ def _shape(table: Table, given: Sequence[str], wanted: Sequence[Shape], label: s
     for shape, keys in _TELLING_KEYS.items():
         if set(keys) & set(given):
             return shape
-    for shape in wanted[:-1]:
+    # Tagged sentences and preference pairs have been looked for already, by their own readers.
+    for shape in (each for each in wanted[:-1] if each not in ("tagged", "preference")):
         if set(given) <= {*KEYS[shape], *FURTHER_KEYS.get(shape, ())} and _shows(table, shape, given, label):
             return shape
     return "labelled" if wanted[-1] == "text" and "label" in given else wanted[-1]

@@ -38,7 +38,7 @@ def chat_of(row: Row, unread: set[str]) -> Chat:
             f"{quote(row['messages'].strip())} is no conversation; "
             'write it in JSON, as [{"role": "user", "content": "..."}]',
         )
-    return whole_chat(row, _with_context(row, read_turns(listed, unread)), unread)
+    return whole_chat(row, with_context(row, read_turns(listed, unread)), unread)
 
 
 def completion_of(row: Row, unread: set[str]) -> Answered:
@@ -49,7 +49,7 @@ def completion_of(row: Row, unread: set[str]) -> Answered:
     _check_desirable(row)
     asked, answered = turns_in(row["prompt"], unread), turns_in(row["completion"], unread)
     prompt = [turn._replace(scored=False) for turn in asked or [Turn("user", row["prompt"])]]
-    turns = [*_with_context(row, prompt), *(answered or [Turn("assistant", row["completion"])])]
+    turns = [*with_context(row, prompt), *(answered or [Turn("assistant", row["completion"])])]
     chat = whole_chat(row, turns, unread)
     if asked or answered:
         return chat
@@ -98,8 +98,8 @@ def _check_desirable(row: Row) -> None:
         raise LeftOut("whose answers are marked as undesirable")
 
 
-def _with_context(row: Row, turns: list[Turn]) -> list[Turn]:
-    """`context` goes before the user's first turn, and `pair` after the last."""
+def with_context(row: Row, turns: list[Turn]) -> list[Turn]:
+    """The turns, with `context` before the user's first and `pair` after the user's last."""
     before, after = row.get("context", "").strip(), row.get("pair", "").strip()
     if not (before or after):
         return turns

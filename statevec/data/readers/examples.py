@@ -14,7 +14,9 @@ from statevec.data.readers.label_files import with_labels
 from statevec.data.readers.labels import class_name
 from statevec.data.readers.nesting import unnested
 from statevec.data.readers.paths import TREEBANK, format_of
+from statevec.data.readers.preferences import preference_columns, read_preferences
 from statevec.data.readers.rows import Reading, Tables, first
+from statevec.data.readers.tagged import read_tagged, tagged_columns
 from statevec.data.readers.texts import read_labelled, read_minimal_pairs, read_texts
 from statevec.data.readers.treebank import read_sentences, read_trees
 from statevec.data.readers.utterances import read_utterances
@@ -32,6 +34,8 @@ READERS: dict[Shape, Callable[[Tables, Reading], Splits]] = {
     "chat": read_chats,
     "completion": read_completions,
     "choice": read_choices,
+    "tagged": read_tagged,
+    "preference": read_preferences,
 }
 
 Parts = Mapping[str, Path | Table]
@@ -80,7 +84,7 @@ def read_examples(parts: Parts, source: Source, wanted: Wanted) -> Found:
     if not source.builtin:
         opened = {name: _whole(table, parts[name], source, wanted) for name, table in opened.items()}
     tables = _filter(opened, source.where)
-    columns = choose_columns(first(tables), source, wanted.shapes)
+    columns = _columns(first(tables), source, wanted.shapes)
     for key, rivals in columns.rivals.items():
         if not wanted.guess:
             raise InputError(
@@ -108,6 +112,18 @@ def _whole(table: Table, part: Path | Table, source: Source, wanted: Wanted) -> 
     if isinstance(part, Path):
         table = with_labels(table, part, source, wanted.shapes, only_start=is_cut(table, source))
     return unnested(table, source, wanted.shapes)
+
+
+def _columns(table: Table, source: Source, shapes: Sequence[Shape]) -> Columns:
+    """Pairs and tags are looked for first, since their columns would also pass for plain text."""
+    columns = (
+        preference_columns(table, source, shapes)
+        or tagged_columns(table, source, shapes)
+        or choose_columns(table, source, shapes)
+    )
+    if source.tag_names and columns.shape != "tagged":
+        raise InputError("`tag_names` is for sentences with a tag for each word and no intent; remove it")
+    return columns
 
 
 def _filter(tables: Tables, where: Mapping[str, str | list[str]]) -> Tables:

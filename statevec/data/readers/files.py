@@ -7,6 +7,7 @@ from os.path import commonpath
 from pathlib import Path
 
 from statevec.data.readers.columns import COLUMN_KEYS, NAMES
+from statevec.data.readers.conll import holds_conll, read_conll
 from statevec.data.readers.hub import open_saved
 from statevec.data.readers.label_files import LABEL, label_file
 from statevec.data.readers.paths import (
@@ -68,6 +69,8 @@ def _open_file(path: Path, source: Source) -> Table:
         if UNSPLIT not in tables:
             raise InputError(f"{path} holds the splits {listing(tables)}; name the folder of one of them")
         return tables[UNSPLIT]
+    if holds_conll(path, source):
+        return read_conll(path, source)
     settled = source.columns or source.separator or source.header_row
     return read_table(path, source) if format_of(path) != ".txt" or settled else _open_text(path, source)
 

@@ -85,7 +85,7 @@ def unread_note(table: Table, columns: Sequence[str], keys: Collection[str]) -> 
 def _suits(table: Table, key: str, column: str, named: Mapping[str, str]) -> bool:
     if key == "label":
         return marks_desirable(table, column, named)
-    asked = named.get("prompt") or named["messages"]
+    asked = named.get("prompt") or named.get("messages") or named["chosen"]
     rows = [(cell, prompt) for cell, prompt in _sample(table, [column, asked]) if cell]
     if key in ("history", "tools", "chat_template_kwargs"):
         opening = r"\[\s*[\[{(\]]|\[\s*\"\{|\{"

@@ -12,6 +12,8 @@ from statevec.tables.table import fold, listing, quote
 from statevec.tables.text import unpacked
 
 TREEBANK = ".conllu"
+CONLL = (".conll", ".iob", ".iob2", ".bio", ".bmes")
+"""The extensions of files with a word and its tags on each line."""
 SEQUENCES = {"text": "seq.in", "tags": "seq.out", "label": "label"}
 """The files of a folder in the layout of SNIPS and ATIS."""
 
@@ -58,7 +60,9 @@ def files_at(path: Path) -> list[Path]:
 
 def split_in_name(path: Path) -> str | None:
     """The split that a name such as `reviews_train.csv` or `en_ewt-ud-dev.conllu` gives."""
-    words = [word for word in re.split(r"[\W_]+", unpacked(path).stem.casefold()) if len(word) > 2]
+    # Shared tasks run their year into the split's name, as in `wnut17train.conll`.
+    between = r"[\W\d_]+" if format_of(path) in CONLL else r"[\W_]+"
+    words = [word for word in re.split(between, unpacked(path).stem.casefold()) if len(word) > 2]
     return next((SPLIT_NAMES[word] for word in reversed(words) if word in SPLIT_NAMES), None)
 
 
@@ -198,6 +202,11 @@ def _entries(folder: Path) -> list[Path]:
 
 def _tables_in(folder: Path) -> list[Path]:
     entries = _entries(folder)
+    # Beside CoNLL files, a split may have any extension, as `emerging.test.annotated` has.
+    if any(format_of(entry) in CONLL for entry in entries) and not any(
+        format_of(entry) in (TREEBANK, *FORMATS) and split_in_name(entry) for entry in entries
+    ):
+        return [e for e in entries if e.is_file() and (format_of(e) in CONLL or split_in_name(e))]
     # A treebank comes with each split's raw text beside it.
     return [entry for entry in entries if format_of(entry) == TREEBANK] or [
         entry for entry in entries if format_of(entry) in FORMATS or holds_sequences(entry)

@@ -41,6 +41,10 @@ class Objective:
     """Hides what is to be predicted, anew for each batch. Takes the tokenizer."""
     loss: Loss = MEAN_OVER_TARGETS
     """What training lowers, and what `select: dev_loss` goes by."""
+    sequence_names: tuple[str, ...] = ()
+    """What `show` calls each sequence of an example that has several."""
+    dropout: bool = True
+    """Whether its batches are trained with dropout."""
     reference: Callable[[Learner, str, Examples], Tensor] | None = None
     """Gives a row of numbers for each example, and takes the dataset's head. It is called with the run's
     starting weights, on the drawn and the held-out examples. `loss` finds them in `Examples.reference`."""

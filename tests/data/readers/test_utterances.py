@@ -8,8 +8,8 @@ from statevec.corpus import Labelled, Utterance
 from statevec.data.content import slots
 from statevec.data.load import load_dataset
 from statevec.errors import InputError
+from statevec.spans import spans_of
 from statevec.study.training import Dataset
-from statevec.training.objectives.nlu import slot_spans
 
 FLY = Utterance(("fly", "to", "New", "York", "5:30"), ("O", "O", "B-city", "I-city", "B-time"), "book")
 STOP = Utterance(("stop",), ("O",), "cancel")
@@ -97,7 +97,7 @@ def test_the_hard_set_has_the_test_rows_whose_every_value_is_new(dataset):
 @given(st.lists(st.sampled_from(["O", "B-a", "I-a", "B-b", "I-b"]), max_size=8))
 def test_slots_are_the_spans_that_are_scored(tags):
     words = tuple(map(str, range(len(tags))))
-    expected = {(name, " ".join(words[first : last + 1])) for name, first, last in slot_spans(tags)}
+    expected = {(name, " ".join(words[first : last + 1])) for name, first, last in spans_of(tags)}
     assert set(slots(Utterance(words, tuple(tags), ""))) == expected
 
 

@@ -1,0 +1,116 @@
+"""Preference pairs: a prompt with a chosen and a rejected answer, as texts or as turns."""
+
+from collections.abc import Sequence
+
+from statevec.corpus import Preference, Text
+from statevec.data.content import shared_start
+from statevec.data.readers.columns import COLUMN_KEYS, FURTHER_KEYS, KEYS, NAMES, Columns, usable_columns
+from statevec.data.readers.conversations import completion_of, whole_chat, with_context
+from statevec.data.readers.further_columns import DESIRABLE
+from statevec.data.readers.rows import Reading, Row, Tables
+from statevec.data.readers.turns import Turn, turns_in
+from statevec.data.readers.verdicts import BadRow
+from statevec.errors import InputError
+from statevec.kinds.reads import Shape
+from statevec.study.probing import Probe
+from statevec.study.sources import Source
+from statevec.tables.table import Table, listing
+
+_PROMPTS = ("prompt", "instruction", "question", "query", *NAMES["messages"], "input")
+
+
+def preference_columns(table: Table, source: Source, wanted: Sequence[Shape]) -> Columns | None:
+    """The columns of the two answers and of any prompt. None if the table is to be read in another shape."""
+    given = [key for key in COLUMN_KEYS if getattr(source, key)]
+    others = [key for key in given if key not in (*KEYS["preference"], *FURTHER_KEYS["preference"])]
+    free = usable_columns(table, source)
+
+    def find(names: Sequence[str]) -> str | None:
+        return next((column for column in map(table.find, names) if column and column in free), None)
+
+    found = {key: column for key in KEYS["preference"] if (column := find(NAMES[key]))}
+    is_asked = source.chosen or source.rejected or tuple(wanted) == ("preference",)
+    if not is_asked and (others or "preference" not in wanted or not _shows_pairs(table, source, found)):
+        return None
+    if others:
+        raise InputError(f"`{others[0]}` does not go with `chosen`; name a conversation's column as `prompt`")
+    named = found | {key: table.require(getattr(source, key), f"correct `{key}`") for key in given}
+    if lacking := [key for key in KEYS["preference"] if key not in named]:
+        raise InputError(
+            f"{table.source}: none of its columns, {listing(table.header)}, looks like the {lacking[0]} "
+            f"answer; set `{lacking[0]}`{table.header_hint}"
+        )
+    if named["chosen"] == named["rejected"]:
+        raise InputError("`chosen` and `rejected` are one column; correct one of them")
+    free = [column for column in free if column not in named.values()]
+    if "prompt" not in named and (prompt := find(_PROMPTS)):
+        named["prompt"] = prompt
+    return Columns("preference", named)
+
+
+def read_preferences(tables: Tables, reading: Reading) -> dict[str, Sequence[Preference]]:
+    return {name: reading.examples(table, preference_of) for name, table in tables.items()}
+
+
+def preference_of(row: Row, unread: set[str]) -> Preference:
+    """A row's pair. The prompt is in a column of its own, or is what both answers begin with."""
+    chosen, rejected = turns_in(row["chosen"], unread), turns_in(row["rejected"], unread)
+    if any(turns and turns[0].role != "assistant" for turns in (chosen, rejected)):
+        pair = _of_conversations(row, chosen or [], rejected or [], unread)
+    elif row.get("prompt", "").strip():
+        pair = Preference(*(completion_of({**row, "completion": row[k]}, unread) for k in KEYS["preference"]))
+    elif chosen or rejected or not shared_start(row["chosen"], row["rejected"]).strip():
+        raise BadRow("no prompt", "the answers do not begin alike, and have no prompt; set `prompt`")
+    elif beside := [key for key in FURTHER_KEYS["preference"] if row.get(key, "").strip()]:
+        raise BadRow("no prompt", f"there is a `{beside[0]}` and no prompt to go with it; set `prompt`")
+    else:
+        pair = Preference(Text(row["chosen"]), Text(row["rejected"]))
+    if pair.chosen == pair.rejected:
+        raise BadRow("one answer that is both chosen and rejected")
+    return pair
+
+
+def _of_conversations(row: Row, chosen: list[Turn], rejected: list[Turn], unread: set[str]) -> Preference:
+    """Two whole conversations, whose prompt is the turns that they share."""
+    if chosen == rejected:
+        raise BadRow("one answer that is both chosen and rejected")
+    shared = next(
+        (index for index, (one, other) in enumerate(zip(chosen, rejected, strict=False)) if one != other),
+        min(len(chosen), len(rejected)),
+    )
+    prompt = [turn._replace(scored=False) for turn in chosen[:shared]]
+    answers = chosen[shared:], rejected[shared:]
+    if not prompt or not all(turns and turns[0].role == "assistant" for turns in answers):
+        raise BadRow(
+            "no prompt that both conversations share",
+            "the two conversations must be alike up to an answer of the assistant",
+        )
+    if not _repeats(row.get("prompt", ""), chosen):
+        raise BadRow(
+            "a prompt that its conversations do not have",
+            "the prompt's column has another text than the conversations; name that column in `ignore`",
+        )
+    return Preference(
+        *(whole_chat(row, [*with_context(row, [*prompt]), *turns], unread) for turns in answers)
+    )
+
+
+def _repeats(cell: str, conversation: Sequence[Turn]) -> bool:
+    """Whether a prompt's cell only says again what the conversation holds, as in UltraFeedback."""
+    said = [turn.content for turn in turns_in(cell, set()) or [Turn("user", cell)]]
+    return all(any(text.strip() in turn.content for turn in conversation) for text in said)
+
+
+def _shows_pairs(table: Table, source: Source, found: dict[str, str]) -> bool:
+    """Whether a table is of pairs where the study does not say so. Columns of yes and no are no answers."""
+    if len(found) < 2:
+        return False
+    # No probe reads pairs, so a probe takes the answer that such a file may have beside them.
+    if isinstance(source, Probe) and (source.function or table.find("messages", *NAMES["completion"])):
+        return False
+    cells = {
+        cell.strip().casefold()
+        for row in table.take(range(min(len(table), 100))).cells(*found.values())
+        for cell in row
+    }
+    return not cells <= {*DESIRABLE, "yes", "no", ""}

@@ -1,0 +1,105 @@
+import pytest
+
+from statevec import packed
+from statevec.corpus import Chat, Completion, Preference, Text
+from statevec.errors import InputError
+
+PROMPTS = ["Sky?", "Sea?", "Ink?"]
+
+
+def user(text):
+    return {"role": "user", "content": text}
+
+
+def answer(text):
+    return {"role": "assistant", "content": text}
+
+
+def as_turns(asked):
+    return Preference(*(Chat((("user", asked), ("assistant", said))) for said in ("Blue", "Red")))
+
+
+def as_texts(asked):
+    return Preference(Completion(asked, "Blue"), Completion(asked, "Red"))
+
+
+def whole(asked):
+    return {"chosen": [user(asked), answer("Blue")], "rejected": [user(asked), answer("Red")]}
+
+
+def all_of(loaded):
+    return {example for split in loaded.corpus.splits.values() for example in split}
+
+
+@pytest.mark.parametrize("memory", [2**26, 0], ids=["in memory", "on disk"])
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [
+        (lambda p: {"prompt": p, "chosen": "Blue", "rejected": "Red"}, as_texts),
+        (lambda p: {"system": "", "question": p, "chosen": "Blue", "rejected": "Red"}, as_texts),
+        (lambda p: {"prompt": [user(p)], "chosen": [answer("Blue")], "rejected": [answer("Red")]}, as_turns),
+        (
+            lambda p: {"conversations": [user(p)], "chosen": answer("Blue"), "rejected": answer("Red")},
+            as_turns,
+        ),
+        (whole, as_turns),
+        (lambda p: {"prompt": p, **whole(p), "messages": whole(p)["chosen"], "score": 4}, as_turns),
+        (
+            lambda p: {"chosen": f"{p} Blue", "rejected": f"{p} Red"},
+            lambda p: Preference(Text(f"{p} Blue"), Text(f"{p} Red")),
+        ),
+    ],
+)
+def test_a_file_with_chosen_and_rejected_is_pairs_without_a_task(dataset, monkeypatch, memory, row, expected):
+    monkeypatch.setattr(packed, "MEMORY_BYTES", memory)
+    loaded = dataset([row(prompt) for prompt in PROMPTS])
+    assert loaded.task == "preference"
+    assert all_of(loaded) == set(map(expected, PROMPTS))
+
+
+def test_earlier_answers_and_the_system_prompt_belong_to_the_prompt(dataset):
+    rows = [
+        {"system": "Be brief.", **{key: [user(p), answer("Hm"), *turns] for key, turns in whole(p).items()}}
+        for p in PROMPTS
+    ]
+    chat = dataset(rows).corpus.splits["train"][0].rejected
+    assert [role for role, _ in chat.messages] == ["system", "user", "assistant", "user", "assistant"]
+    assert chat.unscored == (2,)
+
+
+def test_all_the_pairs_of_one_prompt_are_in_one_split(dataset):
+    rows = [
+        {"prompt": f"Say {n}", "chosen": f"{n}!", "rejected": f"{k}?"} for n in range(20) for k in range(5)
+    ]
+    splits = dataset(rows).corpus.splits
+    train, dev = ({pair.chosen.prompt for pair in splits[name]} for name in ("train", "dev"))
+    assert (len(train), len(dev)) == (18, 2)
+
+
+def test_columns_of_other_names_are_given_by_their_keys(dataset):
+    rows = [{"q": prompt, "a": "Blue", "b": "Red"} for prompt in PROMPTS]
+    assert all_of(dataset(rows, prompt="q", chosen="a", rejected="b")) == set(map(as_texts, PROMPTS))
+
+
+def test_the_chosen_answers_alone_can_be_learnt_on_request(dataset):
+    rows = [{"prompt": prompt, "chosen": "Blue", "rejected": "Red"} for prompt in PROMPTS]
+    assert all_of(dataset(rows, completion="chosen")) == {Completion(prompt, "Blue") for prompt in PROMPTS}
+    with pytest.raises(InputError, match="`beta` is for the task preference"):
+        dataset(rows, completion="chosen", beta=0.5)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"prompt": "Hi", "chosen": "Yes", "rejected": "Yes"}, "both chosen and rejected"),
+        ({"prompt": "Hi", "chosen": "Yes", "rejected": " "}, "no answer"),
+        ({"chosen": "Yes", "rejected": "No"}, "no prompt"),
+        ({"chosen": whole("Hi")["chosen"], "rejected": whole("Ho")["rejected"]}, "must be alike"),
+        ({"prompt": "Other", **whole("Hi")}, "another text than the conversations"),
+    ],
+)
+def test_a_row_that_is_no_pair_is_named_or_left_out(dataset, row, message):
+    rows = [*({"prompt": prompt, "chosen": "Blue", "rejected": "Red"} for prompt in PROMPTS), row]
+    with pytest.raises(InputError, match=f"{message}.*line 4"):
+        dataset(rows)
+    assert all_of(dataset(rows, skip_bad_rows=True)) == set(map(as_texts, PROMPTS))
