@@ -100,7 +100,7 @@ class Simulated:
     noise: float = 0.3
 
 
-STUDIES = [Simulated(), Simulated(seeds=1), Simulated(datasets=8, mixtures=64)]
+STUDIES = [Simulated(), Simulated(datasets=8, mixtures=64, seeds=1)]
 
 
 @cache

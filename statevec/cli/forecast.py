@@ -66,6 +66,7 @@ def predict(
 def recommend(results: "Results", where: "Where", **options: Any) -> list[Section]:
     """Rank all mixtures, trained or not, for an aim; or, where amounts were varied, find the best."""
     from statevec.analysis.forecasting.recommend import recommend
+    from statevec.report.formats import FOR_PROGRAMS
 
     if "" in (options["protect"] or {}):
         raise InputError("--protect names a probe and the most that it may lose, as --protect Tense=0.5")
@@ -82,7 +83,14 @@ def recommend(results: "Results", where: "Where", **options: Any) -> list[Sectio
             " `limits` are `met` by the whole interval, `likely` by the estimate alone, or else `broken`. "
             "`verdict` is `undecided` where an interval straddles its limit."
         )
-    return [(rows, legend), *(_evidence(results, rows) if searched else [])]
+    if not searched:
+        return [(rows, legend)]
+    # The last table names the answer too, and a long name would push the numbers off the screen.
+    read_by_people = click.get_current_context().params["format_name"] not in FOR_PROGRAMS
+    crowded = read_by_people and all(
+        rank == 1 and len(label) > 60 for rank, label in rows["rank", "datasets"].rows()
+    )
+    return [(rows.drop("datasets") if crowded else rows, legend), *_evidence(results, rows)]
 
 
 def _evidence(results: "Results", rows: "DataFrame") -> list[Section]:
@@ -103,6 +111,8 @@ def _evidence(results: "Results", rows: "DataFrame") -> list[Section]:
         for gain, low, high in answers["gain", "gain_low", "gain_high"].rows()
     ]
     legend = "To confirm the answer, add its line to the list under `design`, and run the study again."
+    if not results.about:
+        legend += " Its amounts are in this table's unit, and a study's are examples or percentages."
     if any(label in results.states for label in answers["datasets"]):
         legend += " A mixture that has been trained already needs new seeds."
     if not answers["distinct"].all():

@@ -1,10 +1,13 @@
 """Whether `@` and ` then ` in a table are notation or part of a name."""
 
+import json
+
 import polars as pl
 import pytest
 
-from statevec import InputError, load_results
+from statevec import InputError, effects, import_scores, load_results
 from statevec.notes import collected_notes
+from tests.analysis.studies import folder, outcomes, quiet
 
 
 def read(tmp_path, states, **settings):
@@ -57,3 +60,28 @@ def test_the_user_can_settle_it_either_way(tmp_path):
 
 def test_an_address_in_a_name_needs_no_note(tmp_path):
     assert read(tmp_path, ["none", "me@home"])[1] == ""
+
+
+@quiet
+def test_a_results_folder_goes_by_the_names_that_its_study_declared(tmp_path):
+    def items(state, seed, variant, step):
+        return {"P": ("accuracy", outcomes(state, seed, 0.7), 1)}
+
+    rows = effects(folder(tmp_path, ["none", "v@1", "v@2", "x then v"], items))
+    assert rows["datasets"].to_list() == ["v@1", "v@2", "x then v"]
+    assert "curve" not in rows.columns
+
+
+@quiet
+@pytest.mark.parametrize(
+    ("given", "labels"),
+    [
+        (["sst@2.0", "sst@2.0+cola"], ["sst@2.0", "cola+sst@2.0"]),
+        (["a", "a then c+b@10.0%"], ["a", "a then b@10%+c"]),
+    ],
+)
+def test_import_follows_the_same_rule(tmp_path, given, labels):
+    for number in range(2):
+        (tmp_path / f"{number}.json").write_text(json.dumps({"results": {"piqa": {"acc,none": 0.5}}}))
+    rows = import_scores([f"{state}={tmp_path / f'{number}.json'}" for number, state in enumerate(given)])
+    assert rows["datasets"].to_list() == labels

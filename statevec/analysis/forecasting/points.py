@@ -58,9 +58,11 @@ class Axes:
 
     def portion(self, name: str, number: float) -> Portion:
         """The portion that a number stands for, written as that dataset's other amounts are."""
+        percent = name in self.in_percent
         if name in self.sizes and round(number) == self.sizes[name].examples:
             return Portion(name)
-        percent = name in self.in_percent
+        if name in self.sizes and not percent:
+            number = round(number)
         return Portion(
             name, Amount(Decimal(f"{number / self.percent(name) if percent else number:.12g}"), percent)
         )

@@ -6,7 +6,7 @@ A prior gives the covariance of the smooth part and a choice of trends. The leve
 are integrated out. One eigendecomposition of a prior serves every trend, signal strength and panel.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -21,7 +21,7 @@ SIGNALS = 2.0 ** np.arange(-5, 17)
 _TINY = np.finfo(np.float64).tiny
 _NEGLIGIBLE = 10
 """A fit whose log evidence is so far below the best has under 0.005% of its weight."""
-_POINTS_AT_ONCE = 2_000
+_NUMBERS_AT_ONCE = 1_000_000
 
 
 class Prior(Protocol):
@@ -150,11 +150,11 @@ def expected(
     for fit in (fit for fit in fits if average.matters(fit.evidence)):
         signals, trends, panels = fit.evidence.shape
         beliefs = average.weights(fit.evidence.reshape(-1, panels)).reshape(signals, trends, panels)
-        for start in range(0, len(points), _POINTS_AT_ONCE):
-            some = slice(start, start + _POINTS_AT_ONCE)
-            for first, second in _moments(fit, beliefs, points[some], less, fixed):
-                average.first[some] += first
-                average.second[some] += second
+        at_once = 1 + _NUMBERS_AT_ONCE // (signals * (trends + panels) + len(observed.points))
+        for some in (slice(start, start + at_once) for start in range(0, len(points), at_once)):
+            first, second = _moments(fit, beliefs, points[some], less, fixed)
+            average.first[some] += first
+            average.second[some] += second
     mean, variance = average.result()
     return mean + observed.level * (less is None), variance
 
@@ -198,8 +198,8 @@ def _spectrum(prior: Prior, observed: Observed) -> tuple[Floats, Floats, Floats]
 
 def _moments(
     fit: Fit, beliefs: Floats, points: Floats, less: Floats | None, fixed: float
-) -> Iterator[tuple[Floats, Floats]]:
-    """For each signal, the weighted sums of the forecast and of its square, over the trends."""
+) -> tuple[Floats, Floats]:
+    """The weighted sums of the forecast and of its square, over the signals and trends."""
     prior, observed = fit.prior, fit.observed
     covariance = prior.covariance(points, observed.points)
     if less is None:
@@ -212,12 +212,14 @@ def _moments(
         trends = prior.trends(points) - prior.trends(less[None])
     variance = prior.variance(points) + anchor
     along = (covariance * np.sqrt(observed.weights)) @ fit.directions
-    for index in np.flatnonzero(beliefs.max(axis=(1, 2)) > np.exp(-_NEGLIGIBLE)):
-        belief, slopes, signal = beliefs[index], fit.slopes[index], SIGNALS[index]
-        pull = along * (signal * fit.unexplained[index])
-        smooth, rest = pull @ fit.along, trends - pull @ fit.trends_along
-        unknown = signal * np.maximum(variance - (pull * along).sum(axis=1), 0)
-        unknown = (fixed + unknown)[:, None] + fit.slope_variance[index] * rest**2
-        by_trend, total = rest @ (belief * slopes), belief.sum(axis=0)
-        second = smooth * (smooth * total + 2 * by_trend) + rest**2 @ (belief * slopes**2)
-        yield smooth * total + by_trend, second + unknown @ (belief * fit.squares[index] / observed.df)
+    live = beliefs.max(axis=(1, 2)) > np.exp(-_NEGLIGIBLE)
+    belief, slopes, signals = beliefs[live], fit.slopes[live], SIGNALS[live, None]
+    # From here on the axes are signal, point, and trend or panel.
+    pull = (signals * fit.unexplained[live])[:, :, None]
+    smooth, rest = along @ (pull * fit.along), trends - along @ (pull * fit.trends_along)
+    unknown = signals[:, None] * np.maximum(variance[:, None] - along**2 @ pull, 0)
+    unknown = fixed + unknown + fit.slope_variance[live, None] * rest**2
+    by_trend, total = rest @ (belief * slopes), belief.sum(axis=1, keepdims=True)
+    second = smooth * (smooth * total + 2 * by_trend) + rest**2 @ (belief * slopes**2)
+    second += unknown @ (belief * fit.squares[live] / observed.df)
+    return (smooth * total + by_trend).sum(axis=0), second.sum(axis=0)
