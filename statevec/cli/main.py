@@ -17,6 +17,7 @@ COMMANDS = {
     "show": "show:show",
     "run": "running:run",
     "status": "running:status",
+    "export": "export:export",
     "states": "effects:states",
     "effects": "effects:effects",
     "interactions": "effects:interactions",

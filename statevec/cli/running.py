@@ -1,13 +1,14 @@
 """`plan`, `run` and `status`."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from statevec.cli.options import format_option, print_sections
+from statevec.cli.study_options import study_options
 
 if TYPE_CHECKING:
     from statevec.planning.shares import Shares
@@ -17,24 +18,15 @@ _MOST_LINES = 20
 _MOST_STATES = 50
 
 
-def _study_options(command: Callable[..., None]) -> Callable[..., None]:
-    options: list[Callable[[Any], Any]] = [
-        click.argument("study"),
-        click.option("--out", metavar="DIR", help="The results folder or its URI. By default results/NAME."),
-        click.option(
-            "--data-dir", metavar="DIR", envvar="STATEVEC_DATA", help="Built-in data, in place of downloads."
-        ),
-        click.option(
-            "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a key, as train.epochs=1."
-        ),
-    ]
-    for option in reversed(options):
-        command = option(command)
-    return command
+_out_option = click.option(
+    "--out", metavar="DIR", help="The results folder or its URI. By default results/NAME."
+)
 
 
 @click.command(epilog=_STUDY)
-@_study_options
+@click.argument("study")
+@_out_option
+@study_options
 @click.option("--no-time", is_flag=True, help="Skip the short timed sample behind the estimate of time.")
 def plan(study: str, out: str | None, data_dir: str | None, overrides: Sequence[str], no_time: bool) -> None:
     """Check a study, and show what running it would take."""
@@ -77,7 +69,9 @@ def plan(study: str, out: str | None, data_dir: str | None, overrides: Sequence[
 
 
 @click.command(epilog=_STUDY)
-@_study_options
+@click.argument("study")
+@_out_option
+@study_options
 @click.option("--address", help="Join a Ray cluster from one of its nodes: `auto`, or HOST:PORT.")
 @click.option("--no-training", is_flag=True, help="Only probe the checkpoints that are stored.")
 def run(

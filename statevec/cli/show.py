@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from statevec.cli.study_options import model_and_variant_options, study_options
 from statevec.errors import named
 
 if TYPE_CHECKING:
@@ -20,14 +21,8 @@ _OUR_MARKS = {ord(mark): ascii(mark)[1:-1] for mark in (_OPEN, _CLOSE, _NEW_LINE
 @click.argument("study")
 @click.argument("name")
 @click.option("--examples", type=click.IntRange(1, 1_000), default=5, show_default=True, help="How many.")
-@click.option("--model", metavar="NAME", help="One of the study's models. By default the first.")
-@click.option("--variant", metavar="NAME", help="One of the study's variants. By default the first.")
-@click.option(
-    "--data-dir", metavar="DIR", envvar="STATEVEC_DATA", help="Built-in data, in place of downloads."
-)
-@click.option(
-    "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a key, as train.epochs=1."
-)
+@model_and_variant_options
+@study_options
 @click.option("--format", "format_name", type=click.Choice(["text", "json"]), default="text")
 def show(
     study: str,

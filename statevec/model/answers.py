@@ -46,13 +46,13 @@ def tokenise_answers(
     rows, marks, causes, truncated = [], [], {}, 0
     remarks: Counter[str] = Counter()
     for index, example in enumerate(examples):
-        chat, written = _as_chat(example), already_written(edges_of(example), tokenizer, special)
+        chat, written = as_chat(example), already_written(edges_of(example), tokenizer, special)
         if not _has_answer(chat):
             causes[index] = _NO_ANSWER
             continue
         if tokenizer.chat_template and not (isinstance(example, Text) or written.template):
             try:
-                rendered = template.render(_without_end(chat, tokenizer.eos_token) if written.end else chat)
+                rendered = template.render(without_end(chat, tokenizer.eos_token) if written.end else chat)
             except Refused as error:
                 causes[index] = f"the model's chat template refuses the conversation ({error})"
                 continue
@@ -92,7 +92,8 @@ def _check_model(tokenizer: Any, examples: Sequence[Answered], where: str) -> No
         )
 
 
-def _as_chat(example: Answered) -> Chat:
+def as_chat(example: Answered) -> Chat:
+    """Any example as a conversation. A plain text is one answer to nothing."""
     match example:
         case Text(text):
             return Chat((("assistant", text),))
@@ -110,7 +111,7 @@ def _has_answer(chat: Chat) -> bool:
     )
 
 
-def _without_end(chat: Chat, end_token: str) -> Chat:
+def without_end(chat: Chat, end_token: str) -> Chat:
     """A prompt and its completion without the end token that the template is about to write."""
     asked, (role, answer) = chat.messages
     return Chat((asked, (role, answer.rstrip().removesuffix(end_token))))
@@ -130,7 +131,7 @@ def _remarks(rendered: Rendered, example: Answered, special: frozenset[str]) -> 
 def _refusal(causes: Mapping[int, str], examples: Sequence[Answered], may_grow: bool) -> str:
     """The first cause, with the number of examples that have it and its fix."""
     first = min(causes)
-    cause, turns = causes[first], _as_chat(examples[first]).messages
+    cause, turns = causes[first], as_chat(examples[first]).messages
     if "refuses" in cause:
         refused = cause.replace("conversation", f"conversation that begins {turns[0][1][:50]!r}", 1)
         return f"{refused}; change its turns to suit the template"
@@ -151,16 +152,22 @@ def _in_template(tokenizer: Any, rendered: Rendered) -> Marked:
     return ids, mark
 
 
+def prompt_and_answer(chat: Chat, written: Written) -> tuple[str, str]:
+    """A conversation as two plain texts that are joined as they are: the earlier turns, and the last."""
+    *asked, (_, answer) = chat.messages
+    prompt = "\n\n".join(content for _, content in asked)
+    if prompt and not (prompt[-1].isspace() or answer[:1].isspace() or written.template):
+        answer = " " + answer
+    return prompt, answer
+
+
 def _without_template(tokenizer: Any, chat: Chat, written: Written) -> Marked:
     """The start token, any earlier turns as paragraphs, the last turn and the end token.
 
     The two tokens join as ids: written into the text, the first would take away the space that
     SentencePiece puts before a text's first word.
     """
-    *asked, (_, answer) = chat.messages
-    prompt = "\n\n".join(content for _, content in asked)
-    if prompt and not (prompt[-1].isspace() or answer[:1].isspace() or written.template):
-        answer = " " + answer
+    prompt, answer = prompt_and_answer(chat, written)
     ids, _, ends = _encode(tokenizer, prompt + answer)
     end = [] if tokenizer.eos_token_id is None else [tokenizer.eos_token_id]
     start = end if tokenizer.bos_token_id is None else [tokenizer.bos_token_id]

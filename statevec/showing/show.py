@@ -1,6 +1,6 @@
 """One of a study's datasets or probes, as one of its models reads it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -12,13 +12,13 @@ from statevec.planning.models import pin
 from statevec.showing.datasets import dataset_passages
 from statevec.showing.passages import Passage
 from statevec.showing.probes import probe_passages
+from statevec.study.choosing import choose
 from statevec.study.models import Model
 from statevec.study.sources import Source
 from statevec.study.study import Study
 from statevec.study.variants import expand
 from statevec.tables.table import listing, quote
 
-T = TypeVar("T")
 S = TypeVar("S", bound=Source)
 
 MOST_ROWS = 10_000
@@ -43,13 +43,13 @@ def show(
     """`count` examples of `name`, which may begin `datasets.` or `probes.` where one of each has it."""
     variants = {each.name: each.study for each in expand(study)}
     having = next((label for label, each in variants.items() if name in _entries(each)), None)
-    variant, study = _choose(variants, variant or having, "--variant")
+    variant, study = choose(variants, variant or having, "--variant")
     if name not in (entries := _entries(study)):
         known = listing(dict.fromkeys([*study.datasets, *study.probes]), 50)
         raise InputError(f"there is no dataset or probe {quote(name)}; choose one of {known}")
     if not study.models:
         raise InputError("`show` needs a model's tokenizer; name one with --set 'models=[FOLDER]'")
-    model_name, model = _choose(study.models, model_name, "--model")
+    model_name, model = choose(study.models, model_name, "--model")
     with named(f"models.{model_name}"):
         # Pinning a folder would hash its weights, and changes nothing that is shown.
         model = model if Path(model.path).is_absolute() else pin(model).settings
@@ -106,11 +106,3 @@ def _entries(study: Study) -> dict[str, tuple[bool, str]]:
         **{name: (False, name) for name in study.probes},
         **{name: (True, name) for name in study.datasets},
     }
-
-
-def _choose(options: Mapping[str, T], name: str | None, flag: str) -> tuple[str, T]:
-    """The option of that name, or else the first."""
-    name = next(iter(options)) if name is None else name
-    if name not in options:
-        raise InputError(f"{flag}: the study has no {quote(name)}; choose one of {listing(options, 50)}")
-    return name, options[name]

@@ -1,0 +1,68 @@
+"""`export`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from statevec.cli.study_options import model_and_variant_options, study_options
+from statevec.errors import named
+
+
+@click.command(epilog="STUDY is a study file, or `demo`. STATE is written as in the results: chat+math@25%.")
+@click.argument("study")
+@click.argument("state")
+@click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), help="The run's seed. By default the study's first."
+)
+@click.option(
+    "--out",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The JSON Lines file. Several stages go to NAME.stage1.jsonl and so on.",
+)
+@click.option(
+    "--layout",
+    type=click.Choice(["messages", "prompt-completion"]),
+    default="messages",
+    show_default=True,
+    help="How conversations are written, for a model with a chat template.",
+)
+@model_and_variant_options
+@study_options
+def export(
+    study: str,
+    state: str,
+    seed: int | None,
+    out: Path,
+    layout: Any,
+    model: str | None,
+    variant: str | None,
+    data_dir: str | None,
+    overrides: Sequence[str],
+) -> None:
+    """Write the exact rows that a run trains on, for TRL, axolotl or another trainer."""
+    from statevec.report.formats.grid import visible
+    from statevec.study.choosing import choose
+    from statevec.study.file import load_study
+    from statevec.study.variants import expand
+
+    loaded = load_study(study, overrides)
+    # Only a valid study is worth the wait for torch.
+    from statevec.exporting.files import stage_files, write_stages
+    from statevec.exporting.rows import stage_rows
+
+    with named(study):
+        variant, chosen = choose({each.name: each for each in expand(loaded)}, variant, "--variant")
+        model, _ = choose(chosen.study.models, model, "--model")
+        seed = chosen.study.seeds[0] if seed is None else seed
+        stages = stage_rows(chosen, model, state, seed, layout, Path(data_dir) if data_dir else None)
+        files = stage_files(out, len(stages), chosen.study)
+        counts, notes = write_stages(stages, files)
+    if seed not in chosen.study.seeds:
+        notes.append(f"{seed} is none of the study's seeds, so it has not measured these rows")
+    for file, count in zip(files, counts, strict=True):
+        click.echo(visible(f"Wrote {count:,} rows to {file}: seed {seed}, for {model} in variant {variant}"))
+    for note in notes:
+        click.echo(f"warning: {visible(note)}", err=True)

@@ -1,0 +1,1 @@
+"""`statevec export`: the rows that a run trains on, as files for another trainer."""
