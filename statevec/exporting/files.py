@@ -58,7 +58,7 @@ def _layout_notes(file: Path, layouts: Counter[str]) -> Iterator[str]:
         yield f"{file} mixes layouts ({counted}), and a trainer reads only one; divide it by `dataset`"
     if "messages" in layouts:
         yield (
-            "statevec trains on the answers alone. axolotl does so by default; TRL does so with "
+            "statevec trains on the answers alone. TRL does so with "
             "assistant_only_loss=True, or on a file written with --layout prompt-completion"
         )
 
