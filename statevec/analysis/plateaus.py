@@ -6,7 +6,7 @@ that is too wide to show it leaves the point undecided.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import polars as pl
@@ -42,6 +42,8 @@ def curves_of(results: Results, contrasts: Sequence[Contrast]) -> list[list[Cont
             curves[name, contrast.reference, amount.percent or name in sizes].append(
                 (float(number), contrast)
             )
+    if mixed := {name: None for name, at, percent in curves if percent and (name, at, False) in curves}:
+        note(f"with no size for {first_few(mixed)}, numbers and percentages of it are on separate curves")
     return [
         [c for _, c in sorted(own, key=lambda point: point[0])] for own in curves.values() if len(own) > 1
     ]
@@ -73,18 +75,20 @@ def with_plateaus(
         measured = estimate(results, panels, [step for curve in curves for step in _steps(curve)], method)
     steps, effects = _by_labels(measured), _by_labels(rows)
     judged: dict[tuple[str, str, Place], tuple[object, ...]] = {}
-    for place in (panel.place for panel in panels):
-        for curve in curves:
-            keys = [key for c in curve if (key := (c.datasets, c.reference, place)) in effects]
-            found = _judged(
-                [effects[key] for key in keys],
-                [
-                    [steps.get((b[0], f"{a[0]}:{a[1]}", place)) for b in keys[i + 1 :]]
-                    for i, a in enumerate(keys[:-1])
-                ],
-            )
-            judged.update(zip(keys, found, strict=False))
+    for place, curve in product((panel.place for panel in panels), curves):
+        shown = [point for point in curve if (point.datasets, point.reference, place) in effects]
+        keys = [(point.datasets, point.reference, place) for point in shown]
+        onward = [
+            [steps.get((larger.datasets, _step_from(point), place)) for larger in shown[index + 1 :]]
+            for index, point in enumerate(shown[:-1])
+        ]
+        judged.update(zip(keys[:-1], _judged([effects[key] for key in keys], onward), strict=True))
     return rows.hstack(pl.DataFrame([judged.get(key, (None,) * 4) for key in effects], _SCHEMA, orient="row"))
+
+
+def _step_from(point: Contrast) -> str:
+    """The label in the column `reference` of the steps that start at this point."""
+    return f"{point.datasets}:{point.reference}"
 
 
 def _references(contrast: Contrast) -> frozenset[State]:
@@ -96,7 +100,7 @@ def _steps(curve: Sequence[Contrast]) -> Iterator[Contrast]:
     for smaller, larger in combinations(curve, 2):
         shared = [term.reference for term in smaller.terms if term.reference in _references(larger)]
         if terms := tuple(term_against(larger.parts[0], smaller.parts[0], at) for at in shared):
-            yield Contrast(larger.datasets, f"{smaller.datasets}:{smaller.reference}", terms)
+            yield Contrast(larger.datasets, _step_from(smaller), terms)
 
 
 def _by_labels(rows: pl.DataFrame) -> dict[tuple[str, str, Place], _Row]:

@@ -143,6 +143,15 @@ def test_the_recommendation_finds_the_peak_and_keeps_the_total():
     assert len(amounts_in(mixtures(), recommend(mixtures(), "P", max_size=2))) == 2
 
 
+def test_mixtures_on_top_of_a_base_are_measured_from_it():
+    on_top = mixtures().with_columns(datasets="z+" + pl.col("datasets"))
+    table = pl.concat([measured({"none": 0, "z": 50}, seeds=(1,)), on_top])
+    rows = recommend(table, "P")
+    found = amounts_in(table, rows)
+    assert found == pytest.approx({"z": 100, "a": 500, "b": 300, "c": 200}, abs=60)
+    assert (rows["reference"].item(), rows["gain"].item()) == ("z", pytest.approx(20, abs=0.5))
+
+
 def test_a_total_in_tokens_is_kept_too():
     table = mixtures(totals=(1000, 4000, 500))
     found = amounts_in(table, recommend(table, "P"))

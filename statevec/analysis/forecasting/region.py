@@ -11,8 +11,8 @@ from statevec.metrics import Floats
 
 _SAME_TOTAL = 0.03
 """How far the trained totals may lie from one total, which rounding and the lengths of examples explain."""
-_LARGEST_TOTAL = 2
-"""Where totals vary, a recommendation adds at most this multiple of the most that was added."""
+_JOINED_TOTAL = 2
+"""Datasets that were added one at a time may be joined, up to this multiple of the most that was added."""
 _KEPT, _DRAWN = 15, 200
 _STRIDES = (0.5, 0.5, 0.3, 0.3, 0.2, 0.1, 0.1, 0.05, 0.03, 0.02)
 
@@ -42,15 +42,16 @@ class Region:
         """The region within the amounts that were tried, and within the examples that each dataset has."""
         low, high = tried.min(axis=0), tried.max(axis=0)
         costs = (high > low) * 1.0
-        limits = [axes.sizes[name].available if name in axes.sizes else np.inf for name in axes.names]
-        high = np.maximum(
-            low, np.minimum(high, np.where([name in left_out for name in axes.names], 0, limits))
-        )
+        available = [axes.sizes[name].available if name in axes.sizes else np.inf for name in axes.names]
+        allowed = np.where([name in left_out for name in axes.names], 0, available)
+        high = np.clip(allowed, low, high)
         # Single datasets do not show how two combine.
         size = 1 if (tried > 0).sum(axis=1).max() == 1 else max_size or len(low)
         totals = tried @ costs
         if (fixed := _fixed_costs(tried[totals > 0], costs)) is None:
-            return Region(axes, tried, low, high, costs, totals.min(), _LARGEST_TOTAL * totals.max(), size)
+            one_at_a_time = ((tried > low).sum(axis=1) <= 1).all()
+            most = totals.max() * (_JOINED_TOTAL if one_at_a_time else 1)
+            return Region(axes, tried, low, high, costs, totals.min(), most, size)
         total = float(np.median(tried[totals > 0] @ fixed))
         return Region(axes, tried, low, high, fixed, total, total, size)
 
@@ -77,20 +78,24 @@ class Region:
         totals = points @ self.costs
         return points[self.holds(points) & (totals > self.least * 0.998) & (totals < self.most * 1.002)]
 
-    def _rounded(self, points: Floats) -> Floats:
-        """Two digits for an amount, or a thousandth of a fixed total; and whole examples."""
-        axes, fixed = self.axes, self.least == self.most
-        units = np.array([axes.percent(name) if name in axes.in_percent else 1 for name in axes.names])
-        sizes = self.most / 900 / np.maximum(self.costs, 1e-9) + 0 * points if fixed else points / 10
-        steps = units * 10 ** np.floor(np.log10(np.maximum(sizes / units, 1e-12)))
-        counts = [name in axes.sizes and name not in axes.in_percent for name in axes.names]
-        steps = np.where(
-            counts | (self.tried % 1 == 0).all(axis=0) & (units == 1) & (self.high > 9),
-            np.maximum(steps, 1),
-            steps,
+    def _steps(self, points: Floats) -> Floats:
+        """What each amount is rounded to: its second digit, or about a thousandth of a fixed total."""
+        names, sizes, in_percent = self.axes.names, self.axes.sizes, self.axes.in_percent
+        units = np.array([self.axes.percent(name) if name in in_percent else 1 for name in names])
+        rough = points / 10
+        if self.least == self.most:
+            rough[:] = self.most / 900 / np.maximum(self.costs, 1e-9)
+        steps = units * 10 ** np.floor(np.log10(np.maximum(rough / units, 1e-12)))
+        # Examples are whole, and a table's whole numbers are taken to be counts too.
+        counts = np.array([name in sizes for name in names]) | (self.tried % 1 == 0).all(axis=0) & (
+            self.high > 9
         )
+        return np.where(counts & [name not in in_percent for name in names], np.maximum(steps, 1), steps)
+
+    def _rounded(self, points: Floats) -> Floats:
+        steps = self._steps(points)
         rounded = np.clip(np.round(points / steps) * steps, self.low, self.high)
-        if fixed:
+        if self.least == self.most:
             # The largest amount with room to spare takes up what rounding left over.
             spare = np.minimum(rounded - self.low, self.high - rounded) * self.costs
             at = np.arange(len(points)), spare.argmax(axis=1)
@@ -110,13 +115,11 @@ def best_in(region: Region, ranking: Ranking) -> Floats:
     for stride in _STRIDES:
         first, second = parents[random.integers(len(parents), size=(2, _DRAWN))]
         blend = random.random((_DRAWN, 1)) * (random.random((_DRAWN, 1)) < 0.5)
-        moved = random.random(first.shape) < random.uniform(1 / len(span), 1, (_DRAWN, 1)) ** 2 + 1 / len(
-            span
-        )
+        # Some draws move about one dataset, and some move all.
+        lots, chance = random.random(first.shape), random.uniform(1 / len(span), 1, (_DRAWN, 1)) ** 2
+        moves = (lots < chance + 1 / len(span)) * random.normal(size=first.shape)
         # In square roots, a small amount takes small steps, and can reach zero.
-        roots = np.sqrt(first + blend * (second - first)) + moved * stride * span * random.normal(
-            size=first.shape
-        )
+        roots = np.sqrt(first + blend * (second - first)) + stride * span * moves
         points = np.unique(np.vstack([best, region.nearest(np.maximum(roots, 0) ** 2)]), axis=0)
         if len(points):
             best = parents = points[ranking(points)[:_KEPT]]
