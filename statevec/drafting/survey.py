@@ -13,7 +13,16 @@ from pydantic import ValidationError
 from statevec.corpus import Chat, Choice, Completion, Corpus, Kind, Labelled, Preference, Task
 from statevec.data.checks import dataset_notes, probe_notes
 from statevec.data.content import class_of
-from statevec.data.load import default_task, kind_of, load_dataset, load_probe, read_source, task_of
+from statevec.data.load import (
+    called,
+    default_kind,
+    default_task,
+    kind_of,
+    load_dataset,
+    load_probe,
+    read_source,
+    task_of,
+)
 from statevec.data.readers.columns import named_columns
 from statevec.data.readers.examples import Found
 from statevec.data.readers.label_files import LABEL, label_file, refuse_label_file
@@ -146,6 +155,12 @@ def _survey(name: str, files: Files, given: Mapping[str, object], as_probe: bool
         reads is None and (isinstance(first, Choice) or not default_task(first))
     ):
         # The columns' keys alone would make classes of answers. Labels are left to `load_probe` to check.
+        if "kind" not in keys and not default_kind(first):
+            file = files if isinstance(files, Path) else files["train"]
+            raise InputError(
+                f"{file} holds {called(first)}, which no kind of probe reads; "
+                "give it without --probe, as a dataset, whose held-out rows are scored"
+            )
         if "kind" not in keys and not isinstance(first, Labelled):
             keys["kind"] = kind_of(found)
         probe = load_probe(name, Probe.model_validate({**keys, "path": path}), None)
@@ -157,9 +172,10 @@ def _survey(name: str, files: Files, given: Mapping[str, object], as_probe: bool
     corpus = load_dataset(name, Dataset.model_validate({**keys, "path": path}), None).corpus
     notes = dataset_notes(name, task, corpus)
     if isinstance(files, Path) and (split := split_in_name(files)) in ("dev", "test"):
+        way = "give it as --probe" if default_kind(first) else f"write `path: {{train: FILE, {split}: FILE}}`"
         notes.append(
             f"dataset {name}: {files.name} is named as a {split} split, and is trained on; "
-            "to measure with it, give it as --probe"
+            f"to measure with it, {way}"
         )
     return SurveyedSource(name, files, keys, task, TASKS[task].probed_by, corpus, doubts, notes, further)
 

@@ -23,7 +23,10 @@ HEAD_DEVIATION = 0.02
 
 
 class Learner(nn.Module):
-    """`heads[name][level]` is a linear layer. A dataset without one uses the language-model head."""
+    """The network being trained, with each dataset's own head.
+
+    `heads[name][level]` is a linear layer. A dataset without one uses the language-model head.
+    """
 
     def __init__(self, network: Network, heads: nn.ModuleDict, train: Train) -> None:
         super().__init__()
@@ -88,7 +91,10 @@ class Learner(nn.Module):
 
 
 def new_heads(job: Job, width: int) -> nn.ModuleDict:
-    """Each head's first weights come from the seed and its own dataset alone."""
+    """An untrained head for each dataset that has one.
+
+    Each head's first weights come from the seed and its own dataset alone.
+    """
     return nn.ModuleDict(
         {each.head: _new_head(each.data, job.seed, width) for each in job.scored if each.data.classes}
     )

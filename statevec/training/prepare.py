@@ -140,7 +140,10 @@ def check_training(
 
 
 def check_teacher(student: Model, teacher: Model) -> None:
-    """A teacher is given the student's tokens, and is asked for a tag at the same ones."""
+    """Refuse a teacher that cannot read the student's tokens.
+
+    A teacher is given the student's tokens, and is asked for a tag at the same ones.
+    """
     if load_tokenizer(teacher).get_vocab() != load_tokenizer(student).get_vocab() or (
         is_decoder(load_config(teacher)) != is_decoder(load_config(student))
     ):

@@ -4,6 +4,7 @@ What each example should be comes from the files themselves, read here with `jso
 """
 
 import json
+from itertools import groupby, takewhile
 
 import pytest
 from click.testing import CliRunner
@@ -124,3 +125,38 @@ def test_the_model_reads_each_prompt_and_is_scored_on_its_answer(data_dir, file,
 def test_a_file_of_labels_is_refused_with_the_name_of_their_questions(data_dir, as_probe):
     result = command("init", *["--probe"] * as_probe, data_dir / "piqa/valid-labels.lst")
     assert result.exit_code == 2 and "valid.jsonl; give that file" in result.stderr
+
+
+TAGGED = ["wnut17/wnut17train.conll", "wnut17/emerging.dev.conll", "wnut17/emerging.test.annotated"]
+PREFERENCES = "instructions/dpo_en_demo.json"
+
+
+@pytest.mark.parametrize("file", TAGGED)
+def test_each_word_of_a_conll_file_has_its_own_tag(data_dir, file):
+    lines = (data_dir / file).read_text().split("\n")
+    blocks = groupby((line.split() for line in lines), key=bool)
+    sentences = [list(words) for is_filled, words in blocks if is_filled]
+    use, count, passages = drafted(data_dir / file, as_probe=False)
+    assert (use, count, len(passages)) == ("tagging", len(sentences), 10)
+    for passage in passages:
+        # The place names the line of the sentence's first word.
+        start = int(passage["place"].rpartition(" ")[2]) - 1
+        words = [line.split() for line in takewhile(str.strip, lines[start:])]
+        assert passage["tags"] == [tag for _, tag in words], passage
+
+
+def test_both_answers_of_a_preference_are_scored_and_none_is_taken_for_the_other(data_dir):
+    rows = records(data_dir / PREFERENCES)
+    use, count, passages = drafted(data_dir / PREFERENCES, as_probe=False)
+    assert (use, count, len(passages)) == ("preference", len(rows), 20)
+    for passage in passages:
+        row = rows[int(passage["place"].rpartition(" ")[2]) - 1]
+        [scored] = passage["scored"]
+        assert row["conversations"][-1]["value"].strip() in passage["text"]
+        assert row[passage["target"]]["value"].strip().startswith(scored.partition(END)[0].strip()), passage
+
+
+@pytest.mark.parametrize("file", [*TAGGED, PREFERENCES])
+def test_what_no_probe_reads_is_refused_as_one_with_the_way_on(data_dir, file):
+    result = command("init", "--probe", data_dir / file)
+    assert result.exit_code == 2 and "give it without --probe" in result.stderr
