@@ -13,6 +13,7 @@ from statevec.errors import BadExamples, InputError
 from statevec.model.chat_template import ChatTemplate, Refused, Rendered
 from statevec.model.templated import Written, already_written, edges_of, special_tokens
 from statevec.model.tokens import Tokens, token_limit
+from statevec.progress import with_progress
 
 Answered = Text | Chat | Completion
 Marked = tuple[list[int], NDArray[np.bool_]]
@@ -45,7 +46,7 @@ def tokenise_answers(
     template, special = ChatTemplate(tokenizer), special_tokens(tokenizer)
     rows, marks, causes, truncated = [], [], {}, 0
     remarks: Counter[str] = Counter()
-    for index, example in enumerate(examples):
+    for index, example in enumerate(with_progress(examples, "Tokenising")):
         chat, written = as_chat(example), already_written(edges_of(example), tokenizer, special)
         if not _has_answer(chat):
             causes[index] = _NO_ANSWER
