@@ -73,13 +73,19 @@ class _Response:
         # Priors that were fitted to the scores would find a signal in noise.
         return log_odds_of_signal(AmountModel(self.model.observed, by_relevance=False).fits()).item()
 
-    def change(self, points: Floats) -> tuple[Floats, Floats]:
-        """The true change at each point, and half its 95% interval."""
+    def change(self, points: Floats, promised: bool) -> tuple[Floats, Floats]:
+        """The change at each point, and half its 95% interval.
+
+        A `promised` interval also has the regression's residual noise. Part of that is misfit, which a search
+        seeks out; without it, a peak among eight datasets was covered in only two simulations of three.
+        """
         points = points @ self._to_own_axes
         if self.base in self.basis.states:
-            change, half = self.model.forecast(points, less=self.trained.axes.points([self.base])[0])
-            return change[:, 0], half[:, 0]
-        score, half = self.model.forecast(points)
+            start = self.trained.axes.points([self.base])[0]
+            change, half = self.model.forecast(points, less=start, noisy=promised)
+            moved = ~np.isclose(points, start).all(axis=1)
+            return change[:, 0] * moved, half[:, 0] * moved
+        score, half = self.model.forecast(points, noisy=promised)
         if self.base not in self.basis.grid.runs:
             return score[:, 0] - self.trained.means.mean(), half[:, 0]
         return score[:, 0] - self.basis.mean_of(self.base), np.hypot(half[:, 0], self._seeds_half)
@@ -142,13 +148,14 @@ def best_amounts(
     allowed = np.array([limits.get(panel.place.probe, np.inf) for panel in panels])
     spreads = np.array([each.trained.means.std() or 1 for each in responses])
 
-    def changes_at(points: Floats) -> tuple[Floats, Floats]:
-        changes, halves = np.array([response.change(points) for response in responses]).transpose(1, 2, 0)
+    def changes_at(points: Floats, promised: bool = True) -> tuple[Floats, Floats]:
+        found = [response.change(points, promised) for response in responses]
+        changes, halves = np.array(found).transpose(1, 2, 0)
         return changes, halves
 
-    def ranking(points: Floats, doubt: float = _DOUBT_OF_LIMIT) -> NDArray[np.intp]:
-        changes, halves = changes_at(points)
-        better = changes * signs
+    def ranking(points: Floats, safely: bool = False) -> NDArray[np.intp]:
+        changes, halves = changes_at(points, promised=safely)
+        better, doubt = changes * signs, 1 if safely else _DOUBT_OF_LIMIT
         excess = np.maximum(doubt * halves - better - allowed - 1e-9, 0) @ (1 / spreads)
         return np.lexsort((points.sum(axis=1), (_DOUBT_OF_GAIN * halves - better) @ weights, excess))
 
@@ -157,7 +164,7 @@ def best_amounts(
         changes, halves = changes_at(point[None])
         if (halves - changes * signs <= allowed).all():
             return point
-        safer = best_in(region, partial(ranking, doubt=1))[:1]
+        safer = best_in(region, partial(ranking, safely=True))[:1]
         own, own_halves = changes_at(safer)
         gain, own_gain = ((each * signs) @ weights for each in (changes, own))
         kept = (own_halves - own * signs <= allowed).all() and own_gain >= gain - _PRICE_OF_SAFETY * abs(gain)
