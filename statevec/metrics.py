@@ -26,6 +26,8 @@ class Metric:
     higher_is_better: bool = True
     items: Literal["ratio", "pearson", "spearman", "matthews", "none"] = "ratio"
     diagnostic: bool = False
+    reserved: bool = True
+    """Whether no custom probe may declare this name. Metrics added after the first release leave it free."""
 
     @property
     def scale(self) -> float:
@@ -42,8 +44,8 @@ METRICS: dict[str, Metric] = {
     "intent_accuracy": Metric("points"),
     "span_f1": Metric("points"),
     "loss": Metric("nats per token", higher_is_better=False),
-    "dpo_loss": Metric("nats per pair", higher_is_better=False),
-    "dpo_accuracy": Metric("points"),
+    "dpo_loss": Metric("nats per pair", higher_is_better=False, reserved=False),
+    "dpo_accuracy": Metric("points", reserved=False),
     "uuas": Metric("points"),
     "distance_spearman": Metric("points"),
     "root_accuracy": Metric("points"),

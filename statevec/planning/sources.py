@@ -150,6 +150,15 @@ class Sources:
         """Open all of a variant's data, and note what a user should know of it."""
         datasets = {name: self.dataset(name, study) for name in study.datasets}
         probes = {name: self.probe(name, study) for name in study.probes}
+        built_in = {metric for each in datasets.values() for metric in each.metrics}
+        for name in (name for name, probe in study.probes.items() if not probe.function):
+            built_in.update(PROBE_KINDS[probes[name].kind].metrics)
+        for name, probe in study.probes.items():
+            if taken := sorted(built_in & probe.metrics.keys()):
+                raise InputError(
+                    f"probes.{name}.metrics: this study has a built-in score called {taken[0]!r}; "
+                    "return it undeclared, or choose another name"
+                )
         seen: dict[object, str] = {}
         for name in datasets:
             content = self.content(name, study)

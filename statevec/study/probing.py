@@ -111,7 +111,7 @@ class Probe(Source, Method):
     @classmethod
     def _are_not_built_in(cls, metrics: dict[str, OwnMetric]) -> dict[str, OwnMetric]:
         for name in metrics:
-            if name in METRICS:
+            if name in METRICS and METRICS[name].reserved:
                 raise ValueError(
                     f"{name!r} is a built-in metric; return it undeclared, or choose another name"
                 )
