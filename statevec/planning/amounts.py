@@ -47,6 +47,8 @@ class Spellings:
         return State(tuple(frozenset(map(self._spelling, sorted(stage))) for stage in state.stages))
 
     def _spelling(self, portion: Portion) -> Portion:
+        if portion.dataset not in self.sizes:
+            return portion  # Only a user's own checkpoints were trained on it.
         examples, available = self._examples(portion), self.sizes[portion.dataset].available
         chosen = self._chosen.setdefault((portion.dataset, examples), portion)
         if chosen != portion:

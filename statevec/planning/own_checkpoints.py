@@ -7,7 +7,8 @@ from pathlib import Path
 
 from statevec.errors import InputError, named
 from statevec.importers.notation import read_states
-from statevec.notes import collected_notes
+from statevec.notes import collected_notes, first_few
+from statevec.planning.amounts import Spellings
 from statevec.study.models import Model
 from statevec.study.states import State, written_stages
 from statevec.study.study import STEP, Checkpoints, Study
@@ -38,7 +39,8 @@ class OwnCheckpoints:
     notes: list[str]
 
 
-def read_checkpoints(source: Checkpoints, study: Study) -> OwnCheckpoints:
+def read_checkpoints(source: Checkpoints, study: Study, amounts: Spellings) -> OwnCheckpoints:
+    """The rows of a user's table. `amounts` spells their states as the study spells those that it trains."""
     path = Path(source.path)
     table = read_table(path, source)
     table.require("path", "give each checkpoint's folder or hub id under it")
@@ -55,7 +57,8 @@ def read_checkpoints(source: Checkpoints, study: Study) -> OwnCheckpoints:
     for index, seed in enumerate(seeds):
         cells = {name: column[index] for name, column in columns.items()}
         with named(table.place(index)):
-            row = _row(table.place(index), cells, states[cells["datasets"]], seed, path.parent, study)
+            state = amounts.of(states[cells["datasets"]])
+            row = _row(table.place(index), cells, state, seed, path.parent, study)
         first = rows.setdefault((row.model, row.variant, row.state, row.seed, row.step), row)
         if first is not row:
             raise InputError(
@@ -77,6 +80,11 @@ def read_checkpoints(source: Checkpoints, study: Study) -> OwnCheckpoints:
                     f"{row.place}: {quote(name)} is spelt {quote(other)} elsewhere; use one spelling"
                 )
     datasets = dict.fromkeys(name for row in rows.values() for name in sorted(row.state.datasets))
+    if study.datasets and (others := [quote(name) for name in datasets if name not in study.datasets]):
+        notes.append(
+            f"{path.name}: these are not under `datasets`, and were read as datasets that only your own "
+            f"checkpoints have: {first_few(others, most=5)}"
+        )
     return OwnCheckpoints(list(rows.values()), list(datasets), [*table.notes, *notes])
 
 

@@ -41,17 +41,26 @@ def make_plan(study: Study, data_dir: Path | None = None) -> Plan:
     variants = expand(study)
     _check_size(variants)
     builder, names = GraphBuilder(Sources(data_dir)), dict[str, None]()
+    spellings = {}
     for variant in variants:
         declared_metrics(variant.study.model_dump(include={"probes"})["probes"])
         builder.sources.check(variant.study)
         names |= dict.fromkeys(variant.study.datasets)
+        with named("base"):
+            spellings[variant.name] = Spellings(
+                builder.sources.sizes(variant.study), variant.study.base_state
+            )
         if variant.study.datasets or not study.checkpoints:
             for model in variant.study.models:
-                _add_design(builder, ModelVariant.of(builder.sources, variant, model, variants))
+                setting = ModelVariant.of(builder.sources, variant, model, variants)
+                _add_design(builder, setting, spellings[variant.name])
+    # After all the designs, so that a row is checked against every state that the study trains.
+    for variant in variants:
         if study.checkpoints:
-            own = read_checkpoints(study.checkpoints, variant.study)
+            own = read_checkpoints(study.checkpoints, variant.study, spellings[variant.name])
             names |= dict.fromkeys(own.datasets)
             _add_own_checkpoints(builder, variant, own, list(names))
+        builder.sources.notes |= spellings[variant.name].notes
     if not any(row.scores for row in builder.rows):
         raise InputError("probes: the study measures nothing; name at least one probe")
     return Plan(
@@ -75,7 +84,7 @@ def _check_size(variants: list[Variant]) -> None:
             raise too_many_runs()
 
 
-def _add_design(builder: GraphBuilder, setting: ModelVariant) -> None:
+def _add_design(builder: GraphBuilder, setting: ModelVariant, spellings: Spellings) -> None:
     """Add one model's initial state, and its runs of all the design's states."""
     sources, study = builder.sources, setting.study
     facts = DatasetFacts(
@@ -84,11 +93,10 @@ def _add_design(builder: GraphBuilder, setting: ModelVariant) -> None:
     )
     written, notes = planned_states(study, facts)
     with named("design"):
-        spellings = Spellings(sources.sizes(study), study.base_state)
         states = [state for state in dict.fromkeys(map(spellings.of, written)) if state]
         for state in states:
             _check_label(state, study)
-    sources.notes |= dict.fromkeys(notes) | spellings.notes
+    sources.notes |= dict.fromkeys(notes)
     if len(builder.rows) + len(states) * len(study.seeds) > MAX_RUNS:
         raise too_many_runs()
     builder.add_initial(setting, setting.variant.name)
@@ -111,7 +119,8 @@ def _add_own_checkpoints(
     """Add the checkpoints of a user's table, and the initial state of each model for which it lists none."""
     study, sources = variant.study, builder.sources
     sources.notes |= dict.fromkeys(own.notes)
-    planned = {(row.model, row.variant, row.datasets) for row in builder.rows}
+    states = {text: parse_state(text, order) for text in {row.datasets for row in builder.rows}}
+    planned = {(row.model, row.variant, states[row.datasets]) for row in builder.rows}
 
     def label(own_variant: str) -> str:
         return ",".join(name for name in (own_variant, variant.name) if name != DEFAULT) or DEFAULT
@@ -124,7 +133,7 @@ def _add_own_checkpoints(
     first_places: dict[str, str] = {}
     for each in own.rows:
         run = RunName(each.model, label(each.variant), format_state(each.state, order), each.seed)
-        if run[:3] in planned:
+        if (run.model, run.variant, each.state) in planned:
             raise InputError(
                 f"{each.place} is a checkpoint of {run.state}, which the study has already; give the table's "
                 "rows a `variant` of their own to compare the two, or leave the state out of one of them"

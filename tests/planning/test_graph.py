@@ -120,6 +120,40 @@ def test_an_own_checkpoint_of_a_trained_state_needs_a_variant_of_its_own(project
     assert [(row.variant, row.datasets) for row in rows[2:]] == [("mine", "none"), ("mine", "a")]
 
 
+def own_table(project, *rows):
+    (project.folder / "mine.csv").write_text("\n".join(["path,datasets,seed,variant", *rows]))
+    return project.change(checkpoints="mine.csv")
+
+
+def test_an_own_checkpoints_amounts_are_spelt_as_the_trained_states_are(project):
+    states = list(keys_of(own_table(project, "model,a@25%+b@100,1,"), design=["a@25"]))
+    assert states == ["none", "a@25", "a@25+b"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "changes", "message"),
+    [
+        (["model,a@100,1,"], {}, "line 2 is a checkpoint of a, which the study has already"),
+        (["model,b@50,1,", "model,b@50%,1,"], {}, "line 3 has the same datasets, seed and step"),
+        (["model,b@0.2,1,"], {}, "line 2.*whole number of examples"),
+        (
+            ["model,a,1,mine"],
+            {"variants": {"default": {}, "mine": {"train.epochs": 2}}},
+            "which the study has already",
+        ),
+    ],
+    ids=str,
+)
+def test_an_own_checkpoint_cannot_pass_for_another_run_or_amount(project, rows, changes, message):
+    with pytest.raises(InputError, match=message):
+        plan_of(own_table(project, *rows), design=["a"], **changes)
+
+
+def test_a_dataset_that_only_own_checkpoints_have_is_named_since_it_may_be_a_slip(project):
+    notes = plan_of(own_table(project, "model,a@5k+b,1,"), design=["a"]).about.notes
+    assert any("not under `datasets`" in note and "a@5k" in note for note in notes)
+
+
 def test_plan_shows_each_states_shares_in_examples_and_in_tokens(project):
     # With its two special tokens, a text of `a` has 9 tokens and one of `b` has 5.
     rows = [
