@@ -17,7 +17,7 @@ Place = Sequence[str | int]
 
 
 def validate(raw: Any, folder: Path, locate: Callable[[Place], str]) -> Study:
-    """`folder` anchors relative paths, and `locate` names the file and line of a key."""
+    """The study that `raw` describes. `folder` anchors its paths, and `locate` names the line of a key."""
     if not isinstance(raw, dict):
         raise InputError(f"{locate(())}: a study is a mapping with keys such as models, datasets and probes")
     try:
@@ -61,6 +61,11 @@ def _explain(errors: list[ErrorDetails], raw: dict[str, Any], locate: Callable[[
     errors = sorted(errors, key=lambda e: (e["type"] != "extra_forbidden", e["type"] != "value_error"))
     first = errors[0]
     place = _place(first, raw)
+    if first["type"] not in ("extra_forbidden", "value_error"):
+        # Failing that, it is the one that got furthest into the value.
+        within = (error for error in errors if _place(error, raw)[: len(place)] == place)
+        first = max(within, key=lambda error: len(_place(error, raw)))
+        place = _place(first, raw)
     if first["type"] == "extra_forbidden":
         problem = f"unknown key; {_suggest(place)}"
     elif first["type"] == "missing":

@@ -90,6 +90,14 @@ def test_parents_come_before_their_children_even_where_no_row_lists_them(project
         ({"design": {"amonts": [5]}}, "did you mean 'amounts'"),
         ({"design": ["a", {"amonts": [5]}]}, "did you mean 'amounts'"),
         ({"design": {"mixtures": 4}}, "goes with one total"),
+        ({"design": {"mixtures": 4, "examples": 10**30}}, "design.examples"),
+        ({"design": {"mixtures": 5000, "examples": 9}}, "design.mixtures: .* or equal to 2000"),
+        ({"design": ["a", {"budget": 0}]}, "design.1.budget: .* greater than 0"),
+        ({"design": {"amounts": [0]}}, "is zero"),
+        ({"design": {"amounts": [5]}, "base": "a+b"}, "has them all already"),
+        ({"design": "orders", "base": "a"}, "two datasets beside the base"),
+        ({"design": "orders", "max_size": 1}, "no `max_size` below 2"),
+        ({"base": "a@0.5"}, "base: a@0.5"),
         ({"design": {"amounts": [5]}, "datasets.a@5": source("c")}, "cannot be told from a dataset"),
         (
             {"variants": {"s": {"train.distil": {"teacher": "t"}}, "t": {"train.distil": {"teacher": "s"}}}},
@@ -101,6 +109,24 @@ def test_parents_come_before_their_children_even_where_no_row_lists_them(project
 def test_a_state_that_cannot_be_trained_is_refused_with_its_cause(project, changes, message):
     with pytest.raises(InputError, match=message):
         plan_of(project, **changes)
+
+
+def test_a_state_of_too_many_stages_is_refused(project):
+    with pytest.raises(InputError, match="51 stages, and the limit is 50"):
+        plan_of(project, design=[" then ".join(["a"] * 51)])
+
+
+@pytest.mark.parametrize(
+    ("changes", "warned"),
+    [
+        ({"design": "orders", "train.steps": 20}, True),
+        ({"design": "orders"}, False),
+        ({"design": "singles", "base": "a then b", "train.steps": 20}, False),
+    ],
+    ids=str,
+)
+def test_comparing_more_stages_with_fewer_under_fixed_steps_is_warned_of(project, changes, warned):
+    assert any("twice as long" in note for note in plan_of(project, **changes).about.notes) == warned
 
 
 def test_own_checkpoints_stand_beside_trained_ones_and_share_their_initial_state(project):

@@ -10,6 +10,7 @@ from statevec.study.states import parse_amount
 DesignName = Literal["singles", "pairs", "grouped", "full", "leave-one-out", "orders"]
 DESIGN_NAMES = get_args(DesignName)
 MAX_MIXTURES = 2_000
+_Total = Annotated[Count, Field(le=10**12)]
 
 
 class DesignSettings(Settings):
@@ -21,9 +22,9 @@ class DesignSettings(Settings):
     """Add each dataset to the base at each of these amounts: numbers of examples, or percentages as `25%`."""
     mixtures: Annotated[Count, Field(le=MAX_MIXTURES)] | None = None
     """This many mixtures with varied shares of one total, which `examples` or `tokens` gives."""
-    examples: Count | None = None
+    examples: _Total | None = None
     """The examples of each of the `mixtures`, not counting the base."""
-    tokens: Count | None = None
+    tokens: _Total | None = None
     """The tokens of each of the `mixtures`, not counting the base. The shares are then shares of tokens."""
 
     @field_validator("amounts", mode="before")

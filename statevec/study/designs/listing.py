@@ -23,6 +23,7 @@ from statevec.study.states import (
 from statevec.study.study import Study
 
 MAX_RUNS = 100_000
+MAX_STAGES = 50
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class DatasetFacts:
 
 
 def planned_states(study: Study, facts: DatasetFacts) -> tuple[list[State], list[str]]:
-    """The study's states, smaller ones first, and warnings about any that `max_size` leaves out.
+    """The study's states, smaller ones first, and warnings about the design.
 
     They include the initial state, the base, and the earlier stages of every state, which are trained anyway.
     """
@@ -43,7 +44,15 @@ def planned_states(study: Study, facts: DatasetFacts) -> tuple[list[State], list
     states = list(islice(chain.from_iterable(map(design.states_of, study.design_entries)), limit + 1))
     if len(states) > limit:
         raise too_many_runs()
+    stages = max(len(state.stages) for state in (study.base_state, *states))
+    if stages > MAX_STAGES:
+        raise InputError(f"design: a state has {stages:,} stages, and the limit is {MAX_STAGES}; merge some")
     notes = []
+    if study.train.steps and len({len(state.stages) for state in states if state}) > 1:
+        notes.append(
+            "train.steps applies to each stage, so `a then b` trains twice as long as `a+b`, and a "
+            "comparison of the two includes that; with `epochs` they train equally long"
+        )
     if design.too_large:
         labels = first_few((format_state(state, study.datasets) for state in design.too_large), most=5)
         if not states:
@@ -115,7 +124,11 @@ class _Design:
                 sets = [names, *([name for name in names if name != left] for left in names)]
                 return self._within_max_size(self._added(sets))
             case "orders":
-                in_turn = permutations(names, 2) if self.most > 1 else ()
+                if self.most < 2:
+                    raise InputError(
+                        "design: `orders` needs two datasets beside the base, and no `max_size` below 2"
+                    )
+                in_turn = permutations(names, 2)
                 base = self.study.base_state
                 staged = (base.plus(State.of([first])).then([Portion(second)]) for first, second in in_turn)
                 return chain(self.states_of_size(2), staged)
@@ -130,7 +143,14 @@ class _Design:
         if design.budget:
             return budget_design(names, design.budget, self.study.max_size)
         if design.amounts:
-            amounts = filter(None, (parse_amount(str(amount)) for amount in design.amounts))
+            if not names:
+                raise InputError(
+                    "design: `amounts` adds datasets to the base, which has them all already; take one out "
+                    "of `base`, or list states with other amounts, as [a@50%]"
+                )
+            amounts = list(filter(None, (parse_amount(str(amount)) for amount in design.amounts)))
+            if not any(amount.value for amount in amounts):
+                raise InputError("design: every one of the `amounts` is zero; give one above zero")
             return ([Portion(name, amount)] for name, amount in product(names, amounts))
         if len(names) < 2:
             raise InputError("design: `mixtures` needs two datasets beside the base; for one, use `amounts`")
