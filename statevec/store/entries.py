@@ -1,7 +1,7 @@
-"""Stored things. Each is a folder of files that a manifest, written last, marks complete.
+"""The entries of a results folder. Each is a folder of files that a manifest, written last, marks complete.
 
-    KIND/KEY/manifest.json     names one attempt, with the size and hash of each of its files
-    KIND/KEY/ATTEMPT/...
+    SHELF/KEY/manifest.json    names one attempt, with the size and hash of each of its files
+    SHELF/KEY/ATTEMPT/...
 
 Every writer has an attempt of its own, so two of them never mix their files.
 """
@@ -23,6 +23,7 @@ from statevec.errors import StatevecError
 from statevec.store.location import Location
 
 Shelf = Literal["scores", "checkpoints", "resume", "models"]
+"""The subfolder of the results that holds one kind of entry."""
 MANIFEST = "manifest.json"
 _ABANDONED_SECONDS = 6 * 3600
 
@@ -32,11 +33,15 @@ class Damaged(StatevecError):
 
 
 class StoredFile(BaseModel):
+    """The size in bytes and the hash of one file of an entry."""
+
     size: int
     sha256: str
 
 
 class Manifest(BaseModel):
+    """The list of an entry's files. It is written last, and so marks the entry complete."""
+
     key: str
     files: dict[str, StoredFile]
     """By path, which begins with the attempt."""
@@ -59,6 +64,8 @@ class Manifest(BaseModel):
 
 
 class Entry:
+    """One stored thing, such as a checkpoint or a probe's scores, whether or not it is there yet."""
+
     def __init__(self, location: Location, shelf: Shelf, key: str) -> None:
         self.location = location
         self.key = key
@@ -135,7 +142,7 @@ class Entry:
             yield root / manifest.attempt
 
     def delete(self) -> None:
-        """The manifest goes first, and another writer's unfinished attempt stays."""
+        """Delete the entry, its manifest first. Another writer's unfinished attempt stays."""
         manifest = None
         with suppress(Damaged):
             manifest = self.manifest()

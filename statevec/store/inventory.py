@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Inventory:
+    """Which of some keys are stored whole, and which are damaged."""
+
     whole: frozenset[str]
     damaged: dict[str, str]
     """A message for each key whose files are not what its manifest says."""
@@ -21,13 +23,15 @@ class Inventory:
 
 @dataclass(frozen=True)
 class RunStatus:
+    """Whether a run has all its scores, and why not."""
+
     run: PlannedRun
     status: Literal["done", "missing", "failed"]
     cause: str
 
 
 def take_inventory(location: Location, shelf: Shelf, keys: Iterable[str]) -> Inventory:
-    """Scores are small, and are read whole. A checkpoint is judged by its sizes until it is loaded."""
+    """Which of these keys are stored. Scores are read whole, and a checkpoint is judged by its sizes."""
     whole, damaged = read_each(location, shelf, keys, lambda entry: entry.check(shelf == "scores") or None)
     return Inventory(frozenset(whole), damaged)
 

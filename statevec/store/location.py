@@ -14,6 +14,8 @@ PARTIAL = ".partial-"
 
 @dataclass(frozen=True)
 class Location:
+    """A results folder on any file system. Its methods take names relative to its root."""
+
     uri: str
     filesystem: fs.FileSystem
     root: str

@@ -22,6 +22,8 @@ _PLANNED = pl.Schema(
 
 
 class StoredResults:
+    """A results folder that is open for reading, as its latest plan describes it."""
+
     def __init__(self, location: Location, plan: StoredPlan) -> None:
         self.location = location
         self.plan = plan

@@ -17,7 +17,7 @@ Draws = Mapping[int, int]
 
 
 @dataclass(frozen=True)
-class Order:
+class DrawOrder:
     """The order in which each seed draws a train split's rows. It follows from the split's content."""
 
     digest: str
@@ -38,7 +38,7 @@ class Order:
 class Pool:
     """`examples[i]` is row `held[i]` of the train split, tokenised. No draw has the `bad` rows."""
 
-    order: Order
+    order: DrawOrder
     held: Rows
     examples: Examples
     bad: tuple[int, ...]
@@ -75,7 +75,7 @@ class Pool:
 
 
 def make_pool(
-    order: Order, sieve: Sieve[Examples], draws: Draws | None, classes: Classes, is_placebo: bool
+    order: DrawOrder, sieve: Sieve[Examples], draws: Draws | None, classes: Classes, is_placebo: bool
 ) -> tuple[Pool, list[str]]:
     """The pool for these draws, or for any draw if they are None; and notes on the rows left out."""
     # Tags are shuffled among the words that truncation leaves, which only tokenising all of them shows.

@@ -22,7 +22,7 @@ from statevec.study.training import Dataset, Lora, Train
 from statevec.training.examples import Examples
 from statevec.training.job import HeldOutSplit, PreparedDataset
 from statevec.training.objectives.objective import Encoding, Objective
-from statevec.training.pool import Draws, Order, make_pool
+from statevec.training.pool import DrawOrder, Draws, make_pool
 
 # As many as the largest dev split that is drawn.
 _COSTLY_HELD_OUT = 2_000
@@ -48,7 +48,7 @@ def prepare_dataset(
     tokenizer = load_tokenizer(model)
     classes, decoder = objective.classes(corpus.splits["train"]), is_decoder(load_config(model))
     limit = token_limit(tokenizer, train.max_tokens)
-    order = Order(corpus.digests["train"], len(corpus.splits["train"]))
+    order = DrawOrder(corpus.digests["train"], len(corpus.splits["train"]))
     corpus = _capped(corpus, dataset.held_out_examples)
 
     def sieve_of(split: str) -> Sieve[Examples]:

@@ -17,7 +17,7 @@ from statevec.packed import pack
 from statevec.places import Places
 from statevec.study.training import Dataset, Train
 from statevec.training.examples import NO_TARGET, Examples
-from statevec.training.pool import Order, make_pool
+from statevec.training.pool import DrawOrder, make_pool
 from statevec.training.prepare import prepare_dataset
 from tests.training.runs import SMALL_BERT, SMALL_GPT2, corpus
 
@@ -43,7 +43,7 @@ def test_a_draw_is_the_start_of_the_seeds_permutation_without_its_bad_rows(bad, 
             raise BadExamples("bad", causes)
         return Examples(Tokens.of([[row] for row in rows]), {})
 
-    pool, notes = make_pool(Order("abc", 60), Sieve(range(60), tokenise, True, "mine"), draws, {}, False)
+    pool, notes = make_pool(DrawOrder("abc", 60), Sieve(range(60), tokenise, True, "mine"), draws, {}, False)
     drawn, passed = set(), set()
     for seed, count in draws.items():
         order = plain_stream(seed, "abc", "draw").permutation(60).tolist()

@@ -33,7 +33,7 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Edges:
+class LabelledTreebank:
     """A tokenised treebank, with the labelled words or arcs of each split."""
 
     treebank: Treebank
@@ -77,12 +77,12 @@ def prepare(name: str, corpus: Corpus[Tree], probe: Probe, model: Model) -> Inpu
         )
     columns = (np.array(spans), np.array(sentences), gold, number_types(forms))
     parts = zip(SPLITS, *(np.split(column, np.cumsum(sizes)[:-1]) for column in columns), strict=True)
-    edges = Edges(inputs.data, {split: Rows(*arrays) for split, *arrays in parts}, len(classes))
+    edges = LabelledTreebank(inputs.data, {split: Rows(*arrays) for split, *arrays in parts}, len(classes))
     notes = [f"probe {name}: {unlabelled:,} words have no {target}, and are left out"] if unlabelled else []
     return replace(inputs, data=edges, notes=(*inputs.notes, *notes))
 
 
-def measure(edges: Edges, probe: Probe, encoder: Encoder) -> list[Score]:
+def measure(edges: LabelledTreebank, probe: Probe, encoder: Encoder) -> list[Score]:
     """The F1 of a linear classifier of the labels, at each layer.
 
     With one label for each row, F1 averaged over all rows is the share of them that is right.
