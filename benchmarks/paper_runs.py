@@ -58,7 +58,7 @@ def run_all(orders: list[tuple], at_once: int) -> list[Run]:
 
 
 def time_runs(workload: Workload, model: Model, at_once: int, every: int) -> None:
-    datasets, probes = workload.datasets(model), workload.prepared_probes(model, "bf16")
+    datasets, probes = workload.run_datasets(model), workload.prepared_probes(model, "bf16")
     train, states = workload.train(precision="bf16"), workload.states[::every]
     jobs = [Job(model, train, 42, tuple(datasets[name] for name in state), device="cuda") for state in states]
     runs = run_all([(job, probes) for job in jobs], at_once)
@@ -72,7 +72,7 @@ def time_runs(workload: Workload, model: Model, at_once: int, every: int) -> Non
 
 
 def compare_precision(workload: Workload, model: Model, at_once: int, dataset: str = "cola") -> None:
-    run_dataset, seeds = workload.datasets(model)[dataset], workload.study.seeds
+    run_dataset, seeds = workload.run_datasets(model)[dataset], workload.study.seeds
     exact, rough = (workload.prepared_probes(model, precision) for precision in ("fp32", "bf16"))
     jobs = [
         Job(model, workload.train(precision=precision), seed, (run_dataset,), device="cuda")

@@ -221,7 +221,7 @@ def training(bench: Bench) -> None:
     """All take the same examples: as many batches of each of the six datasets."""
     model, train = Model(path=bench.model), bench.workload.train(epochs=2, select="last")
     size, count = train.batch_size, 4 if bench.full else 1
-    datasets = tuple(bench.workload.datasets(model, size * count, held_out=False).values())
+    datasets = tuple(bench.workload.run_datasets(model, size * count, held_out=False).values())
     drawn = [draw(each, 0) for each in datasets]
     batches = [
         _batch(head, examples.take(rows))

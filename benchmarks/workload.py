@@ -30,7 +30,7 @@ class Workload:
     def train(self, **changes: object) -> Train:
         return self.study.train.model_copy(update=changes)
 
-    def datasets(
+    def run_datasets(
         self, model: Model, examples: int | None = None, held_out: bool = True
     ) -> dict[str, RunDataset]:
         train, found = self.study.train, {}
