@@ -37,6 +37,28 @@ def replication(results: statevec.Results, method: str) -> tuple[float, float]:
     return len(together) / len(agreeing), together.sum() / len(together)
 
 
+def rotated_alarms(results: statevec.Results, draws: int) -> dict[tuple[str, float], float]:
+    """The default's false alarms on these runs' own noise, among average effects and among interactions.
+
+    Each draw makes three new seeds as orthonormal contrasts of the real ones. That takes out every effect,
+    and keeps how states and probes vary together.
+    """
+    random = np.random.default_rng(draws)
+    wide = results.scores.pivot("seed", index=["model", "datasets", "probe"], values="score")
+    labels, scores = wide[:, :3], wide[:, 3:].to_numpy()
+    found: dict[str, list[pl.Series]] = {"effects": [], "interactions": []}
+    for _ in range(draws):
+        mixing = random.normal(size=(scores.shape[1], _SEEDS))
+        noise = np.round(scores @ np.linalg.qr(mixing - mixing.mean(axis=0))[0], 9)
+        runs = [labels.with_columns(seed=seed, score=noise[:, seed] + 1_000) for seed in range(_SEEDS)]
+        null = statevec.load_results(pl.concat(runs))
+        for name, p in found.items():
+            p.append(getattr(statevec, name)(null)["p"])
+    return {
+        (name, level): (pl.concat(p) < level).mean() for name, p in found.items() for level in (0.05, SMALL_P)
+    }
+
+
 def real_noise(path: Path) -> list[Floats]:
     """For each model, its scores as sources by seeds by targets, with NaN where there is none."""
     cubes = []
@@ -92,6 +114,8 @@ if __name__ == "__main__":
             five = (statevec.effects(paper, method=method)["stars"] > 0).sum()
             three, same = replication(paper, method)
             print(f"{method}: {five} stars from five seeds, {three:.1f} from three, {same:.1%} repeated")
+        for (name, level), share in rotated_alarms(paper, 60).items():
+            print(f"false alarms among {name}, p < {level}: {share:.2%}")
     else:
         noise = real_noise(arguments.runs)
         for states, probes in ((7, 9), (4, 3)):

@@ -30,8 +30,8 @@ def diverged_scores(scores: pl.DataFrame) -> pl.DataFrame:
     rows = rows.with_columns(distance=(score - pl.col("median")).abs())
     rows = rows.with_columns(suspect=distance > _FAR * _MAD_TO_SD * distance.median().over(state))
     others = rows.filter(~pl.col("suspect")).group_by(state).agg(variance=score.var(), df=pl.len() - 1)
-    usual = others.filter(pl.col("variance") > 0).group_by(_PANEL)
-    usual = usual.agg(sd=(pl.col("variance").dot("df") / pl.col("df").sum()).sqrt(), df=pl.col("df").sum())
+    varying = others.filter(pl.col("variance") > 0).group_by(_PANEL)
+    usual = varying.agg(sd=(pl.col("variance").dot("df") / pl.col("df").sum()).sqrt(), df=pl.col("df").sum())
     suspects = rows.filter("suspect").join(usual, on=_PANEL, maintain_order="left")
     critical = critical_value(suspects["df"].cast(pl.Float64).to_numpy(), _BY_CHANCE / max(len(rows), 1))
     far = suspects.with_columns(distance / pl.col("sd")).filter(distance > pl.Series(critical).clip(_FAR))
@@ -41,21 +41,21 @@ def diverged_scores(scores: pl.DataFrame) -> pl.DataFrame:
 def note_diverged(scores: pl.DataFrame) -> None:
     """Name each diverged run, with the flag that leaves it out."""
     several = [name for name in _RUN[2:] if scores[name].n_unique() > 1]
+    parts = _RUN[: _RUN.index(several[-1]) + 1] if several else _RUN[:2]
     runs = diverged_scores(scores).partition_by(_RUN, maintain_order=True)
-    for run in runs[:_RUNS_NAMED]:
+    flags = [shlex.quote(":".join(str(run[name][0]) for name in parts)) for run in runs]
+    for run, flag in zip(runs[:_RUNS_NAMED], flags, strict=False):
         worst = run.row(0, named=True)
         where = "".join(f", {name} {worst[name]}" for name in several)
         more = first_few(run["probe"].unique(maintain_order=True)[1:], most=4)
-        parts = _RUN[: _RUN.index(several[-1]) + 1] if several else _RUN[:2]
-        flag = shlex.quote(":".join(str(worst[name]) for name in parts))
         note(
             f"the run {worst['datasets']}, seed {worst['seed']}{where} may have diverged: "
             f"its {worst['probe']} is {worst['score']:.4g}, far from that state's median of "
             f"{worst['median']:.4g}{f' (also on {more})' if more else ''}. It is kept; add --drop {flag} to "
             "see the table without it"
         )
-    if rest := [f"{run['datasets'][0]}, seed {run['seed'][0]}" for run in runs[_RUNS_NAMED:]]:
-        note(f"{len(rest):,} more runs lie far from their states' other seeds: {'; '.join(rest[:20])}")
+    if rest := flags[_RUNS_NAMED:]:
+        note(f"these runs too lie far from their states' other seeds, and are kept: {first_few(rest)}")
 
 
 def without_runs(scores: pl.DataFrame, runs: Sequence[str], label: Callable[[str], str]) -> pl.DataFrame:

@@ -209,10 +209,11 @@ def legend_of(frame: "pl.DataFrame", method: str = "default", correction: str = 
             "else within a fifth of the largest sure effect. `curve undecided` is no plateau: the intervals "
             "are too wide to tell."
         )
-    if "references" in frame and len(counts := frame.filter(reference=AVERAGE)["references"].unique().sort()):
-        span = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
+    counts = frame.filter(reference=AVERAGE)["references"].to_list() if "references" in frame else []
+    if max(counts, default=0) > 1:
+        span = f"{min(counts)} to {max(counts)}" if min(counts) < max(counts) else counts[0]
         text += (
-            f" An average is over the references that have the states for it ({span}): those states that the "
-            "datasets were added to. --by-reference shows each."
+            f" An average is over the references, the {span} states that the datasets were added to. "
+            "--by-reference shows each."
         )
     return text

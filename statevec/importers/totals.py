@@ -20,7 +20,7 @@ def without_totals(table: Table, datasets: str, seed: str | None) -> Table:
     """
     states = table.texts(datasets)
     seeds = table.texts(seed) if seed else [""] * len(table)
-    seeds_of = defaultdict(set)
+    seeds_of: dict[str, set[str]] = defaultdict(set)
     for state, cell in zip(states, seeds, strict=True):
         seeds_of[state] |= {cell} - {""}
     mixed = {piece.strip() for state in seeds_of if "+" in state for piece in state.split("+")}

@@ -198,7 +198,8 @@ class Content:
             return []
         try:
             method: Method = "default" if self.method == "paper" else self.method
-            return self.leading_rows(decodability(self.results, **self.options | {"method": method}))
+            rows = decodability(self.results, where=self.where, correction=self.correction, method=method)
+            return self.leading_rows(rows)
         except InputError as error:
             note(f"decodability is left out: {error}")
             return []

@@ -1,9 +1,10 @@
-"""The first paper's tables, from its authors' scores."""
+"""The first paper's tables, from its authors' scores, and the default test on real runs."""
 
 import polars as pl
 import pytest
 
 import statevec
+from benchmarks.three_seeds import false_alarms, real_noise, replication
 from tests.analysis.studies import quiet
 
 pytestmark = quiet
@@ -65,3 +66,16 @@ def test_the_triples_are_forecast_from_smaller_sets(paper, model, bound, additiv
     own = statevec.forecast_errors(paper, where={"model": model}).filter(held_out="the largest")
     assert own["forecast"].item() == pytest.approx(error)
     assert own["additive"].item() == pytest.approx(additive, abs=0.005)
+
+
+def test_three_seeds_star_as_many_effects_as_five_do_by_the_paired_test(paper):
+    assert (statevec.effects(paper, method="paired")["stars"] > 0).sum() == 23
+    stars, repeated = replication(paper, "default")
+    assert stars >= 23
+    assert repeated >= 0.95
+
+
+@pytest.mark.parametrize(("states", "probes", "bound"), [(7, 9, 0.06), (4, 3, 0.07)])
+def test_the_default_keeps_its_level_on_taskwebs_noise(data_dir, states, probes, bound):
+    found = false_alarms(real_noise(data_dir / "taskweb/runs.csv"), states, probes, 3_600 // probes)
+    assert found["default", 0.05].max() <= bound

@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 from scipy import stats
 
-from statevec import compare, effects, interactions, load_results, power, recommend
+from statevec import compare, decodability, effects, interactions, load_results, power, recommend
 from statevec.analysis.inference.contrasts import Contrast, term_of
 from statevec.analysis.inference.moderated import sharing_of
 from statevec.analysis.inference.variance_prior import fitted_df
@@ -184,3 +184,19 @@ def test_power_is_what_the_default_test_then_has():
     shifted = {name: lambda held: planned * len(held) for name in PROBES}
     found = pl.concat(effects(study(sets("abcdef", 1), draw=draw, **shifted)) for draw in range(1, 16))
     assert (found["p"] < 0.05).mean() == pytest.approx(0.8, abs=0.1)
+
+
+def test_decodability_gives_a_drop_the_p_that_effects_gives_it():
+    def measured(metric, draw, probes):
+        return (
+            long(study(draw=draw)).filter(pl.col("probe").is_in(probes)).with_columns(metric=pl.lit(metric))
+        )
+
+    others = [
+        measured(f"{name}_accuracy", draw, ["P0", "P1"])
+        for draw, name in ((1, "small_sample"), (2, "strongest"))
+    ]
+    results = load_results(pl.concat([measured("accuracy", 0, list(PROBES)), *others]))
+    whole, one = (decodability(results, where={"datasets": "a", **where}) for where in ({}, {"probe": "P1"}))
+    assert same_p(whole, effects(results, reference="none"))
+    assert one["strongest_low"].item() == pytest.approx(only(whole, probe="P1")["strongest_low"])

@@ -266,6 +266,7 @@ def _changes(
     """Each mixture's change on one probe. Adding nothing is one of the choices, and changes nothing."""
     base, runs = results.base, panel.grid.runs
     measured = [mixture for mixture in mixtures if mixture in runs]
+    terms: list[tuple[tuple[Term, ...], tuple[Term, ...]]]
     if base in runs:
         reference, starts = results.label(base), [base]
         terms = [((Term(base, ((base, -1), (mixture, 1))),), ()) for mixture in measured]

@@ -40,6 +40,8 @@ class _Scores:
 
 @dataclass(frozen=True)
 class Lenders:
+    """Panels whose scores can be set beside those of any panel of their block."""
+
     panels: Sequence[Panel]
     mark: State = INITIAL
     """In panels that join the two sides of a comparison, what was added to the second side's states."""
@@ -65,9 +67,12 @@ class Lenders:
 
 def lending_panels(results: Results, **labels: Sequence[object]) -> list[Panel]:
     """The panels with these labels that may lend. A diagnostic metric only borrows."""
-    whole = results.derived_from or results
-    metrics = [name for name, metric in whole.metrics.items() if not metric.diagnostic]
-    return panels_of(whole, {"metric": metrics, **labels})
+    metrics = [name for name, metric in results.metrics.items() if not metric.diagnostic]
+    panels = panels_of(results, {"metric": metrics, **labels})
+    if results.derived_from is None:
+        return panels
+    own = {panel.place for panel in panels}
+    return panels + [p for p in lending_panels(results.derived_from, **labels) if p.place not in own]
 
 
 def lenders_to(results: Results, shown: Sequence[Panel]) -> Lenders:

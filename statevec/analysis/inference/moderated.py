@@ -30,6 +30,8 @@ class Prior:
 
     variance: Floats
     df: Floats
+    own_df: Floats
+    """The degrees of freedom of the contrast's own variance."""
 
 
 @dataclass(frozen=True)
@@ -59,11 +61,15 @@ class Sharing:
         variance, df = seed_variances(self.maps, self.maps.within @ scores)
         # Runs that tie get no prior, since they may be one run that was listed under several seeds.
         own = standard_error(variance, np.nan_to_num(scores)) ** 2 / self.scale[:, None]
-        found = prior_variances(
-            self.directions, by_study(runs), by_study(own), by_study(np.nan_to_num(df)), lends
-        )
-        prior, prior_df = (np.moveaxis(each, 0, 1).reshape(own.shape) for each in found)
-        return Prior(prior * np.nan_to_num(self.scale)[:, None], prior_df)
+        # Welch's df is high where the larger variance came out small by chance, and would then trust it. So
+        # all the panels of a study get the harmonic mean of their df.
+        known = np.isfinite(by_study(df)) & lends
+        spread = np.where(known, 1 / by_study(df), 0).sum(axis=-1, keepdims=True)
+        usual = known.sum(axis=-1, keepdims=True) / np.where(spread > 0, spread, np.inf)
+        own_df = np.broadcast_to(usual, known.shape)
+        found = prior_variances(self.directions, by_study(runs), by_study(own), own_df, lends)
+        prior, prior_df, own_df = (np.moveaxis(each, 0, 1).reshape(own.shape) for each in (*found, own_df))
+        return Prior(prior * np.nan_to_num(self.scale)[:, None], prior_df, own_df)
 
 
 def sharing_of(
@@ -106,11 +112,11 @@ def moderated(paired: Estimates, noise: Noise, prior: Prior, weight: float = 1.0
     prior_df = weight * prior.df
     shared = (prior_df > 0) & ~np.isnan(paired.se)
     with np.errstate(divide="ignore", invalid="ignore"):
-        variance = pooled(noise.seeds, paired.df, prior.variance, prior_df) + noise.items
+        variance = pooled(noise.seeds, prior.own_df, prior.variance, prior_df) + noise.items
         return replace(
             paired,
             se=np.where(shared, np.sqrt(variance), paired.se),
-            df=paired.df + shared * prior_df,
+            df=np.where(shared, prior.own_df + prior_df, paired.df),
             item_share=np.where(shared, noise.items / variance, paired.item_share),
         )
 

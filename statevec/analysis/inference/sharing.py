@@ -29,6 +29,8 @@ from statevec.metrics import Floats
 
 _CAUTION = 2.0
 """How far the states are taken to be less alike than they look: one noisy state is easily missed."""
+_UNCHECKED = 0.5
+"""The degrees of freedom by which their likeness is trusted less where no other probe can contradict it."""
 
 
 def prior_variances(
@@ -49,7 +51,8 @@ def prior_variances(
         level = np.where((level_df > 0) & (squares > 0), squares / level_df, np.nan)
         seen, seen_df = _on_other_panels(own / level, own_df, borrowed, count)
         expected, design_df = _by_design(directions, scatter, level, count)
-        expected_df = _in_series(np.maximum(design_df - own_df, 0), between_states)
+        unchecked = _UNCHECKED * np.maximum(1 - seen_df / own_df, 0)
+        expected_df = _in_series(np.maximum(design_df - own_df, 0), np.maximum(between_states - unchecked, 0))
         expected_df *= np.where(seen_df > 0, plausibility(seen, seen_df, expected, design_df), 1)
 
         # A ratio to an estimated level runs high, by about 2 / df.
@@ -57,7 +60,12 @@ def prior_variances(
         prior = level * pooled(seen, seen_df, expected, expected_df)
         df = np.minimum(_in_series(level_df, seen_df + expected_df), foretold)
         df *= plausibility(own, own_df, prior, level_df)
-    usable = np.isfinite(prior) & (df > 0) & ((scatter.df > 0).sum(axis=-2, keepdims=True) >= FEWEST_STATES)
+    usable = (
+        np.isfinite(prior)
+        & (df > 0)
+        & (own_df > 0)
+        & ((scatter.df > 0).sum(axis=-2, keepdims=True) >= FEWEST_STATES)
+    )
     return np.where(usable, prior, 0), np.where(usable, df, 0)
 
 

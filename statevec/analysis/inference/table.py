@@ -85,8 +85,9 @@ def estimate(
             ]
         if not formed:
             continue
+        sources: list[Floats] = []
         if method == "paper":
-            found, sources = paper_test(grid, list(formed.values()), scores_of(group)), []
+            found = paper_test(grid, list(formed.values()), scores_of(group))
         else:
             found, sources = _across_seeds(results, group, list(formed.values()), lenders)
         parts.append(_rows(formed, {numbers[panel]: panel.place for panel in group}, found, sources))
@@ -192,13 +193,13 @@ def _prior(
     panels: Sequence[Panel], contrasts: Sequence[Contrast], maps: Operators, lenders: Lenders | None
 ) -> Prior:
     """The prior of each contrast in panels with one grid, each from its own block. Its weight may be 0."""
-    variance, df = np.zeros((2, len(contrasts), len(panels)))
+    parts = np.zeros((3, len(contrasts), len(panels)))
     if lenders and (sharing := sharing_of(panels[0].grid, contrasts, maps, lenders.mark)):
         column = {panel: number for number, panel in enumerate(panels)}
         for shown in by_block(panels).values():
             prior, own = sharing.prior(*lenders.beside(shown)), [column[panel] for panel in shown]
-            variance[:, own], df[:, own] = prior.variance[:, : len(own)], prior.df[:, : len(own)]
-    return Prior(variance, df)
+            parts[:, :, own] = np.stack([prior.variance, prior.df, prior.own_df])[:, :, : len(own)]
+    return Prior(*parts)
 
 
 def _influences(results: Results, panels: Sequence[Panel]) -> Iterator[Floats | None]:
