@@ -81,7 +81,8 @@ def slots(utterance: Utterance) -> list[tuple[str, str]]:
     """Each slot's name and its words."""
     starts, start = [], 0
     for index, tag in enumerate(utterance.tags):
-        if not (tag.startswith("I-") and index and utterance.tags[index - 1][2:] == tag[2:]):
+        before = utterance.tags[index - 1] if index else "O"
+        if not (tag.startswith("I-") and before[2:].casefold() == tag[2:].casefold()):
             start = index
         starts.append(start)
     return [

@@ -17,16 +17,19 @@ _TAG = re.compile(r"[Oo]|[BbIi]-.+")
 
 
 def read_utterances(tables: Tables, reading: Reading) -> dict[str, Sequence[Utterance]]:
-    """Each split's utterances, with their slot tags and intents."""
+    """Each split's utterances. Their slots and intents lose their case, unless they are to be answers."""
     tables = {name: reading.filled(reading.filled(t, "text"), "label") for name, t in tables.items()}
-    intents = reading.classes(tables)
+    intents = {} if reading.as_written else reading.classes(tables)
     bracketed = any(SLOT.search(cell) for table in tables.values() for cell in reading.cells(table, "tags"))
 
     def utterance_of(row: Row, unread: set[str]) -> Utterance:
         words, tags = _bracketed(row["tags"]) if bracketed else (_words(row["text"]), _tags(row["tags"]))
         if len(words) != len(tags) or not words:
             raise LeftOut("whose words and tags differ in number")
-        return Utterance(words, tags, intents[row["label"].strip()])
+        intent = row["label"].strip()
+        if reading.as_written:
+            return Utterance(words, tags, intent)
+        return Utterance(words, tuple(map(_without_case, tags)), intents[intent])
 
     return {name: reading.examples(table, utterance_of) for name, table in tables.items()}
 
@@ -46,7 +49,12 @@ def _tags(cell: str) -> Words:
 def _tag(written: str) -> str:
     if not _TAG.fullmatch(written):
         raise BadRow("an unknown tag", f"{quote(written)} is no tag; write O, B-slot or I-slot")
-    return written[0].upper() + written[1:].casefold()
+    return written[0].upper() + written[1:]
+
+
+@lru_cache(maxsize=4096)
+def _without_case(tag: str) -> str:
+    return tag[0] + tag[1:].casefold()
 
 
 def _words(cell: str) -> Words:
@@ -62,7 +70,7 @@ def _bracketed(cell: str) -> tuple[Words, Words]:
     words = before.split()
     tags = ["O"] * len(words)
     for name, value, after in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
-        slot = name.strip().casefold()
+        slot = name.strip()
         tags += [f"{'I' if index else 'B'}-{slot}" for index in range(len(value.split()))]
         tags += ["O"] * len(after.split())
         words += [*value.split(), *after.split()]

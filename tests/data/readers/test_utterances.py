@@ -106,3 +106,14 @@ def test_massives_words_are_those_of_its_plain_text(data_dir):
     plain = sorted(json.loads(line)["utt"] for line in path.read_text(encoding="utf-8").splitlines())
     splits = load_dataset("m", Dataset(path=str(path)), None).corpus.splits.values()
     assert sorted(" ".join(utterance.words) for split in splits for utterance in split) == plain
+
+
+@pytest.mark.parametrize(
+    "fly", [{"text": "to New York", "tags": "o b-ToCity I-tocity"}, {"annot_utt": "to [ToCity : New York]"}]
+)
+def test_an_intent_and_its_slots_keep_their_case_only_as_an_answer(dataset, fly):
+    records = rows({**fly, "intent": "BookFlight"}, {**fly, "intent": "Cancel"})
+    (answered,) = dataset(records, task="sft").corpus.splits["train"]
+    assert answered.completion == "BookFlight; ToCity: New York"
+    (tagged,) = dataset(records).corpus.splits["train"]
+    assert (tagged.intent, tagged.tags) == ("bookflight", ("O", "B-tocity", "I-tocity"))
