@@ -1,5 +1,6 @@
 """Multiple-choice questions, whose right answer is a number, a letter or the choice itself."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from string import ascii_lowercase
@@ -15,6 +16,9 @@ from statevec.errors import InputError
 from statevec.packed import pack
 from statevec.tables.records import cell_text
 from statevec.tables.table import Table, fold, listing, quote
+
+# As in WinoGrande, whose own scoring puts each choice in the blank.
+_BLANK = re.compile(r"(?<!\w)_+(?!\w)")
 
 
 @dataclass(frozen=True)
@@ -117,6 +121,12 @@ def _questions(table: Table, reading: Reading, shared: Sequence[str]) -> tuple[T
     table = reading.without_bad(table, bad)
     if unasked := [row for row, question in enumerate(questions) if not question.text]:
         reading.notes.append(f"{table.source}: the question is empty in {counted(table, unasked)}")
+    blanks = [row for row, question in enumerate(questions) if _BLANK.search(question.text)]
+    if 2 * len(blanks) > len(questions):
+        reading.notes.append(
+            f"{table.source}: the question has a blank in {counted(table, blanks)}, and each choice is read "
+            "after the whole question, not in its blank"
+        )
     return table, questions
 
 

@@ -170,3 +170,9 @@ def test_texts_take_the_labels_beside_them_only_when_asked(dataset, write):
     assert dataset(texts, "train_text.txt").task == "causal_lm"
     splits = dataset(texts, "train_text.txt", label="label").corpus.splits.values()
     assert all(int(each.label) == int(each.text.split()[-1]) % 2 for split in splits for each in split)
+
+
+@pytest.mark.parametrize(("sentence", "notes"), [("Al beat Bo, so _ won.", 1), ("Who wrote snake_case?", 0)])
+def test_choices_that_belong_in_a_blank_get_a_note(probe, sentence, notes):
+    rows = [{"sentence": sentence, "options": ["Al", "Bo"], "answer": name} for name in ("Al", "Bo")]
+    assert sum("not in its blank" in note for note in probe(rows).corpus.notes) == notes
