@@ -1,6 +1,6 @@
 """A study's dataset or probe, as the examples that its task or kind reads."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,7 @@ from statevec.spans import mark_spans
 from statevec.study.probing import Probe
 from statevec.study.sources import Layout, Source
 from statevec.study.training import Dataset
+from statevec.tables.table import fold, listing
 
 UNSEEN_SLOT_VALUES = "unseen_slot_values"
 
@@ -99,10 +100,14 @@ def load_dataset(name: str, dataset: Dataset, data_dir: Path | None) -> LoadedDa
         reads = TASKS[task].reads
         _check_own_keys(dataset, task)
         splits = for_training(found.splits)
-        notes = list(found.notes)
+        notes, ignorable = list(found.notes), set(found.ignorable)
         for test, file in dataset.tests.items():
             with named(f"tests.{test}"):
-                splits[test] = _further_test(test, file, splits, dataset, found.columns, reads, notes)
+                further = _further_test(test, file, splits, dataset, found.columns, reads)
+            splits[test] = further.splits["test"]
+            notes += further.notes
+            ignorable |= further.ignorable
+        notes += _idle_ignore_notes(f"dataset {name}", dataset, ignorable)
         if builtin and builtin.question and reads.converted_to is Completion:
             splits = {split: [_in_words(e, builtin) for e in each] for split, each in splits.items()}
         corpus = Corpus(_convert(splits, reads, "task", task), tuple(dict.fromkeys(notes)))
@@ -129,6 +134,7 @@ def load_probe(name: str, probe: Probe, data_dir: Path | None) -> LoadedProbe:
         if probe.kind is None:
             refuse_quantities(name for each in found.splits.values() for name in classes_of(each))
         splits, notes = _probe_splits(name, probe, kind, found.splits)
+        notes += _idle_ignore_notes(f"probe {name}", probe, found.ignorable)
         sizes = {**(builtin.sizes if builtin else {}), **probe.sizes.model_dump(exclude_none=True)}
         for split, examples in splits.items():
             if (size := sizes.get(split, "all")) != "all":
@@ -261,8 +267,8 @@ def _further_test(
     dataset: Dataset,
     columns: Columns | None,
     reads: Reads,
-    notes: list[str],
-) -> Sequence[Example]:
+) -> Found:
+    """One of a dataset's `tests`, as the split `test`."""
     if name in splits or ":" in name or not name.strip():
         raise InputError("the name is empty, has ':' in it, or is that of a split; choose another")
     if file == UNSEEN_SLOT_VALUES:
@@ -270,7 +276,7 @@ def _further_test(
         if not isinstance(splits["train"][0], Utterance):
             raise InputError(f"{UNSEEN_SLOT_VALUES} is for utterances with slots; name a file instead")
         if hard := with_unseen_values(given["train"], given.get("test") or given["dev"]):
-            return hard
+            return Found({"test": hard}, [])
         raise InputError("every held-out row has no slot, or a value that training has; name a file instead")
     keys = {**columns.named, "choices": columns.choices or None} if columns and not dataset.builtin else {}
     source = dataset.model_copy(update={**keys, "split": None, "where": {}})
@@ -281,9 +287,15 @@ def _further_test(
             shapes=(columns.shape,),
             numbers=isinstance(getattr(splits["train"][0], "label", None), float),
         )
-    found = read_examples({"test": Path(file)}, source, wanted)
-    notes.extend(found.notes)
-    return found.splits["test"]
+    return read_examples({"test": Path(file)}, source, wanted)
+
+
+def _idle_ignore_notes(where: str, source: Source, ignorable: Collection[str]) -> list[str]:
+    """A note on the names in `ignore` that change nothing. A misspelt one leaves its column in use."""
+    idle = [name for name in source.ignore if fold(name) not in ignorable]
+    rows = f" in the first {source.most_rows:,} rows" if source.most_rows else ""
+    note = f"{where}: `ignore` has no effect on {listing(idle)}, which is no column or unread key of a turn"
+    return [f"{note}{rows}; correct or remove it"] if idle else []
 
 
 def _in_words(example: Example, builtin: Builtin) -> Example:

@@ -56,8 +56,8 @@ NAMES = {
     "messages": ("messages", "conversations", "conversation"),
     "prompt": ("prompt", "instruction", "question", "input"),
     "completion": ("completion", "response", "output", "answer"),
-    "chosen": ("chosen", "chosen_response", "response_chosen"),
-    "rejected": ("rejected", "rejected_response", "response_rejected"),
+    "chosen": ("chosen", "chosen_response", "response_chosen", "preferred_output"),
+    "rejected": ("rejected", "rejected_response", "response_rejected", "non_preferred_output"),
     "good": ("good", "sentence_good", "grammatical"),
     "bad": ("bad", "sentence_bad", "ungrammatical"),
     "choices": LIST_NAMES,
@@ -226,7 +226,9 @@ def split_column(table: Table, source: Source) -> str | None:
     """The column that assigns rows to splits, if there is one."""
     if source.split:
         return table.require(source.split, "correct `split`")
-    for column in filter(None, map(table.find, ("split", "partition", "set", "subset", "fold"))):
+    ignored = set(map(fold, source.ignore))
+    names = (name for name in ("split", "partition", "set", "subset", "fold") if name not in ignored)
+    for column in filter(None, map(table.find, names)):
         if any(fold(cell) in SPLIT_NAMES for cell in set(table.texts(column))):
             return column
     return None

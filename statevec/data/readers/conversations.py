@@ -1,5 +1,6 @@
 """Conversations, and prompts with their completions: one row into one example."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from statevec.corpus import Chat, Completion
 from statevec.data.readers.further_columns import DESIRABLE
 from statevec.data.readers.rows import Reading, Row, Tables, json_cell
-from statevec.data.readers.turns import Turn, make_chat, read_tools, read_turns, turns_in
+from statevec.data.readers.turns import Turn, is_turn, make_chat, read_tools, read_turns, turns_in
 from statevec.data.readers.verdicts import BadRow, LeftOut, Remark
 from statevec.tables.table import quote
 
@@ -41,16 +42,18 @@ def chat_of(row: Row, unread: set[str]) -> Chat:
     return whole_chat(row, with_context(row, read_turns(listed, unread)), unread)
 
 
-def completion_of(row: Row, unread: set[str]) -> Answered:
+def completion_of(row: Row, unread: set[str], scores_history: bool = True) -> Answered:
     """The example of a row with `prompt` and `completion`, each a text or turns.
 
     The spaces where a prompt meets its completion change the tokens, so they are kept.
     """
     _check_desirable(row)
-    asked, answered = turns_in(row["prompt"], unread), turns_in(row["completion"], unread)
+    if answered := turns_in(row["completion"], unread):
+        row = _with_request_opened(row, unread)
+    asked = turns_in(row["prompt"], unread)
     prompt = [turn._replace(scored=False) for turn in asked or [Turn("user", row["prompt"])]]
     turns = [*with_context(row, prompt), *(answered or [Turn("assistant", row["completion"])])]
-    chat = whole_chat(row, turns, unread)
+    chat = whole_chat(row, turns, unread, scores_history)
     if asked or answered:
         return chat
     if len(chat.messages) == 2 and not (chat.details or chat.options):
@@ -58,10 +61,25 @@ def completion_of(row: Row, unread: set[str]) -> Answered:
     return replace(chat, from_plain_text=True)
 
 
-def whole_chat(row: Row, turns: Sequence[Turn], unread: set[str]) -> Chat:
+def _with_request_opened(row: Row, unread: set[str]) -> Row:
+    """The row with plain turns and tools, where its prompt is a whole request, as OpenAI's `input` is."""
+    request = json_cell(row["prompt"]) if row["prompt"].lstrip().startswith("{") else None
+    turns = request.get("messages") if isinstance(request, dict) else None
+    if not (request and isinstance(turns, list) and any(map(is_turn, turns))):
+        return row
+    opened = {"prompt": json.dumps(request.pop("messages"))}
+    if request.get("tools") and not row.get("tools", "").strip():
+        opened["tools"] = json.dumps(request.pop("tools"))
+    unread.update(key for key, value in request.items() if value not in (None, "", [], {}))
+    return {**row, **opened}
+
+
+def whole_chat(row: Row, turns: Sequence[Turn], unread: set[str], scores_history: bool = True) -> Chat:
     """The turns, with what the row's other columns add: a system prompt, history, reasoning and tools."""
     opening = list(turns[:1]) if turns and turns[0].role == "system" else []
-    turns = [*opening, *_history(row.get("history", ""), unread), *turns[len(opening) :]]
+    history = _history(row.get("history", ""), unread)
+    history = history if scores_history else [turn._replace(scored=False) for turn in history]
+    turns = [*opening, *history, *turns[len(opening) :]]
     if (system := row.get("system", "")).strip():
         if not any(turn.role == "system" for turn in turns):
             turns.insert(0, Turn("system", system))

@@ -64,6 +64,8 @@ class Found:
     columns: Columns | None = None
     table: Table | None = None
     """The table in which `columns` were found."""
+    ignorable: frozenset[str] = frozenset()
+    """The folded names that `ignore` can mean: all columns, and the keys of turns that are not read."""
 
 
 def read_examples(parts: Parts, source: Source, wanted: Wanted) -> Found:
@@ -84,7 +86,7 @@ def read_examples(parts: Parts, source: Source, wanted: Wanted) -> Found:
     if not source.builtin:
         opened = {name: _whole(table, parts[name], source, wanted) for name, table in opened.items()}
     tables = _filter(opened, source.where)
-    columns = _columns(first(tables), source, wanted.shapes)
+    columns = _columns(first(tables), source, wanted)
     for key, rivals in columns.rivals.items():
         if not wanted.guess:
             raise InputError(
@@ -104,7 +106,9 @@ def read_examples(parts: Parts, source: Source, wanted: Wanted) -> Found:
     for name, table in tables.items():
         if not source.builtin and (name in splits or name == UNSPLIT):
             reading.note_unread_columns(table)
-    return Found({name: each for name, each in splits.items() if each}, reading.notes, columns, first(tables))
+    met = {*reading.unread_keys, *(column for table in opened.values() for column in table.header)}
+    filled = {name: each for name, each in splits.items() if each}
+    return Found(filled, reading.notes, columns, first(tables), frozenset(map(fold, met)))
 
 
 def _whole(table: Table, part: Path | Table, source: Source, wanted: Wanted) -> Table:
@@ -114,12 +118,12 @@ def _whole(table: Table, part: Path | Table, source: Source, wanted: Wanted) -> 
     return unnested(table, source, wanted.shapes)
 
 
-def _columns(table: Table, source: Source, shapes: Sequence[Shape]) -> Columns:
+def _columns(table: Table, source: Source, wanted: Wanted) -> Columns:
     """Pairs and tags are looked for first, since their columns would also pass for plain text."""
     columns = (
-        preference_columns(table, source, shapes)
-        or tagged_columns(table, source, shapes)
-        or choose_columns(table, source, shapes)
+        preference_columns(table, source, wanted.shapes, wanted.guess)
+        or tagged_columns(table, source, wanted.shapes)
+        or choose_columns(table, source, wanted.shapes)
     )
     if source.tag_names and columns.shape != "tagged":
         raise InputError("`tag_names` is for sentences with a tag for each word and no intent; remove it")

@@ -31,6 +31,7 @@ _SUGGESTIONS = {
     r"answer|output|response|completion|solution": ("completion", "the answer"),
     r"": ("context", "text before the prompt"),
 }
+_SIDES = {"chosen", "rejected"}
 _SAMPLE = 2_000
 
 
@@ -73,12 +74,15 @@ def unread_note(table: Table, columns: Sequence[str], keys: Collection[str]) -> 
             if key in keys and "system" in keys and re.search(pattern, fold(column))
         )
         other = "`pair` would read {} as a second text" if "pair" in keys else "`where` can choose rows by {}"
-        ways.setdefault(next(fitting, other), []).append(column)
+        is_side = fold(column) in _SIDES and set(map(fold, columns)) >= _SIDES
+        way = "`task: preference` would read {} as a pair of answers" if is_side else next(fitting, other)
+        ways.setdefault(way, []).append(column)
     if len(columns) == 1:
         names, hints = f"the column {quote(columns[0])} is", [next(iter(ways)).format("it")]
     else:
         names = f"the columns {listing(columns, 50)} are"
-        hints = [way.format("one" if len(ways) == 1 else listing(each, 3)) for way, each in ways.items()]
+        is_any = len(ways) == 1 and not is_side
+        hints = [way.format("one" if is_any else listing(each, 3)) for way, each in ways.items()]
     return f"{table.source}: {names} not read ({'; '.join(hints)}; `ignore` ends this note)"
 
 

@@ -1,14 +1,15 @@
 """Preference pairs: a prompt with a chosen and a rejected answer, as texts or as turns."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 from statevec.corpus import Preference, Text
 from statevec.data.content import shared_start
 from statevec.data.readers.columns import COLUMN_KEYS, FURTHER_KEYS, KEYS, NAMES, Columns, usable_columns
 from statevec.data.readers.conversations import completion_of, whole_chat, with_context
 from statevec.data.readers.further_columns import DESIRABLE
-from statevec.data.readers.rows import Reading, Row, Tables
-from statevec.data.readers.turns import Turn, turns_in
+from statevec.data.readers.rows import Reading, Row, Tables, json_cell
+from statevec.data.readers.turns import Turn, role_of, turns_in
 from statevec.data.readers.verdicts import BadRow
 from statevec.errors import InputError
 from statevec.kinds.reads import Shape
@@ -17,10 +18,15 @@ from statevec.study.sources import Source
 from statevec.tables.table import Table, listing
 
 _PROMPTS = ("prompt", "instruction", "question", "query", *NAMES["messages"], "input")
+_SAMPLE = 100
 
 
-def preference_columns(table: Table, source: Source, wanted: Sequence[Shape]) -> Columns | None:
-    """The columns of the two answers and of any prompt. None if the table is to be read in another shape."""
+def preference_columns(table: Table, source: Source, wanted: Sequence[Shape], guess: bool) -> Columns | None:
+    """The columns of the two answers and of any prompt. None if the table is to be read in another shape.
+
+    A file may have an answer of its own beside the pair, as UltraFeedback has. A study that does not ask
+    for pairs then gets that answer. `init`, which may `guess`, takes the pairs and writes their keys.
+    """
     given = [key for key in COLUMN_KEYS if getattr(source, key)]
     others = [key for key in given if key not in (*KEYS["preference"], *FURTHER_KEYS["preference"])]
     free = usable_columns(table, source)
@@ -30,8 +36,21 @@ def preference_columns(table: Table, source: Source, wanted: Sequence[Shape]) ->
 
     found = {key: column for key in KEYS["preference"] if (column := find(NAMES[key]))}
     is_asked = source.chosen or source.rejected or tuple(wanted) == ("preference",)
-    if not is_asked and (others or "preference" not in wanted or not _shows_pairs(table, source, found)):
-        return None
+    if not is_asked:
+        if others or not _shows_pairs(table, source, found):
+            return None
+        prefers_pairs = guess and "preference" in wanted and not isinstance(source, Probe)
+        if not prefers_pairs and _has_own_answer(table, free):
+            return None
+        if "preference" not in wanted:
+            wants_answers = "completion" in wanted and wanted[-1] != "text"
+            if wants_answers and not (given or table.find(*NAMES["label"])):
+                raise InputError(
+                    f"{table.source} holds pairs of a chosen and a rejected answer; set `task: preference`, "
+                    f"or train on the better answers with `completion: {found['chosen']}` (for whole "
+                    f"conversations, `messages: {found['chosen']}`)"
+                )
+            return None
     if others:
         raise InputError(f"`{others[0]}` does not go with `chosen`; name a conversation's column as `prompt`")
     named = found | {key: table.require(getattr(source, key), f"correct `{key}`") for key in given}
@@ -58,7 +77,8 @@ def preference_of(row: Row, unread: set[str]) -> Preference:
     if any(turns and turns[0].role != "assistant" for turns in (chosen, rejected)):
         pair = _of_conversations(row, chosen or [], rejected or [], unread)
     elif row.get("prompt", "").strip():
-        pair = Preference(*(completion_of({**row, "completion": row[k]}, unread) for k in KEYS["preference"]))
+        sides = ({**row, "completion": row[key]} for key in KEYS["preference"])
+        pair = Preference(*(completion_of(side, unread, scores_history=False) for side in sides))
     elif chosen or rejected or not shared_start(row["chosen"], row["rejected"]).strip():
         raise BadRow("no prompt", "the answers do not begin alike, and have no prompt; set `prompt`")
     elif beside := [key for key in FURTHER_KEYS["preference"] if row.get(key, "").strip()]:
@@ -90,9 +110,8 @@ def _of_conversations(row: Row, chosen: list[Turn], rejected: list[Turn], unread
             "a prompt that its conversations do not have",
             "the prompt's column has another text than the conversations; name that column in `ignore`",
         )
-    return Preference(
-        *(whole_chat(row, [*with_context(row, [*prompt]), *turns], unread) for turns in answers)
-    )
+    prompt = with_context(row, prompt)
+    return Preference(*(whole_chat(row, [*prompt, *each], unread, scores_history=False) for each in answers))
 
 
 def _repeats(cell: str, conversation: Sequence[Turn]) -> bool:
@@ -103,14 +122,19 @@ def _repeats(cell: str, conversation: Sequence[Turn]) -> bool:
 
 def _shows_pairs(table: Table, source: Source, found: dict[str, str]) -> bool:
     """Whether a table is of pairs where the study does not say so. Columns of yes and no are no answers."""
-    if len(found) < 2:
+    if len(found) < 2 or getattr(source, "function", None):
         return False
-    # No probe reads pairs, so a probe takes the answer that such a file may have beside them.
-    if isinstance(source, Probe) and (source.function or table.find("messages", *NAMES["completion"])):
-        return False
-    cells = {
-        cell.strip().casefold()
-        for row in table.take(range(min(len(table), 100))).cells(*found.values())
-        for cell in row
-    }
+    cells = {cell.strip().casefold() for row in islice(table.cells(*found.values()), _SAMPLE) for cell in row}
     return not cells <= {*DESIRABLE, "yes", "no", ""}
+
+
+def _has_own_answer(table: Table, free: Sequence[str]) -> bool:
+    """Whether a table has a column of answers, or of conversations that end with one and are no prompts."""
+    if table.find(*NAMES["completion"]) in free:
+        return True
+    column = table.find(*NAMES["messages"])
+    if column is None or column not in free:
+        return False
+    conversations = [json_cell(cell) for (cell,) in islice(table.cells(column), _SAMPLE)]
+    last_turns = [each[-1] for each in conversations if isinstance(each, list) and each]
+    return 2 * sum(role_of(turn) == "assistant" for turn in last_turns) > len(conversations)

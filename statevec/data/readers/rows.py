@@ -38,6 +38,8 @@ class Reading:
     as_written: bool = False
     """Whether labels are answers, which keep their spelling."""
     notes: list[str] = field(default_factory=list)
+    unread_keys: set[str] = field(default_factory=set)
+    """The keys of turns that were met, and not read."""
 
     def examples(self, table: Table, read: Callable[[Row, set[str]], T]) -> Sequence[T]:
         """What `read` makes of each row.
@@ -151,6 +153,7 @@ class Reading:
         self.notes.append(f"{table.source}: left out {counted(table, rows)}, {cause}")
 
     def _note_unread_keys(self, table: Table, unread: Mapping[str, list[int]]) -> None:
+        self.unread_keys.update(unread)
         ignored = set(map(fold, self.source.ignore))
         if keys := sorted(key for key in unread if fold(key) not in ignored):
             where = shortened([f"{quote(key)} in {counted(table, unread[key])}" for key in keys], 20)

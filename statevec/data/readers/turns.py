@@ -8,7 +8,7 @@ from statevec.corpus import Chat
 from statevec.data.readers.further_columns import DESIRABLE
 from statevec.data.readers.rows import json_cell
 from statevec.data.readers.verdicts import BadRow
-from statevec.tables.table import quote
+from statevec.tables.table import listing, quote
 
 ROLES = {
     **dict.fromkeys(("user", "human"), "user"),
@@ -32,13 +32,15 @@ class Turn(NamedTuple):
     """What a chat template is given beside the role and the content."""
 
 
+def role_of(value: Any) -> str | None:
+    """A turn's role under any of its spellings. None if it has no known role, or is no turn."""
+    spelt = value.get("role") or value.get("from") if isinstance(value, dict) else None
+    return ROLES.get(str(spelt).strip().casefold())
+
+
 def is_turn(value: Any) -> bool:
     """Strict enough that an answer which is JSON of some other kind stays text."""
-    return (
-        isinstance(value, dict)
-        and str(value.get("role") or value.get("from")).strip().casefold() in ROLES
-        and not value.keys().isdisjoint(("content", "value", "tool_calls"))
-    )
+    return bool(role_of(value)) and not value.keys().isdisjoint(("content", "value", "tool_calls"))
 
 
 def turns_in(cell: str, unread: set[str]) -> list[Turn] | None:
@@ -84,7 +86,11 @@ def _turn(turn: Any, unread: set[str]) -> Turn:
     if not isinstance(turn, dict):
         raise BadRow("a turn that cannot be read", f"{quote(str(turn))} is no turn with a role and content")
     spelt = str(turn.get("role") or turn.get("from"))
-    role = ROLES.get(spelt) or ROLES.get(spelt.strip().casefold())
+    role = ROLES.get(spelt) or role_of(turn)
+    if role is None and not (turn.get("role") or turn.get("from")):
+        raise BadRow(
+            "a turn without a role", f"a turn has {listing(map(str, turn)) or 'no key'}, and no role"
+        )
     if role is None:
         raise BadRow("an unknown role", f"{quote(spelt)} is no role; use system, user, assistant or tool")
     content = turn.get("content", turn.get("value"))

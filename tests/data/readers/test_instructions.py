@@ -208,3 +208,27 @@ def test_the_published_kto_sample_keeps_its_desirable_half(probe, data_dir):
     desirable = [row["messages"] for row in json.loads(path.read_text()) if row["label"]]
     kept = probe(path=str(path)).corpus.splits["test"]
     assert [chat.messages[-1][1] for chat in kept] == [turns[-1]["content"] for turns in desirable]
+
+
+def test_a_name_in_ignore_that_changes_nothing_is_named(dataset, probe, write):
+    rows = [
+        {"messages": [ASKED | {"lang": n}, ANSWERED | {"content": f"{n}", "weight": 1}], "id": n}
+        for n in (1, 2)
+    ]
+    ignore = ["ID", "lang", "contxt", "weight"]
+    for loaded in (dataset(rows, ignore=ignore), probe(rows, kind="loss", ignore=ignore)):
+        (note,) = loaded.corpus.notes
+        assert "`ignore` has no effect on 'contxt', 'weight'" in note
+    tests = {"hard": write([{"messages": [ASKED, ANSWERED], "level": 1}], "hard.jsonl")}
+    assert not dataset(rows, ignore=["id", "lang", "level"], tests=tests).corpus.notes
+
+
+def test_an_ignored_column_assigns_no_splits(dataset):
+    rows = [{"prompt": f"Say {n}", "completion": f"{n}", "split": "val"} for n in range(10)]
+    splits = dataset(rows, ignore="split").corpus.splits
+    assert (len(splits["train"]), len(splits["dev"])) == (9, 1)
+
+
+def test_a_turn_without_a_role_is_shown_by_its_keys(dataset):
+    with pytest.raises(InputError, match="a turn has 'input', 'output', and no role"):
+        dataset([{"conversation": [{"input": "Hi", "output": "Yo"}]}])

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from statevec import packed
@@ -27,6 +29,10 @@ def whole(asked):
     return {"chosen": [user(asked), answer("Blue")], "rejected": [user(asked), answer("Red")]}
 
 
+def openais(request):
+    return {"input": request, "preferred_output": [answer("Blue")], "non_preferred_output": [answer("Red")]}
+
+
 def all_of(loaded):
     return {example for split in loaded.corpus.splits.values() for example in split}
 
@@ -43,7 +49,9 @@ def all_of(loaded):
             as_turns,
         ),
         (whole, as_turns),
-        (lambda p: {"prompt": p, **whole(p), "messages": whole(p)["chosen"], "score": 4}, as_turns),
+        (lambda p: {"prompt": p, **whole(p), "score": 4}, as_turns),
+        (lambda p: {"messages": [user(p)], "chosen": answer("Blue"), "rejected": answer("Red")}, as_turns),
+        (lambda p: openais({"messages": [user(p)], "tools": []}), as_turns),
         (
             lambda p: {"chosen": f"{p} Blue", "rejected": f"{p} Red"},
             lambda p: Preference(Text(f"{p} Blue"), Text(f"{p} Red")),
@@ -103,3 +111,45 @@ def test_a_row_that_is_no_pair_is_named_or_left_out(dataset, row, message):
     with pytest.raises(InputError, match=f"{message}.*line 4"):
         dataset(rows)
     assert all_of(dataset(rows, skip_bad_rows=True)) == set(map(as_texts, PROMPTS))
+
+
+def test_a_whole_request_gives_its_turns_and_tools_and_its_other_keys_are_named(dataset):
+    tools = [{"type": "function", "function": {"name": "look"}}]
+    rows = [openais({"messages": [user(p)], "tools": tools, "parallel_tool_calls": True}) for p in PROMPTS]
+    for keys in ({}, {"prompt": "input", "completion": "preferred_output"}):
+        loaded = dataset(rows, **keys)
+        chats = [getattr(example, "chosen", example) for example in all_of(loaded)]
+        assert {chat.messages for chat in chats} == {as_turns(p).chosen.messages for p in PROMPTS}
+        assert json.loads(chats[0].options) == {"tools": tools}
+        assert "'parallel_tool_calls' in 3 of 3 rows" in " ".join(loaded.corpus.notes)
+
+
+@pytest.mark.parametrize("row", [lambda p: {"prompt": p, "chosen": "Blue", "rejected": "Red"}, whole])
+def test_a_history_belongs_to_the_prompt_of_a_pair(dataset, row):
+    for pair in all_of(dataset([{**row(p), "history": [["Hi", "Yo"]]} for p in PROMPTS])):
+        assert (pair.chosen.unscored, pair.rejected.unscored) == ((1,), (1,))
+
+
+@pytest.mark.parametrize(
+    ("row", "side"),
+    [
+        (lambda p: {"prompt": p, **whole(p), "messages": whole(p)["chosen"]}, as_turns),
+        (lambda p: {"prompt": p, "chosen": "Blue", "rejected": "Red", "response": "Blue"}, as_texts),
+    ],
+)
+def test_a_file_with_an_answer_beside_its_pair_is_pairs_only_on_request(dataset, row, side):
+    rows = list(map(row, PROMPTS))
+    loaded = dataset(rows)
+    assert (loaded.task, all_of(loaded)) == ("sft", {side(p).chosen for p in PROMPTS})
+    assert "`task: preference` would read 'chosen', 'rejected'" in loaded.corpus.notes[0]
+    assert all_of(dataset(rows, task="preference")) == set(map(side, PROMPTS))
+
+
+def test_sft_does_not_train_on_the_earlier_turns_of_pairs(dataset):
+    pair = {"chosen": answer("Blue"), "rejected": answer("Red")}
+    rows = [{"conversations": [user("Hi"), answer("Yo"), user(p)], **pair} for p in PROMPTS]
+    with pytest.raises(InputError, match="`completion: chosen`"):
+        dataset(rows, task="sft")
+    assert {chat.unscored for chat in all_of(dataset(rows, prompt="conversations", completion="chosen"))} == {
+        (1,)
+    }
