@@ -10,9 +10,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from statevec.corpus import Chat, Choice, Completion, Corpus, Kind, Labelled, Preference, Task
+from statevec.corpus import Chat, Choice, Completion, Corpus, Kind, Labelled, Preference, Task, Text
 from statevec.data.checks import dataset_notes, probe_notes
-from statevec.data.content import class_of
+from statevec.data.content import class_of, shared_start
 from statevec.data.load import (
     called,
     default_kind,
@@ -78,13 +78,23 @@ class SurveyedSource:
         """The few examples with the most text before their first answer, the longest first."""
         splits = self.corpus.splits.values()
         examples = (
-            each.chosen if isinstance(each, Preference) else each
+            _chosen(each) if isinstance(each, Preference) else each
             for split in splits
             if isinstance(split[0], Chat | Completion | Preference)
             for each in split
         )
         prompted = (each for each in examples if isinstance(each, Chat | Completion))
         return heapq.nlargest(_LONGEST_KEPT, prompted, key=prompt_bytes)
+
+
+def _chosen(pair: Preference) -> Chat | Completion | Text:
+    """A pair's chosen side. The prompt of two whole texts is what they share."""
+    if isinstance(pair.chosen, Text) and isinstance(pair.rejected, Text):
+        prompt = shared_start(pair.chosen.text, pair.rejected.text)
+        return Completion(
+            prompt, pair.chosen.text[len(prompt) :].strip() or pair.rejected.text[len(prompt) :]
+        )
+    return pair.chosen
 
 
 def prompt_bytes(example: Chat | Completion) -> int:
@@ -177,7 +187,12 @@ def _survey(name: str, files: Files, given: Mapping[str, object], as_probe: bool
             f"dataset {name}: {files.name} is named as a {split} split, and is trained on; "
             f"to measure with it, {way}"
         )
-    return SurveyedSource(name, files, keys, task, TASKS[task].probed_by, corpus, doubts, notes, further)
+    # A probe would read labelled texts or choices as running text, and would not score their answers.
+    is_made_an_answer = TASKS[task].reads.converted_to is Completion and not isinstance(
+        first, Chat | Completion
+    )
+    kind = None if is_made_an_answer else TASKS[task].probed_by
+    return SurveyedSource(name, files, keys, task, kind, corpus, doubts, notes, further)
 
 
 def _reads(source: Dataset | Probe) -> Reads | None:

@@ -16,6 +16,8 @@ _LIKE_AN_ANSWER = re.compile(
     r"answer|response|reply|output|completion|solution|target|translation|chosen|rejected|choice|option|sql"
 )
 _ABOUT_THE_ROW = re.compile(r"source|lang|domain|author|meta|dataset|licen[cs]e|origin|subset|year|file")
+_PART_OF_A_CONVERSATION = re.compile(r"^(role|from|speaker)$|system|prompt|instruction")
+_SUMMARY = re.compile(r"summary|highlights|abstract")
 _SAMPLE = 200
 
 
@@ -76,9 +78,13 @@ def _doubt(table: Table, columns: Columns) -> str | None:
         return f"the text in {listing(others, 5)} would be left unread"
     if label is None:
         return None
+    if _is_nested(table, label):
+        return f"{quote(label)} holds lists or objects in a layout that is not known"
     if fold(label) == "target" and fold(named["text"]) in ("input", "inputs", "source", "question", "prompt"):
         return f"{quote(label)} could be a class or an answer"
     if not is_named_like_a_label(label):
+        if _PART_OF_A_CONVERSATION.search(fold(label)):
+            return f"{quote(label)} could be a label, or part of a conversation"
         cells = _sample(table, label)
         are_quantities = all(map(is_numeric, cells)) and len(set(cells)) > len(cells) / 2
         if are_quantities or _ABOUT_THE_ROW.search(fold(label)):
@@ -93,7 +99,10 @@ def _other_texts(table: Table, columns: Columns) -> list[str]:
         column
         for column in _free(table, columns)
         if column not in rivals
-        and (_LIKE_AN_ANSWER.search(fold(column)) or (columns.shape == "text" and "summary" in fold(column)))
+        and (
+            _LIKE_AN_ANSWER.search(fold(column))
+            or (columns.shape == "text" and _SUMMARY.search(fold(column)))
+        )
         and (_is_wordy(table, column) or fold(column) in ("answer", "answers", "output", "solution"))
     ]
 
@@ -106,7 +115,10 @@ def _ways(table: Table, columns: Columns, as_probe: bool) -> list[Way]:
     asked = next((column for column in texts if not _LIKE_AN_ANSWER.search(fold(column))), text)
     answer = next((column for column in texts if column != asked), label or "COLUMN")
     plain = {"kind": default_kind(Text(""))} if as_probe else {"task": default_task(Text(""))}
+    others = [column for column in texts if column != asked]
+    pair = {"prompt": asked, "chosen": "COLUMN", "rejected": "COLUMN"}
     return [
+        *([Way("prompts with a better and a worse answer", pair)] if others[1:] and not as_probe else []),
         Way("prompts with answers", {"prompt": asked, "completion": answer}),
         Way("texts with labels; `pair` adds a second text", {"text": asked, "label": label or "COLUMN"}),
         Way("questions with choices", {"text": asked, "choices": "COLUMN,COLUMN", "label": "COLUMN"}),

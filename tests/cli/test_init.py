@@ -279,3 +279,51 @@ def test_shards_that_a_shell_lists_are_one_dataset_and_a_glob_takes_its_folders_
     assert "Dataset films: classification; 120 train, 60 dev" in result.output
     assert "Dataset books: classification; 108 train, 12 dev" in result.output
     assert load_study("study.yaml").datasets["films"].path["train"].endswith("films/train-*-of-00002.csv")
+
+
+def saved(row, size=30):
+    Path("d.jsonl").write_text("".join(json.dumps(row(n)) + "\n" for n in range(size)))
+    return "d.jsonl"
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"),
+    [
+        (lambda n: {"text": f"Turn {n}", "role": ["prompter", "assistant"][n % 2]}, "part of a conversation"),
+        (
+            lambda n: {"system": f"Tool {n % 2}", "chat": f"USER: Say {n} ASSISTANT: {n}"},
+            "part of a conversation",
+        ),
+        (lambda n: {"text": f"Turn {n}", "labels": {"name": ["spam"], "value": [n % 2]}}, "lists or objects"),
+        (lambda n: {"article": f"Story {n} goes on. " * 9, "highlights": f"Story {n}"}, "left unread"),
+        (
+            lambda n: {"prompt": f"Say {n}", "response_0": f"It is {n}", "response_1": f"No {n}"},
+            "--read chosen=",
+        ),
+    ],
+)
+def test_the_parts_of_instruction_data_are_not_taken_for_labels_or_plain_text(row, reason):
+    result = init(saved(row))
+    assert result.exit_code == 2 and reason in result.stderr
+
+
+def test_the_likeliest_column_of_tags_is_one_with_a_usual_name():
+    file = saved(lambda n: {"tokens": ["Ada", f"{n}"], "ner_tags": ["B-PER", "O"], "langs": ["en", "en"]})
+    assert written(file)[0].datasets["d"].tags == "ner_tags"
+
+
+def test_pairs_are_taken_where_a_file_also_has_an_answer_of_its_own():
+    file = saved(lambda n: {"prompt": f"Say {n}", "chosen": "Blue", "rejected": "Red", "response": "Blue"})
+    assert written(file)[1]["d"].task == "preference"
+
+
+def test_the_limit_leaves_room_after_what_two_whole_texts_share():
+    shared = "Human: and then? " * 200
+    study, _, _ = written(saved(lambda n: {"chosen": f"{n} {shared}Yes", "rejected": f"{n} {shared}No"}))
+    assert study.train.max_tokens > 5 * 200
+
+
+def test_labels_that_are_made_answers_get_no_probe_that_would_score_only_their_texts():
+    file = saved(lambda n: {"text": f"Film {n}", "label": ["Good", "Bad"][n % 2]})
+    Path("other.txt").write_text("".join(f"Note {n} is here.\n" for n in range(30)))
+    assert list(written(file, "other.txt", "--read", "d.jsonl:task=sft")[2]) == ["other_held_out"]

@@ -17,6 +17,7 @@ from statevec.tables.table import Table, fold, listing, quote
 WORD_COLUMNS = ("words", "tokens", "word", "token", "text", "sentence", "utterance")
 TAG_COLUMNS = ("tags", "tag", "ner_tags", "ner", "labels", "label", "bio", "pos_tags", "pos", "upos")
 
+_RANKS = {fold(name): rank for rank, name in enumerate(TAG_COLUMNS)}
 _LOOSELY_SPELT = re.compile(r"o|[bieslum][-_].+", re.IGNORECASE)
 _BEGINS_A_SPAN = re.compile(r"""(^|[\s"'])[BI]-\w""")
 _SAMPLE = 500
@@ -39,6 +40,7 @@ def tagged_columns(table: Table, source: Source, wanted: Sequence[Shape]) -> Col
     }
     words = named.get("text") or next((c for c in map(table.find, WORD_COLUMNS) if c and c in free), None)
     tags = [column for column in reversed(free) if words and _lies_beside(table, column, words)]
+    tags.sort(key=lambda column: _RANKS.get(fold(column), len(_RANKS)))
     tags = [named["tags"]] if "tags" in named and (is_asked or named["tags"] in tags) else tags
     if not (words and tags):
         if not is_asked:
