@@ -8,10 +8,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from statevec.errors import InputError
+from statevec.exporting.layouts import JsonRow
 from statevec.exporting.rows import ExportedStage
 from statevec.study.study import Study
+from statevec.tables.json_files import read_json
+from statevec.tables.read import FORMATS
+from statevec.tables.text import unpacked
 
-_LAYOUT_KEYS = ("messages", "prompt", "text")
+_LAYOUT_KEYS = ("messages", "prompt", "completion", "chosen", "text", "label", "words", "intent")
 
 
 def stage_files(out: Path, stages: int, study: Study) -> list[Path]:
@@ -22,6 +26,8 @@ def stage_files(out: Path, stages: int, study: Study) -> list[Path]:
         for source in (Path(path).resolve() for path in _data_paths(study)):
             if file == source or fnmatch(str(file), str(source)) or source in file.parents:
                 raise InputError(f"--out {out} would change the study's own data, {source}; give another")
+    if unpacked(out) != out or FORMATS.get(out.suffix.lower(), read_json) is not read_json:
+        raise InputError(f"--out {out} is named as another format than JSON Lines; end its name in .jsonl")
     return files
 
 
@@ -32,9 +38,9 @@ def write_stages(stages: Sequence[ExportedStage], files: Sequence[Path]) -> tupl
         files[0].parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=files[0].parent) as scratch:
             for stage, file in zip(stages, files, strict=True):
-                layouts = _write(stage, Path(scratch, file.name))
+                layouts, weighted = _write(stage, Path(scratch, file.name))
                 counts.append(layouts.total())
-                notes += _layout_notes(file, layouts)
+                notes += _layout_notes(file, layouts, weighted)
             for file in files:
                 Path(scratch, file.name).replace(file)
     except OSError as error:
@@ -42,21 +48,33 @@ def write_stages(stages: Sequence[ExportedStage], files: Sequence[Path]) -> tupl
     return counts, list(dict.fromkeys(notes))
 
 
-def _write(stage: ExportedStage, file: Path) -> Counter[str]:
-    """Write one stage, and count its rows of each layout."""
-    layouts = Counter[str]()
+def _write(stage: ExportedStage, file: Path) -> tuple[Counter[str], int]:
+    """Write one stage. Returns the number of rows of each layout, and of those with an unscored answer."""
+    layouts, weighted = Counter[str](), 0
     with file.open("w", encoding="utf-8", newline="\n") as lines:
         for row in stage.rows:
-            layouts[next((key for key in _LAYOUT_KEYS if key in row), next(iter(row)))] += 1
+            layouts[_layout(row)] += 1
+            weighted += any("weight" in turn for turn in row.get("messages", ()))
             lines.write(json.dumps(row, ensure_ascii=False) + "\n")
-    return layouts
+    return layouts, weighted
 
 
-def _layout_notes(file: Path, layouts: Counter[str]) -> Iterator[str]:
+def _layout(row: JsonRow) -> str:
+    """What a trainer must expect of a row, in words."""
+    keys = " and ".join(f"`{key}`" for key in _LAYOUT_KEYS if key in row)
+    return f"{keys} as turns" if isinstance(row.get("prompt"), list) else keys
+
+
+def _layout_notes(file: Path, layouts: Counter[str], weighted: int) -> Iterator[str]:
     if len(layouts) > 1:
-        counted = ", ".join(f"{count:,} with `{key}`" for key, count in layouts.items())
+        counted = ", ".join(f"{count:,} with {layout}" for layout, count in layouts.items())
         yield f"{file} mixes layouts ({counted}), and a trainer reads only one; divide it by `dataset`"
-    if "messages" in layouts:
+    if weighted:
+        yield (
+            f"{weighted:,} rows of {file} have an answer with `weight: 0`, which statevec does not train on. "
+            "TRL does not read that key, and would train on it; --layout prompt-completion prevents that"
+        )
+    if "`messages`" in layouts:
         yield (
             "statevec trains on the answers alone. TRL does so with "
             "assistant_only_loss=True, or on a file written with --layout prompt-completion"

@@ -28,13 +28,15 @@ class RowWriter:
             case Preference(Text(chosen), Text(rejected)):
                 return {"chosen": chosen, "rejected": rejected}
             case Preference(Chat() | Completion() as better, Chat() | Completion() as worse):
-                first, second = (self._answered(each, "prompt-completion") for each in (better, worse))
+                first, second = (self._answered(each, "side of a pair") for each in (better, worse))
                 return {"chosen": first.pop("completion"), "rejected": second["completion"]} | first
             case Labelled(text, label, pair):
                 return {"text": text, **({} if pair is None else {"text_pair": pair}), "label": label}
         return asdict(example)
 
-    def _answered(self, example: Chat | Completion, layout: ChatLayout) -> JsonRow:
+    def _answered(
+        self, example: Chat | Completion, layout: ChatLayout | Literal["side of a pair"]
+    ) -> JsonRow:
         """Turns where the model's chat template is applied, and otherwise a prompt and its completion."""
         chat, written = as_chat(example), already_written(edges_of(example), self._tokenizer, self._special)
         if not self._tokenizer.chat_template or written.template:
@@ -47,16 +49,21 @@ class RowWriter:
             {"role": role, "content": content} | details.get(index, {})
             for index, (role, content) in enumerate(chat.messages)
         ]
-        if layout == "prompt-completion":
-            return _divided(turns, chat) | _template_arguments(chat)
+        if layout != "messages":
+            return _divided(turns, chat, to_the_end=layout == "side of a pair") | _template_arguments(chat)
         for index in chat.unscored:
             turns[index]["weight"] = 0
         return {"messages": turns} | _template_arguments(chat)
 
 
-def _divided(turns: list[JsonRow], chat: Chat) -> JsonRow:
-    """A conversation as the turns before its one scored answer, and that answer."""
+def _divided(turns: list[JsonRow], chat: Chat, to_the_end: bool) -> JsonRow:
+    """A conversation as the turns before its one scored answer, and that answer.
+
+    A side of a preference pair is scored `to_the_end`, whatever turns follow its first answer.
+    """
     scored = [i for i, turn in enumerate(turns) if turn["role"] == "assistant" and i not in chat.unscored]
+    if to_the_end:
+        return {"prompt": turns[: scored[0]], "completion": turns[scored[0] :]}
     if len(scored) != 1:
         raise InputError(
             f"a conversation has {len(scored)} answers that are trained on, and a prompt with its completion "

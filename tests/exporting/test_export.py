@@ -75,6 +75,8 @@ def test_a_budget_of_steps_writes_only_the_rows_that_those_steps_reach(tmp_path)
         ("none", "rows.jsonl", "trained on nothing"),
         ("a+p", "rows.jsonl", "p is a placebo"),
         ("a", "a.csv", "would change the study's own data"),
+        ("a", "rows.jsonl.gz", "another format"),
+        ("a", "rows.parquet", "another format"),
     ],
 )
 def test_what_cannot_be_exported_is_refused_and_no_file_changes(tmp_path, state, out, message):
@@ -127,3 +129,49 @@ def test_trls_trainer_takes_a_step_on_an_exported_file_and_reads_our_tokens(tmp_
         each.tokens.ids.tolist()[model == DISTILGPT2 :] for each in trained_on(project, "sums@6+echoes@3", 1)
     ]
     assert list(trainer.train_dataset["input_ids"]) == ours
+
+
+def with_dataset(folder, row):
+    """The project of `instructions`, with a further dataset called `own`."""
+    project, _ = instructions(folder, SMOLLM)
+    (folder / "own.jsonl").write_text("".join(json.dumps(row(n)) + "\n" for n in range(10)))
+    return project, ("--set", "datasets.own={path: own.jsonl}")
+
+
+def turns(*contents):
+    return [{"role": ("user", "assistant")[n % 2], "content": each} for n, each in enumerate(contents)]
+
+
+def test_a_pair_keeps_its_history_in_its_prompt_and_all_the_turns_of_each_answer(tmp_path):
+    chosen, rejected = turns("Sky?", "Blue", "Sure?", "Yes"), turns("Sky?", "Red")
+    project, options = with_dataset(
+        tmp_path, lambda n: {"history": [[f"Hi {n}", "Yo"]], "chosen": chosen, "rejected": rejected}
+    )
+    assert export(project, "own", *options).exit_code == 0
+    row = rows_in(tmp_path / "rows.jsonl")[0]
+    assert (row["prompt"][1:], row["chosen"], row["rejected"]) == (
+        turns("", "Yo", "Sky?")[1:],
+        chosen[1:],
+        rejected[1:],
+    )
+
+
+@pytest.mark.parametrize(
+    ("row", "layout", "warning"),
+    [
+        (
+            lambda n: {"prompt": f"Say {n}", "chosen": "Blue", "rejected": "Red"},
+            "prompt-completion",
+            "mixes layouts",
+        ),
+        (
+            lambda n: {"prompt": turns(f"Say {n}", "No", "Again"), "completion": "Yes"},
+            "messages",
+            "9 rows of",
+        ),
+    ],
+)
+def test_rows_that_another_trainer_would_misread_get_a_warning(tmp_path, row, layout, warning):
+    project, options = with_dataset(tmp_path, row)
+    assert warning in export(project, "own+sums", "--layout", layout, *options).stderr
+    assert warning not in export(project, "echoes+sums", "--layout", layout).stderr
