@@ -85,6 +85,8 @@ class Items:
 
 @dataclass(frozen=True)
 class Score:
+    """One metric's value at one layer, with the test items behind it if it has any."""
+
     metric: str
     value: float
     layer: str = "last"

@@ -65,7 +65,7 @@ def check_study(
         plan = with_former_keys(plan, location, earlier.former_keys if earlier else {})
         work = find_work(plan, location)
         if work.trainings:
-            loaded.tracking.check_usable()
+            loaded.tracking.check_installed()
         return CheckedStudy(plan, location, work, prepare(plan, work, earlier))
 
 

@@ -81,7 +81,7 @@ def time_needed(plan: Plan, work: Work, prepared: Prepared) -> TimeNeeded:
 
     @cache
     def probe_cost(name: str, shape: str, threads: int) -> _ProbeCost:
-        source, tokenised = plan.inputs[name], prepared.inputs[name]
+        source, tokenised = plan.inputs[name], prepared.probes[name]
         assert isinstance(source, ProbeInput)
         probe, kind, fitting = source.probe, PROBE_KINDS[source.kind], 0.0
         if kind.timed_on:
@@ -113,7 +113,7 @@ def time_needed(plan: Plan, work: Work, prepared: Prepared) -> TimeNeeded:
             held_out = [
                 split
                 for each in run.fine_tune.scored
-                for split in prepared.inputs[each.input].held_out.values()
+                for split in prepared.datasets[each.input].held_out.values()
             ]
             scored = len(run.to_train) * sum(len(split.examples.tokens.ids) for split in held_out)
             training += per_token * prepared.training_tokens(run) + encoding(run, "last") * scored
@@ -148,12 +148,16 @@ def _encoding(run: Run, prepared: Prepared, pooling: Pooling, device: str) -> fl
     from statevec.model.encode import encode_sentences
     from statevec.model.loading import load_network
 
-    # A user's own probe has no tokens.
-    source = max((prepared.inputs[name] for name in sorted(run.inputs)), key=lambda each: each.tokens)
-    if not source.tokens:
-        return 0.0
-    network = load_network(run.model.settings, device=device)
-    tokens, count = source.inputs.tokens if hasattr(source, "inputs") else source.train.tokens, 8
+    candidates = (
+        prepared.probes[name].inputs.tokens
+        if name in prepared.probes
+        else prepared.datasets[name].train.tokens
+        for name in sorted(run.inputs)
+    )
+    tokens = max(candidates, key=lambda each: len(each.ids))
+    if not len(tokens.ids):
+        return 0.0  # A user's own probe has no tokens.
+    network, count = load_network(run.model.settings, device=device), 8
     while True:
         sample, began = tokens.take(np.arange(min(count, len(tokens)))), time.perf_counter()
         encode_sentences(network, sample, [network.depth], pooling)[network.depth].cpu()
@@ -171,7 +175,7 @@ def _training(run: Run, prepared: Prepared, device: str) -> float:
 
     train = run.fine_tune.train.model_copy(update={"steps": 10**6, "distil": None, "select": "last"})
     planned = run.fine_tune.datasets
-    datasets = tuple(RunDataset(d.key, prepared.inputs[d.input], d.settings, d.examples) for d in planned)
+    datasets = tuple(RunDataset(d.key, prepared.datasets[d.input], d.settings, d.examples) for d in planned)
     job, ends = Job(run.model.settings, train, run.seed, datasets, device=device), list[float]()
 
     def on_progress(_step: int, _last: int, _losses: object) -> None:

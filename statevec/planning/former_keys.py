@@ -21,6 +21,8 @@ def with_former_keys(plan: Plan, location: Location, known: Mapping[str, str]) -
         candidates.setdefault(key, []).extend(formers)
     stored = take_inventory(location, "scores", (key for each in candidates.values() for key in each)).whole
     found = {key: former for key, each in candidates.items() for former in reversed(each) if former in stored}
+    # Those of runs that this plan leaves out are remembered too, for a later plan that has them again.
+    plan = replace(plan, former_keys={key: [former] for key, former in {**known, **found}.items()})
     if not found:
         return plan
 
@@ -34,9 +36,4 @@ def with_former_keys(plan: Plan, location: Location, known: Mapping[str, str]) -
     rows = [row.model_copy(deep=True) for row in plan.rows]
     for score in (score for row in rows for score in row.scores):
         score.key = found.get(score.key, score.key)
-    return replace(
-        plan,
-        rows=rows,
-        runs={key: renamed(run) for key, run in plan.runs.items()},
-        former_keys={key: [former] for key, former in found.items()},
-    )
+    return replace(plan, rows=rows, runs={key: renamed(run) for key, run in plan.runs.items()})

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 import psutil
 
@@ -15,16 +15,22 @@ from statevec.planning.sources import DatasetInput, ProbeInput
 from statevec.planning.work import Work
 from statevec.store.folder import StoredPlan
 from statevec.study.models import Model
+from statevec.training.job import PreparedDataset
 from statevec.training.pool import Draws
 from statevec.training.schedule import steps_per_epoch
+
+if TYPE_CHECKING:
+    from statevec.probes.measure import PreparedProbe
 
 
 @dataclass
 class Prepared:
     """The tokenised data of some work, and what was learnt of the plan's models and data on the way."""
 
-    inputs: dict[str, Any] = field(default_factory=dict)
-    """A `PreparedDataset` or `PreparedProbe` for each input of the work."""
+    datasets: dict[str, PreparedDataset] = field(default_factory=dict)
+    """The tokenised datasets that the work reads, by their names among the plan's inputs."""
+    probes: dict[str, "PreparedProbe"] = field(default_factory=dict)
+    """The tokenised probes, likewise."""
     notes: dict[str, list[str]] = field(default_factory=dict)
     """The warnings about each input of the whole plan. A dataset's are under a key of it and its draws."""
     mean_tokens: dict[str, float] = field(default_factory=dict)
@@ -36,7 +42,7 @@ class Prepared:
 
     def pass_of(self, probe: str) -> str:
         """A name that tokenised probes share if they encode the same text. A custom probe shares nothing."""
-        tokens = self.inputs[probe].inputs.tokens
+        tokens = self.probes[probe].inputs.tokens
         return str(tokens.digest) if len(tokens) else probe
 
     def training_tokens(self, run: Run) -> float:
@@ -72,12 +78,14 @@ def prepare(plan: Plan, work: Work, earlier: StoredPlan | None) -> Prepared:
             continue
         tokenised = _tokenise(source, draws[name])
         prepared.notes[memo[name]] = list(tokenised.notes)
-        if name in needed:
-            prepared.inputs[name] = tokenised
-        if name in datasets:
+        if isinstance(tokenised, PreparedDataset):
             prepared.mean_tokens[name] = tokenised.mean_tokens
+            if name in needed:
+                prepared.datasets[name] = tokenised
         else:
             digests[name] = tokenised.inputs.tokens.digest
+            if name in needed:
+                prepared.probes[name] = tokenised
     for names in (names for names in compared if len({digests[name] for name in names}) > 1):
         for name in names:
             prepared.notes[name].append(
@@ -140,7 +148,7 @@ def _open(model: Model, predicts: bool) -> tuple[int, bool]:
     return parameters, fits
 
 
-def _tokenise(source: DatasetInput | ProbeInput, draws: Draws) -> Any:
+def _tokenise(source: DatasetInput | ProbeInput, draws: Draws) -> "PreparedDataset | PreparedProbe":
     from statevec.probes.measure import prepare_probe
     from statevec.training.prepare import prepare_dataset
 

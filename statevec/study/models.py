@@ -6,6 +6,8 @@ from statevec.study.settings import Settings
 
 
 class Model(Settings):
+    """A Hugging Face model to start from."""
+
     not_in_key = frozenset({"path", "revision", "trust_remote_code"})
 
     path: str

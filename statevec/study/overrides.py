@@ -9,10 +9,10 @@ from statevec.study.study import named_models
 
 
 def override(raw: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy of `raw` with `changes`. A mapping is merged into the one that is there, except `models`."""
+    """A copy of `raw` with `changes`. A mapping is merged into the old one, but for `models` and `design`."""
     result = deepcopy(dict(raw))
     for key, value in changes.items():
-        if key == "models":
+        if key in ("models", "design"):
             result.pop(key, None)
         elif key.startswith("models."):
             with suppress(ValueError):  # Validation reports it, with its line.

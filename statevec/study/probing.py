@@ -50,6 +50,8 @@ class Method(Settings):
 
 
 class Probing(Method):
+    """How and when to probe, for all probes."""
+
     steps: tuple[str, ...] = ("final",)
     """When to probe each run: `final`, `epoch:N`, `step:N`."""
 
@@ -68,6 +70,8 @@ class OwnMetric(Settings):
 
 
 class Probe(Source, Method):
+    """A probe: where its examples come from, and how it scores a checkpoint."""
+
     not_in_key = frozenset({*Source.model_fields, "family", "sizes", "function"})
 
     kind: Annotated[str, NameIn(PROBE_KINDS)] | None = None

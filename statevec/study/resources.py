@@ -8,6 +8,8 @@ from statevec.study.settings import Count, Positive, Settings
 
 
 class Devices(Settings):
+    """The cores, GPUs and memory that one process reserves."""
+
     cpus: Count = 1
     """Cores, and so threads, for each process."""
     gpus: Annotated[float, Field(ge=0)] | None = None
@@ -17,6 +19,8 @@ class Devices(Settings):
 
 
 class ProbeDevices(Devices):
+    """What one probe task reserves."""
+
     @model_validator(mode="after")
     def _one_device(self) -> Self:
         if self.gpus is not None and self.gpus > 1:
@@ -25,6 +29,8 @@ class ProbeDevices(Devices):
 
 
 class TrialDevices(Devices):
+    """What one fine-tune reserves."""
+
     workers: Count | None = None
     """Processes that share each batch; by default one for each GPU."""
 
@@ -42,6 +48,8 @@ class TrialDevices(Devices):
 
 
 class Resources(Settings):
+    """What each trial and each probe task takes of the cluster."""
+
     trial: TrialDevices = TrialDevices()
     """What one fine-tune takes."""
     probe: ProbeDevices = ProbeDevices()

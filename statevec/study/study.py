@@ -24,6 +24,8 @@ STEP = re.compile(r"final|(epoch|step):[1-9][0-9]*")
 
 
 class Checkpoints(Layout):
+    """A table of checkpoints that another trainer made, and how to read it."""
+
     path: str
     """The table, relative to the study file."""
     notation: bool | None = None
@@ -53,6 +55,8 @@ def named_models(value: object) -> object:
 
 
 class Study(Settings):
+    """Which models to train, on which mixtures of datasets, and how to probe them."""
+
     name: Annotated[str, Field(min_length=1)] = "study"
     """The study's name; by default the file's."""
     models: Annotated[

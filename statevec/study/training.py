@@ -10,6 +10,8 @@ from statevec.study.sources import Source
 
 
 class Dataset(Source):
+    """A training set: where its examples come from, and how it is trained and scored."""
+
     not_in_key = frozenset({*Source.model_fields, "group", "family", "tests", "examples"})
 
     task: Annotated[str, NameIn(TASKS)] | None = None
@@ -33,6 +35,8 @@ class Dataset(Source):
 
 
 class Lora(Settings):
+    """A low-rank adapter, which is trained in place of the model's weights."""
+
     rank: Count = 8
     """The rank of each update."""
     alpha: Positive = 16.0
@@ -44,6 +48,8 @@ class Lora(Settings):
 
 
 class Distil(Settings):
+    """Distillation from a teacher."""
+
     not_in_key = frozenset({"teacher"})
 
     teacher: str
@@ -53,6 +59,8 @@ class Distil(Settings):
 
 
 class Train(Settings):
+    """How to fine-tune."""
+
     not_in_key = frozenset({"examples", "gradient_checkpointing", "distil"})
 
     examples: Count | Literal["all"] = "all"

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+import ray
+
 from statevec.errors import StatevecError
 from statevec.planning.graph import Run
 from statevec.store.entries import Entry
@@ -62,7 +64,7 @@ class Assignment:
     """A run, with all that a worker needs to train and probe it."""
 
     run: Run
-    inputs: dict[str, Any]
+    inputs: dict[str, ray.ObjectRef]
     """A reference into Ray's object store for each tokenised input."""
     trial: Request
     probe: Request

@@ -3,11 +3,14 @@
 No result depends on what it is told. Only manifests say what is done.
 """
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import ray
 
+from statevec.metrics import Score
 from statevec.sweep.assignments import Assignment
 
 Phase = Literal["train", "probe"]
@@ -27,6 +30,17 @@ class Metrics(NamedTuple):
 
     step: int
     values: dict[str, float]
+
+
+def score_values(probe: str, scores: Iterable[Score]) -> dict[str, float]:
+    """Scores by `PROBE/METRIC` or `PROBE/METRIC/layer N`, in characters that every tracker takes."""
+    return {
+        "/".join(
+            re.sub(r"[^\w -]", "_", part)
+            for part in (probe, score.metric, *([f"layer {score.layer}"] if score.layer != "last" else []))
+        ): float(score.value)
+        for score in scores
+    }
 
 
 # Ray stores an actor's repr with every call to it, and this one's would hold all the assignments.

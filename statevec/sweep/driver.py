@@ -44,6 +44,7 @@ def sweep_work(
         capacity = find_capacity(local)
         costs, totals = _costs(work, prepared)
         assignments = _assignments(work, prepared, costs, capacity)
+        callbacks = tracker_callbacks(plan.study.tracking, plan.study.name) if work.trainings else []
         plan_file = begin()
         if not local and not location.is_local:
             _upload_models(work, location)
@@ -67,9 +68,7 @@ def sweep_work(
                     if not each.run.to_train
                 }
                 if trainings:
-                    run_trials(
-                        trainings, sweep, capacity, tracker_callbacks(plan.study.tracking, plan.study.name)
-                    )
+                    run_trials(trainings, sweep, capacity, callbacks)
                 for key, tasks in probe_tasks.items():
                     if failure := first_failure(tasks):
                         record_failure(sweep, key, failure)
@@ -89,7 +88,9 @@ def _assignments(
     work: Work, prepared: Prepared, costs: dict[str, float], capacity: Capacity
 ) -> dict[str, Assignment]:
     """Each run's assignment by its key, in the order in which they start."""
-    references = {name: ray.put(tokenised) for name, tokenised in prepared.inputs.items()}
+    references = {
+        name: ray.put(tokenised) for name, tokenised in (*prepared.datasets.items(), *prepared.probes.items())
+    }
     assignments = {}
     for run in work.runs:
         probes = (name for checkpoint in run.checkpoints.values() for name in checkpoint.probes.values())
@@ -129,7 +130,7 @@ def _costs(work: Work, prepared: Prepared) -> tuple[dict[str, float], dict[Phase
             costs["train"][run.key] = 3 * parameters * prepared.training_tokens(run)
         for checkpoint in run.checkpoints.values():
             costs["probe"] |= {
-                key: parameters * prepared.inputs[name].tokens for key, name in checkpoint.probes.items()
+                key: parameters * prepared.probes[name].tokens for key, name in checkpoint.probes.items()
             }
     totals = {phase: Tally(sum(each.values()), finished=len(each)) for phase, each in costs.items()}
     return costs["train"] | costs["probe"], totals

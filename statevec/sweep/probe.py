@@ -11,9 +11,8 @@ from statevec.store.folder import Failure
 from statevec.store.scores import save_scores
 from statevec.study.models import Model
 from statevec.sweep.assignments import Assignment, Sweep
-from statevec.sweep.coordinator import Metrics
+from statevec.sweep.coordinator import Metrics, score_values
 from statevec.sweep.failures import failure_of
-from statevec.sweep.tracking import score_values
 from statevec.sweep.worker import local_model, made_on, stored_checkpoint
 
 

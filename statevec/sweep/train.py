@@ -14,8 +14,7 @@ from statevec.planning.keys import resume_key
 from statevec.store.entries import Damaged, Entry
 from statevec.store.scores import save_scores
 from statevec.sweep.assignments import Assignment, Sweep
-from statevec.sweep.coordinator import Metrics
-from statevec.sweep.tracking import score_values
+from statevec.sweep.coordinator import Metrics, score_values
 from statevec.sweep.worker import local_model, made_on, stored_checkpoint
 from statevec.training.evaluate import Scores
 from statevec.training.job import Job, RunDataset

@@ -28,7 +28,7 @@ def trained_on(project, state, seed):
     checked = check_study(project.study, project.out, None, {"design": [state], "seeds": [seed]})
     maker = checked.work.runs[-1].fine_tune
     datasets = [
-        RunDataset(d.key, checked.prepared.inputs[d.input], d.settings, d.examples) for d in maker.datasets
+        RunDataset(d.key, checked.prepared.datasets[d.input], d.settings, d.examples) for d in maker.datasets
     ]
     drawn, examples = [draw(each, seed) for each in datasets], []
     for batch in batches(datasets, maker.train.batch_size, seed):

@@ -50,6 +50,7 @@ def test_the_grouped_design_has_the_papers_34_states_and_30_up_to_triples():
         ("ab", {"design": {"amounts": ["5%"]}, "base": "a then b"}, "none, a, a then b, a then a@5%+b"),
         ("ab", {"design": ["a then b+a@7"], "base": "a then b"}, "none, a, a then b, a then a@7+b"),
         ("ab", {"design": ["a@7"], "base": "a then b"}, "none, a, a then b, a then a@7+b"),
+        ("ab", {"design": ["a@5 then b"], "base": "a then b"}, "none, a@5, a, a@5 then b, a then b"),
         ("ab", {"design": ["a@9+b", "a@0+b"], "base": ["a"]}, "none, a, b, a@9+b"),
         ("abc", {"design": ["a then b then c"]}, "none, a, a then b, a then b then c"),
         ("ab", {"design": ["singles", {"amounts": [5]}, "a+b"]}, "none, a@5, a, b@5, b, a+b"),

@@ -100,3 +100,8 @@ def test_every_shipped_study_loads_and_fits_the_schema(path):
     jsonschema.validate(
         parse(path.read_text(), path.name), json.loads((ROOT / "docs/study.schema.json").read_text())
     )
+
+
+def test_a_variants_design_replaces_the_studys(load):
+    study = load(START + "design: {budget: 9}\nvariants: {some: {design: {amounts: [5]}}}")
+    assert expand(study)[0].study.design.model_dump() == {"amounts": ("5",)}

@@ -249,6 +249,13 @@ def test_tensorboard_is_given_each_trials_name_loss_and_scores(project):
     assert ends[-1] == len(losses) and [value for _, value in logged["loss"]] == pytest.approx(means)
 
 
+def test_a_tracker_that_cannot_be_used_stops_the_sweep_before_anything_is_written(project):
+    project.change(tracking={"tensorboard": "a.csv/logs"})
+    result = invoke("run", project.study, "--out", project.folder / "new")
+    assert result.exit_code == 2 and "tracking.tensorboard: cannot log there" in result.stderr
+    assert not (project.folder / "new").exists()
+
+
 def test_adapters_are_probed_after_their_base_model_has_moved(tmp_path):
     train = {"epochs": 1, "learning_rate": 0.01, "lora": {"rank": 2}}
     first = make_project(tmp_path / "first", train=train, design=["a"], seeds=[1])

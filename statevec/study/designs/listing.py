@@ -82,13 +82,12 @@ def listed_state(text: str, study: Study) -> State:
     It may spell the base out, earlier stages included, and may give a dataset of the base another amount.
     """
     base, written = study.base_state, written_stages(text, study.datasets)
-    earlier = base.before_last.stages
-    if len(written) > len(earlier) and tuple(map(frozenset, written[: len(earlier)])) == earlier:
-        written = written[len(earlier) :]
+    state, count = base.before_last, len(base.before_last.stages)
+    spelt_out = [{portion.dataset for portion in stage} for stage in written[:count]]
+    if len(written) > count and spelt_out == [{each.dataset for each in stage} for stage in state.stages]:
+        state, written = State.in_stages(written[:count]), written[count:]
     first, *later = written or [[]]
-    portions = {portion.dataset: portion for portion in (*base.last, *first)}
-    state = base.before_last.then(portions.values())
-    for stage in later:
+    for stage in ({portion.dataset: portion for portion in (*base.last, *first)}.values(), *later):
         state = state.then(stage)
     return state
 
