@@ -187,10 +187,10 @@ def _as_text(cell: str) -> str:
 
 
 def _one_spelling(table: Table, what: str, names: Iterable[str]) -> dict[str, str]:
-    """The commonest spelling of each name, among those that differ only in case or in runs of spaces."""
+    """The commonest spelling of each name, among those that differ only in case, width or spacing."""
     spellings = defaultdict(list)
     for name, _ in sorted(Counter(names).items(), key=lambda item: (-item[1], item[0])):
-        spellings[" ".join(normalize("NFC", name).casefold().split())].append(name)
+        spellings[" ".join(normalize("NFKC", name).casefold().split())].append(name)
     if merged := [" = ".join(map(quote, same)) for same in spellings.values() if len(same) > 1]:
         note(f"{table.source}: these spellings were read as one {what}: {first_few(merged)}")
     return {name: same[0] for same in spellings.values() for name in same}

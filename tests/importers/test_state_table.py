@@ -126,6 +126,10 @@ def test_two_encodings_of_an_accent_are_one_name(tmp_path):
     assert len(estimates(written(tmp_path, "model,datasets,P / caf\u00e9,none,1 / cafe\u0301,a,2"))) == 1
 
 
+def test_full_width_letters_are_the_same_name(tmp_path):
+    assert len(estimates(written(tmp_path, "datasets,seed,P / none,,1 / a,1,2 / \uff41,2,3"))) == 1
+
+
 def test_a_metric_that_is_left_out_as_diagnostic_is_named(tmp_path):
     with pytest.warns(AnalysisNote, match="compression: a diagnostic"):
         load_results(written(tmp_path, "datasets,probe,metric,score / a,P,compression,1"))
