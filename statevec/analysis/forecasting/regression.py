@@ -24,7 +24,7 @@ _NEGLIGIBLE = 10
 _NUMBERS_AT_ONCE = 1_000_000
 
 
-class Prior(Protocol):
+class ForecastPrior(Protocol):
     """What is believed of the scores beforehand. A point is a row, with a number for each dataset."""
 
     def covariance(self, first: Floats, second: Floats) -> Floats: ...
@@ -76,7 +76,7 @@ class Observed:
 class Fit:
     """The regression under one prior. The axes of its arrays are signal, trend and panel."""
 
-    def __init__(self, prior: Prior, observed: Observed) -> None:
+    def __init__(self, prior: ForecastPrior, observed: Observed) -> None:
         self.prior, self.observed = prior, observed
         self.directions, strengths, self.mean_covariance = _spectrum(prior, observed)
         self.trends = observed.centred(prior.trends(observed.points))
@@ -183,7 +183,7 @@ def left_out(fits: Iterable[Fit], observed: Observed) -> tuple[Floats, Floats]:
     return observed.means - error / root, variance / root**2
 
 
-def _spectrum(prior: Prior, observed: Observed) -> tuple[Floats, Floats, Floats]:
+def _spectrum(prior: ForecastPrior, observed: Observed) -> tuple[Floats, Floats, Floats]:
     """The eigenvectors and eigenvalues of the centred covariance, and each point's mean covariance."""
     if (terms := prior.few_terms(observed.points)) is not None:
         directions, spread, _ = np.linalg.svd(observed.centred(terms), full_matrices=False)
