@@ -7,7 +7,7 @@ from zlib import crc32
 import numpy as np
 
 from statevec.metrics import Score
-from statevec.store.folder import PlannedRun, PlannedScore, StoredPlan, save_failure, save_plan
+from statevec.store.folder import Failure, PlannedRun, PlannedScore, StoredPlan, save_failure, save_plan
 from statevec.store.location import Location
 from statevec.store.results import About
 from statevec.store.scores import save_scores
@@ -112,7 +112,7 @@ def folder(
             save_scores(location, key, scores, {})
     for run in runs:
         if run.datasets in failed:
-            save_failure(location, run.key, {"cause": "the loss became <nan>"})
+            save_failure(location, run.key, Failure("the loss became <nan>"))
     return path
 
 
