@@ -37,15 +37,23 @@ def adding_up(table: Table, among: Sequence[str] = ()) -> list[str]:
         return []
     amounts = np.stack([_amounts(table, column) for column in columns], axis=1)
     for whole in (1, 100):
+        misses: dict[tuple[int, int], float] = {}
         for start in range(len(columns)):
+            if misses and start >= next(iter(misses))[1]:
+                break
             totals = np.cumsum(np.where(amounts[:, start:] < 0, np.inf, amounts[:, start:]), axis=1)
             # A row of zeros is the initial state.
             gaps = np.where(totals == 0, 0, np.abs(totals / whole - 1)).max(axis=0)
             fits = (gaps <= _ROUNDING) & ((totals > 0).mean(axis=0) > 0.5)
             if fits[1:].any():
-                # A last column of small numbers belongs if it takes the sums no further from the whole.
-                misses = np.where(fits, np.abs(totals / whole - 1).mean(axis=0), np.inf)
-                return columns[start : start + 1 + int(np.flatnonzero(misses <= misses.min() + 1e-9)[-1])]
+                mean_gaps = np.where(totals == 0, 0, np.abs(totals / whole - 1)).mean(axis=0)
+                misses |= {(start, start + 1 + int(last)): mean_gaps[last] for last in np.flatnonzero(fits)}
+        if misses:
+            # A column of small numbers at either end belongs if it takes the sums no further from the whole.
+            least = min(misses.values())
+            closest = [span for span, miss in misses.items() if miss <= least + 1e-9]
+            start, end = max(closest, key=lambda span: span[1] - span[0])
+            return columns[start:end]
     return []
 
 
@@ -161,8 +169,9 @@ def _with_states(table: Table, states: Sequence[str], runs: Sequence[str], used:
         raise InputError(f"{table.source} names its states under {quote(own)}; leave out --read {KEY}")
     added = {"datasets": states}
     runs_of = defaultdict(set)
-    for state, run in zip(states, runs, strict=True):
-        runs_of[state].add(run)
+    settings = filter(None, (table.find("model", "models"), table.find("variant")))
+    for run, *labels in zip(runs, states, *map(table.texts, settings), strict=True):
+        runs_of[tuple(labels)].add(run)
     if not table.find("seed", "seeds") and any(len(own) > 1 for own in runs_of.values()):
         note(
             f"{table.source} repeats some mixtures and has no seeds, so each run was given a seed of its own"

@@ -105,7 +105,13 @@ def _from_shares(table: Table, read: Mapping[str, object]) -> Table | None:
     given = read.get(shares.KEY)
     if given is None:
         columns = [] if table.find("datasets", *_OTHER_NAMES["datasets"]) else shares.adding_up(table)
-        return shares.with_own_shares(table, columns) if columns else None
+        if not columns:
+            return None
+        note(
+            f"{table.source} has no column `datasets`, so the columns that add up were taken as shares; if "
+            f"they are not, give --read datasets=COLUMN or --read {shares.KEY}=COLUMN,COLUMN"
+        )
+        return shares.with_own_shares(table, columns)
     if isinstance(given, pl.DataFrame):
         return shares.with_shares_from(table, _of_frame(given))
     if isinstance(given, list | tuple):

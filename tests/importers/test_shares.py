@@ -91,3 +91,22 @@ def test_a_colon_in_a_datasets_name_is_replaced_and_said(tmp_path):
 def test_what_cannot_be_joined_is_refused(tmp_path, scores, second, read, message):
     with pytest.raises(InputError, match=message):
         opened(tmp_path, scores, second, **read)
+
+
+@pytest.mark.parametrize("order", [("acc", "web", "code", "lr"), ("lr", "web", "code", "acc")])
+def test_small_numbers_on_either_side_of_the_shares_are_no_dataset(order):
+    frame = pl.DataFrame({"acc": [0.4, 0.5, 0.3], "lr": 3e-4, "web": [25, 100, 50], "code": [75, 0, 50]})
+    with pytest.warns(AnalysisNote, match="if they are not, give --read datasets=COLUMN"):
+        assert load_results(frame.select(order)).datasets == ("web", "code")
+
+
+@pytest.mark.parametrize("order", [("rare", "web", "code"), ("web", "code", "rare")])
+def test_a_small_share_on_either_side_is_a_dataset(order):
+    frame = pl.DataFrame({"rare": [0.01, 0, 0], "web": [0.24, 1, 0.5], "code": [0.75, 0, 0.5], "bpb": 3.0})
+    assert set(load_results(frame.select(*order, "bpb")).datasets) == set(order)
+
+
+def test_a_mixture_on_two_models_is_no_repeated_run(tmp_path):
+    rows = (f"{model},{shares},3\n" for model in "xy" for shares in ("0.25,0.75", "0.5,0.5"))
+    results = opened(tmp_path, "model,web,code,bpb\n" + "".join(rows))
+    assert results.scores["seed"].to_list() == [None] * 4
