@@ -5,6 +5,7 @@ from typing import Literal
 
 import polars as pl
 
+from statevec.analysis.panels import Panel, panel_of
 from statevec.analysis.results import Results, ResultsLike, load_results
 from statevec.analysis.selection import Where, select
 from statevec.errors import InputError
@@ -50,3 +51,29 @@ def with_replicates(
     items = results.items and replace(results.items, means=dict(means.select("result", "parts").iter_rows()))
     rest = {key: value for key, value in (where or {}).items() if key.strip().lower() not in _CHOSEN_FIRST}
     return replace(results, scores=means.select(scores.columns), items=items, replicates="model"), rest
+
+
+def on_the_same_models(results: Results, panel: Panel) -> Panel:
+    """The panel with only the states that all its models have, where models are the replicates.
+
+    A ranking or a forecast sets the states' means side by side, and a mean over the better models would win.
+    A model that has only the base, or that lacks it, shows no change and is left out first.
+    """
+    if results.replicates != "model":
+        return panel
+    runs = panel.grid.runs
+    models = {model for state in runs if state != results.base for model in runs[state]}
+    models.intersection_update(runs.get(results.base, models))
+    whole = {state for state in runs if models <= runs[state].keys()}
+    if not models or whole <= {results.base}:
+        raise InputError(
+            f"mixtures are ranked on the same models, but none has a score of {panel.place.probe} on all of "
+            "them; choose fewer with --where model=NAME, once for each"
+        )
+    if partial := [results.label(state) for state in runs if state not in whole]:
+        note(
+            f"mixtures are ranked on the same models, so the scores of {first_few(partial)} on "
+            f"{panel.place.probe} are not used: some models lack them. --where model= chooses the models"
+        )
+    kept = (each for each in panel.measurements if each.state in whole and each.seed in models)
+    return panel_of(panel.place, ((panel.place.layer, each) for each in kept))

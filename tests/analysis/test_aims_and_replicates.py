@@ -144,3 +144,39 @@ def test_across_models_keeps_the_noise_of_test_items(aimed):
     expected, found = effects(results), effects(as_models, across="model")
     assert found["items"].min() == 200
     assert found["se"].to_list() == pytest.approx(expected["se"].to_list())
+
+
+def ragged(models_of):
+    """Models that are ten points apart, each with some of the states. Only `a` helps."""
+    random, gains = np.random.default_rng(0), {"none": 0, "a": 4, "b": -1, "c": 0}
+    return pl.DataFrame(
+        {"datasets": state, "model": f"m{n}", "P": 10 * n + gains[state] + random.normal(0, 0.1)}
+        for state, models in models_of.items()
+        for n in models
+    )
+
+
+def test_across_models_an_effect_uses_only_the_models_that_have_both_states():
+    frame = ragged({"none": range(9), "a": [9], "b": [7, 8], "c": [8]})
+    with pytest.warns(AnalysisNote, match=r"a at none \(no model in common\)"):
+        found = effects(frame, across="model", method="paired")
+    scores = {
+        state: frame.filter(pl.col("model").is_in(["m7", "m8"]), datasets=state)["P"].to_numpy()
+        for state in ("none", "b", "c")
+    }
+    b, c = found.rows(named=True)
+    assert b["estimate"] == pytest.approx(np.mean(scores["b"] - scores["none"]))
+    assert (b["p"], b["seeds"]) == (pytest.approx(stats.ttest_rel(scores["b"], scores["none"]).pvalue), 2)
+    assert (c["estimate"], c["note"]) == (pytest.approx(scores["c"][0] - scores["none"][1]), "one model")
+    with pytest.raises(InputError, match="cannot pair states by model"):
+        effects(frame, across="model", method="paper")
+
+
+@pytest.mark.parametrize(("start", "gain"), [({"none": range(10)}, 4), ({}, 2)])
+def test_across_models_a_mixture_is_not_recommended_for_being_tried_on_the_better_models(start, gain):
+    frame = ragged({**start, "a": range(9), "b": [7, 8], "c": range(9)})
+    with pytest.warns(AnalysisNote, match="the scores of b on P are not used"):
+        best = recommend(frame, "P", across="model").row(0, named=True)
+    assert (best["datasets"], best["gain"]) == ("a", pytest.approx(gain, abs=0.2))
+    with pytest.raises(InputError, match="--where model="):
+        recommend(ragged({**start, "a": [1, 2], "b": [2, 3]}), "P", across="model")

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
-from statevec.analysis.across import Across, with_replicates
+from statevec.analysis.across import Across, on_the_same_models, with_replicates
 from statevec.analysis.forecasting.basis import bases_of, select_scores
 from statevec.analysis.forecasting.best_amounts import best_amounts, has_amounts
 from statevec.analysis.forecasting.forecast import forecast, on_one_thread
@@ -133,7 +133,7 @@ def _blocks(results: Results, panels: Sequence[Panel], probes: Sequence[str]) ->
         if absent := [probe for probe in probes if not by_probe[probe]]:
             lacking.append(f"there is no score of {absent[0]} ({', '.join(labels)})")
         else:
-            blocks.append([by_probe[probe][0] for probe in probes])
+            blocks.append([on_the_same_models(results, by_probe[probe][0]) for probe in probes])
     if not blocks:
         raise InputError(f"mixtures are ranked on every probe of the aim, but {lacking[0]}; aim at others")
     if lacking:

@@ -15,7 +15,7 @@ from statevec.analysis.inference.families import corrected, stars, with_aim
 from statevec.analysis.inference.lenders import Lenders, by_block, lenders_to
 from statevec.analysis.inference.moderated import Prior, moderated, sharing_of
 from statevec.analysis.inference.paper import paper_test
-from statevec.analysis.inference.within_seed import Operators, operators_of, within_seed_test
+from statevec.analysis.inference.within_seed import Operators, operators_of, shared_seeds, within_seed_test
 from statevec.analysis.panels import Panel, Place, RunGrid, by_grid, describe, scores_of
 from statevec.analysis.results import Results
 from statevec.errors import InputError
@@ -37,7 +37,7 @@ _SCHEMA = pl.Schema(
 )
 _REASONS = {
     "one seed": "a state has one seed, so the noise of training cannot be estimated; add seeds",
-    "one model": "a state was measured on one model only",
+    "one model": "only one model has all of their states",
     "no variance": "the runs do not vary, so there is no noise to test against",
 }
 _CAUTIOUS_WEIGHT = 0.5
@@ -72,6 +72,8 @@ def estimate(
     """
     if method not in get_args(Method):
         raise InputError(f"there is no method {method!r}; choose default, paired or paper")
+    if method == "paper" and results.replicates == "model":
+        raise InputError("the paper's test cannot pair states by model; leave out --method paper or --across")
     lenders = (lenders or lenders_to(results, panels)) if method == "default" else None
     parts = [_SCHEMA.to_frame()]
     numbers = {panel: number for number, panel in enumerate(panels)}
@@ -154,24 +156,29 @@ def _formed(
     formed, lacking = {}, []
     for number, contrast in enumerate(contrasts):
         terms = {term: _gap(results, grid, term) for term in contrast.terms}
-        if contrast.reference == AVERAGE and any(not gap and _repeated(grid, t) for t, gap in terms.items()):
+        lone = {t for t, gap in terms.items() if not gap and not _repeated(results, grid, t)}
+        if contrast.reference == AVERAGE and any(not gap and t not in lone for t, gap in terms.items()):
             # One unrepeated reference would leave the whole average without a test.
-            terms = {t: gap or ("" if _repeated(grid, t) else "one seed") for t, gap in terms.items()}
+            terms |= dict.fromkeys(lone, f"one {results.replicates}")
         lacking += [
             f"{contrast.datasets} at {results.label(t.reference)} ({gap})" for t, gap in terms.items() if gap
         ]
         if kept := tuple(term for term, gap in terms.items() if not gap):
-            less = tuple(term for term in contrast.less if not term.lacks(grid.runs))
+            less = tuple(term for term in contrast.less if not _gap(results, grid, term))
             formed[number] = replace(contrast, terms=kept, less=less)
     return formed, lacking
 
 
 def _gap(results: Results, grid: RunGrid, term: Term) -> str:
-    lacks = term.lacks(grid.runs)
-    return f"no {results.label(lacks[0])}" if lacks else ""
+    """Why the grid cannot form this term, or the empty string if it can."""
+    if lacks := term.lacks(grid.runs):
+        return f"no {results.label(lacks[0])}"
+    return "no model in common" if results.replicates == "model" and not shared_seeds(term, grid) else ""
 
 
-def _repeated(grid: RunGrid, term: Term) -> bool:
+def _repeated(results: Results, grid: RunGrid, term: Term) -> bool:
+    if results.replicates == "model":
+        return len(shared_seeds(term, grid)) > 1
     return all(len(grid.seeds(state)) != 1 for state, _ in term.corners)
 
 
@@ -179,7 +186,8 @@ def _across_seeds(
     results: Results, panels: Sequence[Panel], contrasts: Sequence[Contrast], lenders: Lenders | None
 ) -> tuple[Estimates, list[Floats]]:
     """The paired test of panels with one grid, or with `lenders` the default; and the `_NOISE` columns."""
-    maps = operators_of(panels[0].grid, contrasts)
+    # Models differ by far more than datasets move them, so a state is never set against other models' scores.
+    maps = operators_of(panels[0].grid, contrasts, always_paired=results.replicates == "model")
     paired, noise = within_seed_test(maps, scores_of(panels), _influences(results, panels))
     prior = _prior(panels, contrasts, maps, lenders)
     found, cautious = moderated(paired, noise, prior), moderated(paired, noise, prior, _CAUTIOUS_WEIGHT)

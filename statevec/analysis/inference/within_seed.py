@@ -5,8 +5,9 @@ their seeds that is the paired t-test, and where they share none it is Welch's.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -102,22 +103,25 @@ def _item_noise(maps: Operators, influence: Floats) -> tuple[Floats, Floats]:
     return np.maximum(of_mean - product, 0), product
 
 
-def _blocks(contrast: Contrast, grid: RunGrid, cache: dict[Term, list[Seeds]]) -> Blocks:
+def _blocks(contrast: Contrast, seeds_used: Callable[[Term], list[Seeds]]) -> Blocks:
     blocks: Blocks = defaultdict(lambda: defaultdict(float))
     for weight, term in contrast.weighted_terms():
-        if term not in cache:
-            cache[term] = _seeds_used(term, grid)
-        for (state, sign), seeds in zip(term.corners, cache[term], strict=True):
+        for (state, sign), seeds in zip(term.corners, seeds_used(term), strict=True):
             blocks[seeds][state] += weight * sign
     return blocks
 
 
-def _seeds_used(term: Term, grid: RunGrid) -> list[Seeds]:
+def shared_seeds(term: Term, grid: RunGrid) -> Seeds:
+    """The seeds that all of a term's states have, apart from a state that was measured once."""
+    trained = [set(seeds) for state, _ in term.corners if (seeds := grid.seeds(state))]
+    return tuple(sorted(set.intersection(*trained))) if trained else ()
+
+
+def _seeds_used(term: Term, grid: RunGrid, always_paired: bool) -> list[Seeds]:
     """The seeds of each corner: those that all share, unless that would throw away half of the runs."""
-    own = [grid.seeds(state) for state, _ in term.corners]
+    own, shared = [grid.seeds(state) for state, _ in term.corners], shared_seeds(term, grid)
     trained = [seeds for seeds in own if seeds]
-    shared = tuple(sorted(set.intersection(*map(set, trained)))) if trained else ()
-    if len(shared) >= 2 and 2 * len(shared) * len(trained) > sum(map(len, trained)):
+    if always_paired or (len(shared) >= 2 and 2 * len(shared) * len(trained) > sum(map(len, trained))):
         return [shared if seeds else () for seeds in own]
     return own
 
@@ -137,8 +141,11 @@ def _cluster_df(cluster: list[Seeds], blocks: Blocks) -> float:
     return float(shares.sum() / (shares / (counts - 1)).sum()) if shares.any() else counts.min() - 1.0
 
 
-def operators_of(grid: RunGrid, contrasts: Sequence[Contrast]) -> Operators:
-    """The paired test of these contrasts, for any scores on this grid."""
+def operators_of(grid: RunGrid, contrasts: Sequence[Contrast], always_paired: bool = False) -> Operators:
+    """The paired test of these contrasts, for any scores on this grid.
+
+    With `always_paired`, each term uses only the seeds that its states share, and must have one.
+    """
     # Each matrix is built as a list of rows, and a row as {column: value}.
     within: list[dict[int, float]] = []
     mean: list[dict[int, float]] = []
@@ -146,9 +153,9 @@ def operators_of(grid: RunGrid, contrasts: Sequence[Contrast]) -> Operators:
     cluster: list[dict[int, float]] = []
     total: list[dict[int, float]] = []
     cluster_df, fewest = [], []
-    cache: dict[Term, list[Seeds]] = {}
+    seeds_used = cache(partial(_seeds_used, grid=grid, always_paired=always_paired))
     for contrast in contrasts:
-        blocks = _blocks(contrast, grid, cache)
+        blocks = _blocks(contrast, seeds_used)
         rows: dict[Seeds, range] = {}
         for seeds, weights in blocks.items():
             rows[seeds] = range(len(within), len(within) + max(len(seeds), 1))
