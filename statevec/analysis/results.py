@@ -60,6 +60,8 @@ class Results:
     """The probes and metrics of a state table for which nothing says that higher is better."""
     replicates: str = "seed"
     """What the column `seed` numbers: seeds, or models that stand in for them."""
+    dropped: tuple[str, ...] = ()
+    """The runs that the user asked to leave out, as `--drop` wrote them."""
     derived_from: "Results | None" = field(default=None, repr=False)
     """Where these scores were made from a few of other results', those results. They lend their variance."""
 
@@ -205,7 +207,7 @@ def load_results(
     if drop:
         runs = [drop] if isinstance(drop, str) else drop
         kept = without_runs(results.scores, runs, results.respelt)
-        results = replace(results, scores=kept)
+        results = replace(results, scores=kept, dropped=tuple(dict.fromkeys([*results.dropped, *runs])))
     note_diverged(results.scores)
     return results
 

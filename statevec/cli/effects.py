@@ -7,6 +7,7 @@ import click
 from statevec.cli.options import (
     Section,
     across_option,
+    base_advice,
     correction_option,
     legend_of,
     margin_option,
@@ -14,6 +15,7 @@ from statevec.cli.options import (
     reference_option,
     table_command,
 )
+from statevec.study.states import AVERAGE
 
 if TYPE_CHECKING:
     from polars import DataFrame
@@ -49,7 +51,7 @@ def states(results: "Results", where: "Where") -> "DataFrame":
 @method_option
 @correction_option
 @across_option
-def effects(results: "Results", where: "Where", **options: Any) -> "DataFrame":
+def effects(results: "Results", where: "Where", **options: Any) -> list[Section]:
     """Print what adding each dataset does to each probe.
 
     An effect is averaged over all its references, the states that the dataset was added to, unless one is
@@ -58,7 +60,9 @@ def effects(results: "Results", where: "Where", **options: Any) -> "DataFrame":
     """
     from statevec.analysis.effects import effects
 
-    return effects(results, where=where, **options)
+    rows = effects(results, where=where, **options)
+    legend = legend_of(rows, options["method"], options["correction"])
+    return [(rows, legend + base_advice(results) * (AVERAGE in rows["reference"]))]
 
 
 @table_command

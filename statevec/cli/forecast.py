@@ -8,6 +8,7 @@ from statevec.cli.options import (
     Section,
     across_option,
     amounts,
+    base_advice,
     own_method_option,
     reference_option,
     table_command,
@@ -141,6 +142,8 @@ def power(results: "Results", where: "Where", **options: Any) -> list[Section]:
     from statevec.analysis.power import power
 
     legend = f"`detectable` is the change that gives p < {options['alpha']:g} four times in five."
+    if options["of"] == "effects" and not options["reference"] and "reference" not in where:
+        legend += f" It is for an effect that is averaged over its references.{base_advice(results)}"
     if options["effect"] and results.items:
         legend += (
             " `seeds needed` keeps the test items, `items needed` keeps the seeds, and the two `with` "

@@ -1,5 +1,6 @@
 """What the commands that read results share: their options, their notes and their output."""
 
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import wraps
@@ -216,4 +217,12 @@ def legend_of(frame: "pl.DataFrame", method: str = "default", correction: str = 
             f" An average is over the references, the {span} states that the datasets were added to. "
             "--by-reference shows each."
         )
+    elif counts:
+        text += " Each average is of one reference, which --by-reference names."
     return text
+
+
+def base_advice(results: "Results") -> str:
+    """A sentence for a table of averages, if there is a base: adding to it may be another matter."""
+    base = shlex.quote(results.label(results.base))
+    return f" For adding to the base, give --reference {base}." if results.base else ""

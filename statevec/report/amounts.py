@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from statevec.analysis.plateaus import curves_of
 from statevec.report.content import Content, Row, measure_of, setting_of
 from statevec.report.drawing import evenly
-from statevec.report.phrasing import decimals, joined, number
+from statevec.report.phrasing import decimals, firmness, joined, number
 from statevec.report.scores import MOST_COLUMNS, MOST_ROWS, Cell, PageTable, heading
 
 
@@ -60,5 +60,5 @@ def _digits(rows: Iterable[Row]) -> int:
 def _cell(row: Row, digits: int) -> Cell:
     half = "" if row["ci_low"] is None else f"±{number((row['ci_high'] - row['ci_low']) / 2, digits)}"
     return number(row["estimate"], digits, signed=True) + "*" * row["stars"], joined(
-        half, row.get("curve") or ""
+        half, row.get("curve") or "", firmness(row)
     )

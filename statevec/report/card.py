@@ -18,9 +18,9 @@ from statevec.report.content import (
     setting_of,
     significant,
 )
-from statevec.report.findings import summary, uncorrected
+from statevec.report.findings import TERMS, summary, uncorrected
 from statevec.report.formats.markdown import escape
-from statevec.report.phrasing import count, listed, probability, with_interval
+from statevec.report.phrasing import count, firmness, joined, listed, probability, with_interval
 from statevec.study.states import NONE
 
 Column = tuple[str, Callable[[Row], str]]
@@ -158,6 +158,8 @@ def _interactions(content: Content, name: str) -> list[str]:
 
 def _conditions(content: Content) -> list[tuple[str, str]]:
     rows = conditions(content)
+    if any(map(firmness, [*content.average_effects, *content.interactions])):
+        rows.append(("Not firm", TERMS["not firm"]))
     if problems := content.results.problems:
         rows.append(("Incomplete", f"{count(len(problems), 'run')} of the study failed or had not finished"))
     about = content.results.about
@@ -176,6 +178,11 @@ def _table(content: Content, rows: Sequence[Row], more: Sequence[Column], noun: 
     def setting(row: Row) -> str:
         return content.setting_name(setting_of(row))
 
+    def test(row: Row) -> str:
+        if row[level] is None:
+            return ""
+        return joined(probability(row[level]) + "*" * row["stars"], firmness(row))
+
     columns: list[Column] = [
         *[
             (
@@ -188,7 +195,7 @@ def _table(content: Content, rows: Sequence[Row], more: Sequence[Column], noun: 
         ("Probe", probe),
         *more,
         (f"{noun} (95% interval)", with_interval),
-        (level, lambda row: "" if row[level] is None else probability(row[level]) + "*" * row["stars"]),
+        (level, test),
     ]
     lines = [[title for title, _ in columns], ["---"] * len(columns)]
     lines += [[escape(cell(row)) for _, cell in columns] for row in rows]

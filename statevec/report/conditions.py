@@ -37,6 +37,7 @@ def conditions(content: Content) -> list[tuple[str, str]]:
             "Selection",
             "; ".join(f"{key} = {joined(*_values(value))}" for key, value in (content.where or {}).items()),
         ),
+        ("Runs left out by choice (state:seed)", "; ".join(results.dropped)),
         ("Test", _test(content) if content.effects else ""),
         (
             "Software",

@@ -21,7 +21,7 @@ from statevec.analysis.verdicts import note_assumed_directions
 from statevec.errors import InputError
 from statevec.importers.directions import UNNAMED
 from statevec.metrics import METRICS
-from statevec.notes import note
+from statevec.notes import collected_notes, note
 
 Row = dict[str, Any]
 """A table's row, by column. That of an effect or an interaction also has its `Contrast`, as `contrast`."""
@@ -143,11 +143,15 @@ class Content:
     @cached_property
     def average_effects(self) -> list[Row]:
         """The effects averaged over their references, which are the leading ones unless there is a base."""
-        return (
-            self.leading_contrasts(effect_table(self.results, **self.options))
-            if self.reference
-            else self.effects
-        )
+        if not self.reference:
+            return self.effects
+        with collected_notes() as notes:
+            rows = self.leading_contrasts(effect_table(self.results, **self.options))
+        # With one reference each, these are no averages, and a note on averaging would only puzzle.
+        if any(row["references"] > 1 for row in rows):
+            for text in notes:
+                note(text)
+        return rows
 
     @cached_property
     def all_interactions(self) -> ContrastTable:

@@ -51,7 +51,12 @@ def probability(value: float) -> str:
 
 def with_test(row: Row) -> str:
     tests = (f"{name} = {probability(row[name])}" for name in ("p", "q") if row[name] is not None)
-    return joined(with_interval(row), *tests)
+    return joined(with_interval(row), *tests, firmness(row))
+
+
+def firmness(row: Row) -> str:
+    """`not firm` for a star that rests on the shared variance's full weight, and otherwise nothing."""
+    return "not firm" * (row.get("firm") is False)
 
 
 def with_unit(amount: str, unit: str | None) -> str:

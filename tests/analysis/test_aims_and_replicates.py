@@ -15,7 +15,8 @@ from statevec import AnalysisNote, InputError, effects, load_results, predict, r
 from statevec.analysis.diverged import diverged_scores
 from statevec.cli.main import main
 from statevec.cli.summary import print_summary
-from tests.analysis.studies import folder, members, only, outcomes, quiet, runs, sets, table
+from statevec.report.card import dataset_card
+from tests.analysis.studies import folder, measured, members, only, outcomes, quiet, runs, sets, table
 
 pytestmark = quiet
 
@@ -180,3 +181,40 @@ def test_across_models_a_mixture_is_not_recommended_for_being_tried_on_the_bette
     assert (best["datasets"], best["gain"]) == ("a", pytest.approx(gain, abs=0.2))
     with pytest.raises(InputError, match="--where model="):
         recommend(ragged({**start, "a": [1, 2], "b": [2, 3]}), "P", across="model")
+
+
+def test_recommend_says_what_it_took_from_the_aim(aimed):
+    with pytest.warns(AnalysisNote, match="aim: --improve Goal --protect Kept=1$"):
+        recommend(aimed)
+    with pytest.warns(AnalysisNote, match="aim: --protect Kept=1$"):
+        recommend(aimed, "S")
+
+
+@pytest.mark.parametrize("command", ["effects", "power"])
+def test_a_table_of_averages_points_to_the_base(aimed, command):
+    def printed(*flags):
+        return " ".join(CliRunner().invoke(main, [command, str(aimed), *flags]).stdout.split())
+
+    assert "For adding to the base, give --reference z." in printed()
+    assert "reference z." not in printed("--reference", "z")
+
+
+def test_a_card_and_a_report_list_the_runs_that_were_dropped():
+    results = load_results(DIVERGED, drop="b:1")
+    assert "left out by choice" not in dataset_card(DIVERGED, "a")
+    for text in (dataset_card(results, "a"), render_report(results)):
+        assert "b:1" in text.replace("\\", "").partition("left out by choice")[2]
+
+
+def test_a_card_marks_the_stars_that_are_not_firm():
+    def weak(draw):
+        return table(sets("ab", 2), (1, 2, 3), draw=draw, **dict.fromkeys("PQR", lambda held: 2 * len(held)))
+
+    frame = next(f for f in map(weak, range(20)) if False in effects(f).filter(datasets="a")["firm"])
+    listed = dataset_card(frame, "a").partition("### All effects")[2]
+    assert listed.count("not firm") == effects(frame).filter(datasets="a", firm=False).height
+
+
+def test_a_report_without_averages_has_no_note_on_averaging():
+    replay = {"old": 9, "old then new": 1, "old then new+old@10%": 5, "old then new+old@50%": 8, "none": 0}
+    assert "keeps to one stage" not in render_report(measured(replay))

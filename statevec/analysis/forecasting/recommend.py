@@ -1,6 +1,7 @@
 """All mixtures, ranked for an aim: improve these probes, and lose no more than so much on those."""
 
 import math
+import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -22,6 +23,7 @@ from statevec.analysis.selection import Where
 from statevec.analysis.verdicts import note_assumed_directions
 from statevec.errors import InputError
 from statevec.notes import first_few, note
+from statevec.study.aim import Aim
 from statevec.study.states import Portion, State
 
 MAX_MIXTURES = 20_000
@@ -66,7 +68,7 @@ def recommend(
         raise InputError("the paper's test has no place in `recommend`; choose default or paired")
     results, where = with_replicates(results, where, across)
     if results.aim:
-        improve, protect = improve or results.aim.improve, results.aim.protect if protect is None else protect
+        improve, protect = _with_aim(results.aim, improve, protect)
     probes = labels_of(results, "probe")
     aims = [spelt(name, probes, "probe") for name in ([improve] if isinstance(improve, str) else improve)]
     limits = {spelt(name, probes, "probe"): amount for name, amount in (protect or {}).items()}
@@ -89,6 +91,22 @@ def recommend(
     )
     note_assumed_directions(results, ranked)
     return selection.shown(ranked if top is None else ranked.filter(pl.col("rank") <= top))
+
+
+def _with_aim(
+    aim: Aim, improve: str | Sequence[str], protect: Mapping[str, float] | None
+) -> tuple[str | Sequence[str], Mapping[str, float]]:
+    """What to improve and to protect: as given, or else as the aim says, which a note then spells out."""
+    taken = []
+    if not improve:
+        improve = aim.improve
+        taken += [f"--improve {shlex.quote(name)}" for name in improve]
+    if protect is None:
+        protect = aim.protect
+        taken += [f"--protect {shlex.quote(f'{name}={limit:g}')}" for name, limit in protect.items()]
+    if taken:
+        note(f"taken from the study's aim: {' '.join(taken)}")
+    return improve, protect
 
 
 def _mixtures(results: Results, max_size: int | None) -> list[State]:
