@@ -46,6 +46,8 @@ class Change:
 
 @dataclass(frozen=True)
 class Changes:
+    """A state's change from the base under each of three probes, and two contrasts between those."""
+
     small_sample: Change
     ordinary: Change
     strongest: Change

@@ -32,12 +32,16 @@ _PAIRS_FOR_SHIFT = 6
 
 
 class Setting(NamedTuple):
+    """A model, a variant and a step: what one figure or one group of findings is about."""
+
     model: str
     variant: str
     step: str
 
 
 class Measure(NamedTuple):
+    """What a column of scores measures: a probe, at one layer, by one metric."""
+
     probe: str
     layer: str
     metric: str

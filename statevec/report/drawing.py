@@ -32,6 +32,8 @@ SHAPES: dict[str, tuple[Point, ...]] = {
 
 @dataclass(frozen=True)
 class Line:
+    """A line through some points."""
+
     points: Sequence[Point]
     colour: str = INK
     width: float = 1
@@ -40,6 +42,8 @@ class Line:
 
 @dataclass(frozen=True)
 class Polygon:
+    """A filled shape. `tip` is shown when the pointer is on it."""
+
     points: Sequence[Point]
     fill: str
     edge: str | None = None
@@ -49,6 +53,8 @@ class Polygon:
 
 @dataclass(frozen=True)
 class Circle:
+    """A filled circle. `tip` is shown when the pointer is on it."""
+
     centre: Point
     radius: float
     fill: str
@@ -59,7 +65,7 @@ class Circle:
 
 @dataclass(frozen=True)
 class TextMark:
-    """`at` is on the baseline, and `angle` turns the text anticlockwise about it."""
+    """A piece of text. `at` is on its baseline, and `angle` turns the text anticlockwise about it."""
 
     at: Point
     text: str
@@ -80,6 +86,8 @@ Mark = Line | Polygon | Circle | TextMark
 
 @dataclass(frozen=True)
 class Drawing:
+    """A figure's size and its marks, in the order in which they are painted."""
+
     width: float
     height: float
     marks: Sequence[Mark]
@@ -87,7 +95,7 @@ class Drawing:
 
 @dataclass(frozen=True)
 class Figure:
-    """`title` tells a figure from the others of its `kind`. It is drawn only if it is shown."""
+    """A figure that is drawn only if it is shown. `title` tells it from the others of its `kind`."""
 
     kind: str
     title: str
@@ -100,6 +108,8 @@ class Figure:
 
 @dataclass(frozen=True)
 class Scale:
+    """An axis: it maps the values from `low` to `high` onto the pixels from `start` to `end`."""
+
     low: float
     high: float
     start: float

@@ -35,6 +35,8 @@ _SENTENCES_FOLDED = 200
 
 @dataclass(frozen=True)
 class Finding:
+    """One estimate as a sentence: the `claim`, its interval as `evidence`, and short tags."""
+
     claim: str
     evidence: str
     tags: tuple[str, ...] = ()
@@ -52,6 +54,8 @@ class FindingGroup:
 
 @dataclass(frozen=True)
 class Topic:
+    """The findings of one kind, such as effects, under a sentence that counts them."""
+
     summary: str
     groups: Sequence[FindingGroup] = ()
 

@@ -19,6 +19,8 @@ MOST_FIGURES = 60
 
 @dataclass(frozen=True)
 class Section:
+    """A part of the report: a heading, a paragraph on how to read it, and its figures and tables."""
+
     id: str
     heading: str
     text: str

@@ -48,6 +48,8 @@ Series = tuple[str, State]
 
 @dataclass(frozen=True)
 class _Curves:
+    """The scores along one axis, such as steps: the runs of each series, by measure and by label."""
+
     axis: str
     labels: list[str]
     runs: dict[Series, dict[Measure, dict[str, Floats]]]

@@ -15,6 +15,8 @@ _UNSAID = {"model": "model", "variant": "default", "step": "final", "layer": "la
 
 
 class Cell(NamedTuple):
+    """One cell of a printed table: its text and, for an estimate, its stars, ± and remark."""
+
     text: str = ""
     stars: int = 0
     half_width: str = ""
@@ -24,7 +26,7 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
-    """The first `labels` columns name a row. No text in a grid holds a control character."""
+    """A table to print. Its first `labels` columns name a row, and no text holds a control character."""
 
     title: str
     header: list[str]
