@@ -29,7 +29,7 @@ from statevec.data.readers.examples import Found, Parts, Wanted, read_examples
 from statevec.data.readers.files import open_path
 from statevec.data.readers.hub import open_hub
 from statevec.data.readers.labels import refuse_quantities
-from statevec.data.readers.utterances import with_unseen_values
+from statevec.data.readers.shapes.utterances import with_unseen_values
 from statevec.data.splits import Splits, at_most, for_fitting, for_testing, for_training
 from statevec.errors import InputError, named
 from statevec.kinds.probes import PROBE_KINDS

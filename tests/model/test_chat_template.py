@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from statevec.corpus import Chat, Completion, Text
-from statevec.data.readers.conversations import chat_of
+from statevec.data.readers.shapes.conversations import chat_of
 from statevec.errors import BadExamples
 from statevec.model.answers import tokenise_answers
 from statevec.model.loading import load_tokenizer

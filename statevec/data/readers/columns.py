@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from statevec.data.readers.further_columns import has_marks, marks_desirable
 from statevec.data.readers.labels import LABEL_NAMES, class_name
-from statevec.data.readers.questions import (
+from statevec.data.readers.shapes.questions import (
     ANSWER_NAMES,
     LIST_NAMES,
     PASSAGE_NAMES,

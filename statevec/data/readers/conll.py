@@ -7,10 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
+from statevec.corpus import Tagged
 from statevec.data.readers.paths import CONLL, format_of
-from statevec.data.readers.tagged import TAG_COLUMNS, WORD_COLUMNS
+from statevec.data.readers.shapes.tagged import TAG_COLUMNS, WORD_COLUMNS
 from statevec.data.readers.verdicts import WAY_ON, BadRows
 from statevec.errors import InputError
+from statevec.kinds.tasks import TASKS
 from statevec.packed import stored
 from statevec.places import Places
 from statevec.spans import is_span_tag
@@ -45,7 +47,7 @@ def holds_conll(path: Path, source: Source) -> bool:
     width = _usual_width(sentences)
     if width < 2 or len(sentences) < 2 or sum(len(fields) == width for fields in lines) < 0.9 * len(lines):
         return False
-    if getattr(source, "task", None) == "tagging":
+    if (task := getattr(source, "task", None)) and TASKS[task].reads.types == (Tagged,):
         return not any(fields[0].startswith('["') or " " in fields[-1].strip() for fields in lines)
     last = [fields[-1] for fields in lines]
     return sum(map(is_span_tag, last)) >= 0.9 * len(last) and any("-" in tag for tag in last)

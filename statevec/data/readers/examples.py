@@ -6,20 +6,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from statevec.corpus import Example
-from statevec.data.readers.choices import read_choices
 from statevec.data.readers.columns import COLUMN_KEYS, Columns, choose_columns, split_column
-from statevec.data.readers.conversations import read_chats, read_completions
 from statevec.data.readers.files import is_cut, open_table
 from statevec.data.readers.label_files import with_labels
 from statevec.data.readers.labels import class_name
 from statevec.data.readers.nesting import unnested
 from statevec.data.readers.paths import TREEBANK, format_of
-from statevec.data.readers.preferences import preference_columns, read_preferences
 from statevec.data.readers.rows import Reading, Tables, first
-from statevec.data.readers.tagged import read_tagged, tagged_columns
-from statevec.data.readers.texts import read_labelled, read_minimal_pairs, read_texts
+from statevec.data.readers.shapes.choices import read_choices
+from statevec.data.readers.shapes.conversations import read_chats, read_completions
+from statevec.data.readers.shapes.preferences import preference_columns, read_preferences
+from statevec.data.readers.shapes.tagged import read_tagged, tagged_columns
+from statevec.data.readers.shapes.texts import read_labelled, read_minimal_pairs, read_texts
+from statevec.data.readers.shapes.utterances import read_utterances
 from statevec.data.readers.treebank import read_sentences, read_trees
-from statevec.data.readers.utterances import read_utterances
 from statevec.data.splits import SPLIT_NAMES, UNSPLIT, Splits
 from statevec.errors import InputError
 from statevec.kinds.reads import Shape

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from statevec.data.readers.columns import is_left_open
-from statevec.data.readers.questions import ANSWER_NAMES, LIST_NAMES, numbered_choices
+from statevec.data.readers.shapes.questions import ANSWER_NAMES, LIST_NAMES, numbered_choices
 from statevec.errors import InputError
 from statevec.kinds.reads import Shape
 from statevec.packed import stored

@@ -6,8 +6,8 @@ from itertools import islice
 from typing import Any
 
 from statevec.data.readers.columns import is_left_open, named_columns
-from statevec.data.readers.questions import lists_right_answers
 from statevec.data.readers.rows import counted, json_cell
+from statevec.data.readers.shapes.questions import lists_right_answers
 from statevec.kinds.reads import Shape
 from statevec.packed import mapped, subset
 from statevec.study.sources import Layout, Source

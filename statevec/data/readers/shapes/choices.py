@@ -8,9 +8,9 @@ from typing import Any
 
 from statevec.corpus import Choice
 from statevec.data.readers.labels import class_name
-from statevec.data.readers.questions import WRONG_LIST, fixed_answers, has_options, options_in
 from statevec.data.readers.rows import Reading, Tables, counted, first, json_cell
-from statevec.data.readers.texts import with_public_labels
+from statevec.data.readers.shapes.questions import WRONG_LIST, fixed_answers, has_options, options_in
+from statevec.data.readers.shapes.texts import with_public_labels
 from statevec.data.readers.verdicts import BadRow
 from statevec.errors import InputError
 from statevec.packed import pack

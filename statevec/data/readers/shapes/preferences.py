@@ -6,10 +6,10 @@ from itertools import islice
 from statevec.corpus import Preference, Text
 from statevec.data.content import shared_start
 from statevec.data.readers.columns import COLUMN_KEYS, FURTHER_KEYS, KEYS, NAMES, Columns, usable_columns
-from statevec.data.readers.conversations import completion_of, whole_chat, with_context
 from statevec.data.readers.further_columns import DESIRABLE
 from statevec.data.readers.rows import Reading, Row, Tables, json_cell
-from statevec.data.readers.turns import Turn, role_of, turns_in
+from statevec.data.readers.shapes.conversations import completion_of, whole_chat, with_context
+from statevec.data.readers.shapes.turns import Turn, role_of, turns_in
 from statevec.data.readers.verdicts import BadRow
 from statevec.errors import InputError
 from statevec.kinds.reads import Shape
