@@ -139,7 +139,7 @@ def _recommendation(truth: Truth, study: Simulated, draw: int) -> list[float]:
     table = pl.DataFrame(rows, [*names, "seed", "P"], orient="row")
     results = statevec.load_results(table, read={"shares": names})
     row = statevec.recommend(results, "P").row(0, named=True)
-    amounts = results.parse(row["datasets"]).amounts
+    amounts = results.parse_state(row["datasets"]).amounts
     chosen = np.array([[float(amounts[name].value) if name in amounts else 0 for name in names]])
     picked = shares[[runs.mean(axis=1).argmax()]]
     gain, by_luck, possible = (

@@ -62,10 +62,10 @@ def on_the_same_models(results: Results, panel: Panel) -> Panel:
     if results.replicates != "model":
         return panel
     runs = panel.grid.runs
-    models = {model for state in runs if state != results.base for model in runs[state]}
-    models.intersection_update(runs.get(results.base, models))
+    models = {model for state in runs if state != results.base_state for model in runs[state]}
+    models.intersection_update(runs.get(results.base_state, models))
     whole = {state for state in runs if models <= runs[state].keys()}
-    if not models or whole <= {results.base}:
+    if not models or whole <= {results.base_state}:
         raise InputError(
             f"mixtures are ranked on the same models, but none has a score of {panel.place.probe} on all of "
             "them; choose fewer with --where model=NAME, once for each"

@@ -96,7 +96,7 @@ def _against_one_state(selection: Selection, asked: Where, reference: str | None
     """The reference, and the `where` under which `effects` sets each larger state against it."""
     results = selection.results
     named = [parse_reference(results, text) for text in (reference, *selection.references) if text]
-    at, *others = named or [results.base]
+    at, *others = named or [results.base_state]
     if at is None or others:
         raise InputError(
             "a drop is between two states; give one reference, such as none or a+b, and not average"

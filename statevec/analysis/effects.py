@@ -86,12 +86,12 @@ def effect_table(
 
 def leading_reference(results: Results, panels: Sequence[Panel]) -> str | None:
     """The label of the base, if some dataset was added to it. A summary leads with the effects there."""
-    if results.base:
+    if results.base_state:
         for grid in {panel.grid for panel in panels}:
-            if results.base in grid.runs and any(
-                added.size == 1 for added in additions(results.base, grid.runs)
+            if results.base_state in grid.runs and any(
+                added.size == 1 for added in additions(results.base_state, grid.runs)
             ):
-                return results.label(results.base)
+                return results.label(results.base_state)
     return None
 
 
@@ -143,7 +143,7 @@ def interaction_table(
     selection = select(results, where)
     panels = selection.panels()
     known = states_in(panels, results)
-    references = references_of(selection, reference, by_reference, known, default=results.base)
+    references = references_of(selection, reference, by_reference, known, default=results.base_state)
     contrasts = interaction_contrasts(selection, known, references, order, sets, required=bool(reference))
     rows = estimate(results, panels, contrasts, method)
     if not against_shift:

@@ -61,7 +61,7 @@ def effect_contrasts(
     if not selection.datasets:
         # A dataset that has an effect at some amounts lacks nothing for having none at others.
         shown = {part.datasets for (part,) in formed}
-        shown |= {frozenset({name}) for name in results.base.amounts if not results.base.is_plain}
+        shown |= {frozenset({name}) for name in results.base_state.amounts if not results.base_state.is_plain}
         left = [(part,) for (part,) in left if part.datasets not in shown]
     if staged := [state for state in known if len(state.stages) > 1 and not selection.datasets]:
         used = {state for contrast in contrasts for term in contrast.terms for state, _ in term.corners}
@@ -105,7 +105,7 @@ def interaction_contrasts(
     contrasts = _contrasts(
         results, known, references, candidates, term_of, required or bool(selection.datasets)
     )
-    at = references[0] if len(references) == 1 and references[0] is not None else results.base
+    at = references[0] if len(references) == 1 and references[0] is not None else results.base_state
     free = [single for name in results.datasets if at.can_add(single := State.of([name]))]
     formed = {contrast.parts for contrast in contrasts}
     if not selection.datasets:
@@ -128,7 +128,7 @@ def references_of(
         raise InputError("--reference chooses one reference; leave out --by-reference and --where reference")
     if named := [reference] if reference else selection.references:
         return list(dict.fromkeys(parse_reference(selection.results, text) for text in named))
-    return list(dict.fromkeys([selection.results.base, *known])) if by_reference else [default]
+    return list(dict.fromkeys([selection.results.base_state, *known])) if by_reference else [default]
 
 
 def added_instead(results: Results, against: str) -> State:
@@ -138,7 +138,7 @@ def added_instead(results: Results, against: str) -> State:
             return State.of(results.placebos)
         fix = f"name one of {first_few(results.placebos)}" if results.placebos else "name the dataset itself"
         raise InputError(f"the results have {len(results.placebos)} datasets with `shuffle_labels`; {fix}")
-    if len((other := results.parse(against)).stages) > 1:
+    if len((other := results.parse_state(against)).stages) > 1:
         raise InputError("--against is mixed into the reference's last stage, so it has no stages itself")
     return other
 
@@ -150,8 +150,8 @@ def label_of(results: Results, parts: Parts) -> str:
 
 def _singles(results: Results, known: States, other: State) -> list[Parts]:
     """Each dataset whole, and at each amount by which two states differ."""
-    varied = {portion.dataset for state in known for portion in state.last - results.base.last}
-    taken = other.datasets | (results.base.amounts.keys() - varied if results.about else set())
+    varied = {portion.dataset for state in known for portion in state.last - results.base_state.last}
+    taken = other.datasets | (results.base_state.amounts.keys() - varied if results.about else set())
     differing = {
         portion
         for state in known
@@ -173,7 +173,7 @@ def _contrasts(
     required: bool,
 ) -> list[Contrast]:
     """A contrast for each candidate at each reference that has all its states."""
-    everywhere = [results.base, *known] if None in references else references
+    everywhere = [results.base_state, *known] if None in references else references
     terms: dict[Parts, dict[State, Term]] = defaultdict(dict)
     lacking = []
     for at in dict.fromkeys(at for at in everywhere if at is not None):

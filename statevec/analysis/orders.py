@@ -54,7 +54,7 @@ def order_table(
     if any(len(parts) > 1 for parts in selection.datasets):
         raise InputError("write a state as `a then b`, or a pair as `a+b`; there is no interaction of orders")
     asked = [state for (state,) in selection.datasets]
-    references = [results.parse(text) for text in selection.references]
+    references = [results.parse_state(text) for text in selection.references]
     found = [
         (name, state, other)
         for name, state, other in _comparisons(results, staged, known, keep=asked)
@@ -93,7 +93,7 @@ def _comparisons(
     compared = set()
     for state in sorted(staged, key=lambda state: state not in keep):
         others = {}
-        if rearranged := _rearranged(state, results.base, known):
+        if rearranged := _rearranged(state, results.base_state, known):
             others[OTHER_ORDER], others[MIXED] = rearranged
         others[FIRST_STAGE] = state.before_last
         for name, other in others.items():

@@ -124,7 +124,9 @@ def power(
     selection = select(results, where)
     panels = selection.panels()
     known = states_in(panels, results)
-    references = references_of(selection, reference, False, known, None if of == "effects" else results.base)
+    references = references_of(
+        selection, reference, False, known, None if of == "effects" else results.base_state
+    )
     if of == "effects":
         contrasts = effect_contrasts(selection, known, references, required=True)
     else:

@@ -1,6 +1,6 @@
 """The scores to analyse, from a results folder, a state table, or the first paper's published runs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os.path import expanduser
@@ -90,7 +90,7 @@ class Results:
         return sorted({*found, *map(Portion, self.datasets)}, key=lambda each: self.rank(State.of([each])))
 
     @cached_property
-    def base(self) -> State:
+    def base_state(self) -> State:
         """The state that datasets are added to: the study's base, or a table's if it plainly has one."""
         if self.about:
             return parse_state("+".join(self.about.base) or NONE, self.datasets)
@@ -100,19 +100,30 @@ class Results:
         return next(filter(None, map(_common_start, by_stages)), INITIAL)
 
     @property
+    def base(self) -> frozenset[str]:
+        """The names of the datasets in `base_state`."""
+        return self.base_state.datasets
+
+    @property
     def placebos(self) -> tuple[str, ...]:
         """The datasets whose labels were shuffled."""
         return self.about.placebos if self.about else ()
 
-    def rank(self, state: State) -> tuple[object, ...]:
-        """The key that puts states in the order of these results' tables."""
-        return sort_key(state, self.datasets)
+    def rank(self, state: State | Collection[str]) -> tuple[object, ...]:
+        """The key that puts states, or else sets of names, in the order of these results' tables."""
+        if isinstance(state, State):
+            return sort_key(state, self.datasets)
+        return len(state), sorted(map(self.datasets.index, state))
 
     def label(self, state: State | Iterable[str]) -> str:
         """A state, or a set of whole datasets, as the tables write it."""
         return format_state(state if isinstance(state, State) else State.of(state), self.datasets)
 
-    def parse(self, text: str | State) -> State:
+    def parse(self, text: str) -> frozenset[str]:
+        """The names of the datasets in a state that a user typed, without its amounts and stages."""
+        return self.parse_state(text).datasets
+
+    def parse_state(self, text: str | State) -> State:
         """The state that a user typed, with its datasets in any order, and in any case that is clear."""
         if isinstance(text, State):
             return text
@@ -153,7 +164,7 @@ class Results:
 
     def respelt(self, text: str) -> str:
         """The label of the state that a user typed."""
-        return self.label(self.parse(text))
+        return self.label(self.parse_state(text))
 
     def dataset_family(self, name: str) -> str | None:
         return self.about.dataset_families.get(name) if self.about else _DATASET_FAMILIES.get(fold(name))

@@ -76,7 +76,7 @@ def parse_parts(results: Results, text: str | State) -> Parts:
     """The parts that a user typed: `cola`, `cola+sst2`, or an interaction such as `cola:mrpc+rte`."""
     if isinstance(text, State):
         return (text,)
-    parts = sorted((results.parse(part) for part in text.split(":")), key=results.rank)
+    parts = sorted((results.parse_state(part) for part in text.split(":")), key=results.rank)
     if len(parts) > 1 and not all(a and b and a.can_add(b) for a, b in permutations(parts, 2)):
         raise InputError(
             f"the parts of the interaction {text!r} must not be {NONE}, have stages or share a dataset"
@@ -86,7 +86,7 @@ def parse_parts(results: Results, text: str | State) -> Parts:
 
 def parse_reference(results: Results, text: str | State) -> State | None:
     """The reference that a user typed, or None for the average over all references."""
-    return None if isinstance(text, str) and text.strip().lower() == AVERAGE else results.parse(text)
+    return None if isinstance(text, str) and text.strip().lower() == AVERAGE else results.parse_state(text)
 
 
 def states_in(panels: Sequence[Panel], results: Results) -> dict[State, None]:

@@ -224,5 +224,5 @@ def legend_of(frame: "pl.DataFrame", method: str = "default", correction: str = 
 
 def base_advice(results: "Results") -> str:
     """A sentence for a table of averages, if there is a base: adding to it may be another matter."""
-    base = shlex.quote(results.label(results.base))
-    return f" For adding to the base, give --reference {base}." if results.base else ""
+    base = shlex.quote(results.label(results.base_state))
+    return f" For adding to the base, give --reference {base}." if results.base_state else ""

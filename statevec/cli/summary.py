@@ -36,7 +36,7 @@ def print_summary(location: str | Path) -> None:
             tables[title] = effects(results, where=where, reference=reference)
         elif trained and len(results.states) > 1:
             tables["Effects: what adding a dataset does to each probe"] = effects(results, where=where)
-        if any(added.size == 2 for added in additions(results.base, trained)):
+        if any(added.size == 2 for added in additions(results.base_state, trained)):
             title = "Interactions: how far a pair differs from the sum of its effects"
             tables[title] = interactions(results, where=where)
         if any(len(state.stages) > 1 for state in trained):

@@ -25,7 +25,7 @@ def conditions(content: Content) -> list[tuple[str, str]]:
             "Datasets",
             "; ".join(_dataset(name, study.get("datasets", {}).get(name, {})) for name in results.datasets),
         ),
-        ("Base", results.label(results.base) if results.base else ""),
+        ("Base", results.label(results.base_state) if results.base_state else ""),
         ("Seeds", ", ".join(map(str, seeds(content)))),
         ("Training", _training(study["train"]) + varied if study.get("datasets") else ""),
         (

@@ -159,7 +159,9 @@ class Content:
 
     @cached_property
     def all_interactions(self) -> ContrastTable:
-        pairs = any(added.size > 1 for added in additions(self.results.base, self.results.states.values()))
+        pairs = any(
+            added.size > 1 for added in additions(self.results.base_state, self.results.states.values())
+        )
         return interaction_table(self.results, **self.options) if self.trained and pairs else ContrastTable()
 
     @cached_property

@@ -37,7 +37,7 @@ def drop_tables(content: Content) -> list[PageTable]:
         ("Compression", "before, after"),
         ("Presence", "largest p, after"),
     ]
-    states = states_by_addition(content.results, content.results.base)
+    states = states_by_addition(content.results, content.results.base_state)
     tables = []
     for title, dropped in (("Drops", True), ("No drop found", False)):
         rows = [

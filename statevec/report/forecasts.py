@@ -21,7 +21,7 @@ def untrained_mixtures(content: Content) -> list[State]:
 
     The held-out errors test no longer leap than that.
     """
-    base = content.results.base
+    base = content.results.base_state
     states = {state for panel in content.leading.values() for state in panel.grid.runs}
     trained = {added.datasets for added in additions(base, states) if added.is_plain}
     largest = max(map(len, trained), default=0)

@@ -118,7 +118,7 @@ def _curves(content: Content) -> Section:
 
 
 def _decodability(content: Content) -> Section:
-    start = content.results.label(content.results.base)
+    start = content.results.label(content.results.base_state)
     text = (
         f"A lower score may mean only that information has become harder to read. Each state is set against "
         f"{start} under three probes: the ordinary one on an eighth of its data, the ordinary one, and the "

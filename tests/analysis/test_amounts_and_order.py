@@ -39,7 +39,7 @@ def curve_of(rows):
 
 def test_replay_is_the_effect_of_the_old_data_in_the_second_stage():
     table = replay(saturating, noise=0.5)
-    assert load_results(table).label(load_results(table).base) == BASE
+    assert load_results(table).label(load_results(table).base_state) == BASE
     rows = effects(table, reference=BASE, method="paired")
     assert rows["datasets"].to_list() == [f"old@{amount}%" for amount in AMOUNTS]
     test = stats.ttest_rel(runs(table, f"{BASE}+old@10%"), runs(table, BASE))

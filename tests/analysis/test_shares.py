@@ -57,7 +57,7 @@ def with_sizes(table, base=(), **sizes):
 
 
 def amounts_in(results, rows):
-    state = load_results(results).parse(rows["datasets"][0])
+    state = load_results(results).parse_state(rows["datasets"][0])
     return {name: float(amount.value) for name, amount in state.last}
 
 
@@ -123,7 +123,7 @@ def test_percentages_and_numbers_meet_only_through_a_known_size():
     with pytest.raises(InputError, match="size of old is not known"):
         predict(replay(), "old then new+old@300")
     results = with_sizes(replay(), ("old then new",), old=(2000, 5000), new=(1000, 1000))
-    assert results.label(results.parse("old@2000 then new@1000+old@200")) == "old then new+old@10%"
+    assert results.label(results.parse_state("old@2000 then new@1000+old@200")) == "old then new+old@10%"
     first, second = (predict(results, f"old then new+old@{amount}")["estimate"] for amount in (300, "15%"))
     assert first.to_list() == pytest.approx(second.to_list())
 

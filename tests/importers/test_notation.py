@@ -31,7 +31,7 @@ def test_a_name_stays_a_name_until_the_table_shows_otherwise(tmp_path, states):
     assert list(results.datasets) == states[1:3]
     assert list(results.states) == states
     assert "read as the name of one dataset" in notes
-    assert results.parse(states[2].upper()).datasets == {states[2]}
+    assert results.parse_state(states[2].upper()).datasets == {states[2]}
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ def bases_of(
 
 def added_size(results: Results, state: State) -> int:
     """The number of datasets in a state's last stage, beside those of the base."""
-    base = results.base
+    base = results.base_state
     return len(state.amounts.keys() - base.amounts) if state.stages[:-1] == base.stages[:-1] else state.size
 
 

@@ -117,7 +117,9 @@ class _Response:
 
 def has_amounts(results: Results, panels: Sequence[Panel]) -> bool:
     """Whether some dataset was trained at several amounts, after the base's earlier stages."""
-    states = {s for panel in panels for s in panel.grid.runs if s.stages[:-1] == results.base.stages[:-1]}
+    states = {
+        s for panel in panels for s in panel.grid.runs if s.stages[:-1] == results.base_state.stages[:-1]
+    }
     portions = {portion for state in states for portion in state.last}
     return len(portions) > len({portion.dataset for portion in portions})
 
@@ -134,7 +136,7 @@ def best_amounts(
 
     `panels` has one panel for each probe of the aim.
     """
-    bases = [next(bases_of(results, [panel], results.base.before_last)) for panel in panels]
+    bases = [next(bases_of(results, [panel], results.base_state.before_last)) for panel in panels]
     tried = [state for state in bases[0].states if all(state in basis.grid.runs for basis in bases)]
     if len(tried) < 3 or not all(set(tried) <= set(basis.states) for basis in bases):
         raise InputError(
@@ -142,7 +144,7 @@ def best_amounts(
             "`design: {amounts: [10%, 25%, 50%, 100%]}` does"
         )
     axes = Axes.of(tried, bases[0].sizes)
-    responses = [_Response(basis, results.base, axes) for basis in bases]
+    responses = [_Response(basis, results.base_state, axes) for basis in bases]
     signs = np.array([1 if results.metrics[p.place.metric].higher_is_better else -1 for p in panels])
     weights = np.array([(panel.place.probe in aims) / len(set(aims)) for panel in panels])
     allowed = np.array([limits.get(panel.place.probe, np.inf) for panel in panels])
@@ -176,7 +178,7 @@ def best_amounts(
             "no mixture with the total that was trained keeps to --max-size and to the examples that each "
             "dataset has; raise --max-size, or train mixtures with a smaller total"
         )
-    first = results.as_measured(_state_at(safer_if_cheap(found[0]), axes, results.base))
+    first = results.as_measured(_state_at(safer_if_cheap(found[0]), axes, results.base_state))
     allowed_tried = [state for state, inside in zip(tried, region.holds(region.tried), strict=True) if inside]
     others = [allowed_tried[row] for row in ranking(axes.points(allowed_tried))] if allowed_tried else []
     mixtures = list(dict.fromkeys([first, *others]))[:count]
@@ -210,7 +212,7 @@ def _correlation(responses: Sequence[_Response]) -> Floats:
 
 
 def _note_untried_pairs(results: Results, mixture: State, tried: Sequence[State]) -> None:
-    added = mixture.amounts.keys() - results.base.amounts
+    added = mixture.amounts.keys() - results.base_state.amounts
     if len(added) > 1 and all(len(added & state.amounts.keys()) < 2 for state in tried):
         note(
             f"no two of {results.label(added)} were trained together, so the recommendation assumes that "

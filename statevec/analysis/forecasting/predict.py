@@ -40,11 +40,11 @@ def predict(
     """
     results = load_results(results)
     selection = select_scores(results, where, max_size)
-    mixtures = list(dict.fromkeys(map(results.parse, [mixes] if isinstance(mixes, str) else mixes)))
+    mixtures = list(dict.fromkeys(map(results.parse_state, [mixes] if isinstance(mixes, str) else mixes)))
     if not mixtures or not all(mixtures):
         raise InputError(f"give a mixture to forecast, as --mix a+b+c; `{NONE}` is no mixture")
     for mixture in mixtures:
-        if lacking := results.base.datasets - mixture.datasets:
+        if lacking := results.base_state.datasets - mixture.datasets:
             note(f"{results.label(mixture)} lacks {results.label(lacking)}, which the base holds")
     panels = selection.panels()
     rows: list[tuple[State, Panel, list[float]]] = []
@@ -94,7 +94,7 @@ def forecast_errors(
         for basis in bases_of(results, panels, earlier, max_size):
             for name, found in _held_out(results, basis):
                 runs, label = basis.runs_of(found.mixture), results.label(found.mixture)
-                guesses = found.mean, _added_up(basis, found.mixture, results.base), found.naive
+                guesses = found.mean, _added_up(basis, found.mixture, results.base_state), found.naive
                 squares = [(guess - runs.mean(axis=0)) ** 2 for guess in guesses]
                 noise = runs.var(axis=0, ddof=1) / len(runs) if len(runs) > 1 else np.nan * found.mean
                 covered = np.heaviside(found.half**2 - squares[0], 1)
@@ -152,7 +152,7 @@ def _note_untried(results: Results, basis: Basis, mixtures: Sequence[State]) -> 
 
 def _rows(results: Results, basis: Basis, found: Forecast) -> list[tuple[State, Panel, list[float]]]:
     mixture, mean = found.mixture, found.mean
-    change = mean - basis.mean_of(results.base)
+    change = mean - basis.mean_of(results.base_state)
     numbers = np.stack([mean, mean - found.half, mean + found.half, change, basis.mean_of(mixture)], axis=1)
     rows = zip(basis.panels, numbers.tolist(), strict=True)
     return [

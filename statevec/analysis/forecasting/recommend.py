@@ -111,7 +111,7 @@ def _with_aim(
 
 def _mixtures(results: Results, max_size: int | None) -> list[State]:
     """Every set of datasets added to the base, and the trained states that have more stages than those."""
-    base = results.base
+    base = results.base_state
     alike = (state for state in results.states.values() if state.before_last == base.before_last)
     usual = {portion.dataset: portion for state in alike for portion in state.last}
     names = [name for name in results.datasets if name not in {*base.amounts, *results.placebos}]
@@ -129,7 +129,9 @@ def _mixtures(results: Results, max_size: int | None) -> list[State]:
 def _longer(results: Results) -> list[State]:
     """The states with more stages than the base's mixtures have, and without a placebo."""
     longer = (
-        state for state in results.states.values() if len(state.stages) > max(len(results.base.stages), 1)
+        state
+        for state in results.states.values()
+        if len(state.stages) > max(len(results.base_state.stages), 1)
     )
     return [state for state in longer if state.datasets.isdisjoint(results.placebos)]
 
@@ -156,11 +158,12 @@ def _blocks(results: Results, panels: Sequence[Panel], probes: Sequence[str]) ->
         raise InputError(f"mixtures are ranked on every probe of the aim, but {lacking[0]}; aim at others")
     if lacking:
         note(f"left out: {first_few(lacking)}")
-    baseless = (p.place.probe for panels in blocks for p in panels if results.base not in p.grid.runs)
+    baseless = (p.place.probe for panels in blocks for p in panels if results.base_state not in p.grid.runs)
     if unanchored := dict.fromkeys(baseless):
         note(
-            f"{results.label(results.base)} has no score of {first_few(unanchored)}, so changes and limits "
-            "there are from the mean of the trained states, and do not show whether training helps at all"
+            f"{results.label(results.base_state)} has no score of {first_few(unanchored)}, so changes and "
+            "limits there are from the mean of the trained states, and do not show whether training helps "
+            "at all"
         )
     return blocks
 
@@ -187,7 +190,7 @@ def _ranked(
         note(f"left out, since too few mixtures were trained to forecast them: {first_few(left)}")
 
     rows = _judged(rows, aims, limits)
-    sizes = {results.label(state): state.size for state in (results.base, *mixtures)}
+    sizes = {results.label(state): state.size for state in (results.base_state, *mixtures)}
     size = pl.col("datasets").replace_strict(sizes, return_dtype=pl.Int64)
     order = pl.col("limits").eq_missing("broken"), -pl.col("gain"), size, pl.col("datasets")
     rows = rows.sort(*order, maintain_order=True).with_columns(
@@ -210,7 +213,9 @@ def _searched(
         labels = first_few(map(results.label, longer), most=5)
         note(f"the search keeps to the base's stages, and leaves out {labels}; `base` can name stages")
     advice = best_amounts(results, panels, aims, limits, max_size, count)
-    references = [results.label(results.base) if results.base in p.grid.runs else MEAN for p in panels]
+    references = [
+        results.label(results.base_state) if results.base_state in p.grid.runs else MEAN for p in panels
+    ]
     rows = pl.DataFrame(
         {
             **panel.place._asdict(),
@@ -282,7 +287,7 @@ def _changes(
     results: Results, panel: Panel, mixtures: Sequence[State], method: Method, lenders: Lenders
 ) -> pl.DataFrame:
     """Each mixture's change on one probe. Adding nothing is one of the choices, and changes nothing."""
-    base, runs = results.base, panel.grid.runs
+    base, runs = results.base_state, panel.grid.runs
     measured = [mixture for mixture in mixtures if mixture in runs]
     terms: list[tuple[tuple[Term, ...], tuple[Term, ...]]]
     if base in runs:
