@@ -1,6 +1,6 @@
 """Which effects and interactions the measured states allow, with a note on those that they do not."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import combinations
 from math import comb
@@ -18,7 +18,7 @@ from statevec.analysis.results import Results
 from statevec.analysis.selection import Selection, parse_reference
 from statevec.errors import InputError
 from statevec.notes import first_few, note
-from statevec.study.states import AVERAGE, INITIAL, State
+from statevec.study.states import AVERAGE, INITIAL, Stage, State
 
 PLACEBO = "placebo"
 
@@ -203,16 +203,16 @@ def _contrasts(
 def _averaged(results: Results, terms: Mapping[Parts, Mapping[State, Term]]) -> dict[Parts, tuple[Term, ...]]:
     """The terms of each average, which all add to the same stage.
 
-    Replaying a dataset is another matter than first learning it. So each dataset keeps to the earlier stages
-    after which it has most amounts; the base's come first, and then the fewest.
+    Replaying a dataset is another matter than first learning it, so all its amounts keep to one stage.
     """
-    amounts: dict[frozenset[str], Counter[State]] = defaultdict(Counter)
+    starts: dict[frozenset[str], set[State]] = defaultdict(set)
     names = {parts: frozenset(name for part in parts for name in part.datasets) for parts in terms}
     for parts, own in terms.items():
-        amounts[names[parts]].update(dict.fromkeys((at.before_last for at in own), 1))
+        starts[names[parts]].update(at.before_last for at in own)
+    chosen = {datasets: _usual_start(results, datasets, own) for datasets, own in starts.items()}
     averaged, left = {}, []
     for parts, own in terms.items():
-        earlier = amounts[names[parts]].most_common(1)[0][0]
+        earlier = chosen[names[parts]]
         averaged[parts] = tuple(term for at, term in own.items() if at.before_last == earlier)
         left += [
             f"{label_of(results, parts)} at {results.label(at)}" for at in own if at.before_last != earlier
@@ -220,6 +220,23 @@ def _averaged(results: Results, terms: Mapping[Parts, Mapping[State, Term]]) -> 
     if left:
         note(f"an average keeps to one stage, and leaves out {first_few(left, most=8)}; see --by-reference")
     return averaged
+
+
+def _usual_start(results: Results, datasets: frozenset[str], starts: Collection[State]) -> State:
+    """Of these earlier stages, those after which the datasets were added at the most amounts.
+
+    In a tie the base's come first, and then the fewest. All measured states count, so that an average is the
+    same whichever rows were asked for.
+    """
+    amounts: dict[State, set[Stage]] = defaultdict(set)
+    states = set(results.states.values()) if len(starts) > 1 else set()
+    for state in states:
+        added = frozenset(portion for portion in state.last if portion.dataset in datasets)
+        rest = state.before_last.then(state.last - added)
+        if len(added) == len(datasets) and rest.before_last == state.before_last and rest in states:
+            amounts[state.before_last].add(added)
+    of_base = results.base_state.before_last
+    return min(starts, key=lambda start: (-len(amounts[start]), start != of_base, results.rank(start)))
 
 
 def _term_if_addable(parts: Parts, at: State) -> Term:

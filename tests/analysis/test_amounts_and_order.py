@@ -134,3 +134,12 @@ def test_every_command_reads_amounts_and_stages(tmp_path, table):
     compared = statevec.compare(both, "m1", "m2")
     assert set(compared["datasets"]) == set(load_results(table).states)
     assert compared["estimate"].to_list() == pytest.approx([1] * len(compared))
+
+
+def test_choosing_a_row_does_not_move_its_average_to_another_stage():
+    replay = {"old then new": 1, "old then new+old@10%": 5, "old then new+old": 8, "new then old": 7}
+    frame = measured({"none": 0, "old": 20, **replay})
+    whole = only(effects(frame), datasets="old")
+    alone = only(effects(frame, where={"datasets": "old"}), datasets="old")
+    assert whole["estimate"] == pytest.approx(8 - 1, abs=0.1)
+    assert (alone["estimate"], alone["p"]) == pytest.approx((whole["estimate"], whole["p"]))
