@@ -46,7 +46,12 @@ def predict(
     if errors.is_empty():
         note("too few mixtures were trained to hold any out, so this forecast is untested")
         return sections
-    return [*sections, (errors, _ERRORS)]
+    probes = rows["probe"].unique(maintain_order=True)
+    own = [probe for probe in probes if results.head_of(probe)]
+    legend = _ERRORS
+    if 0 < len(own) < len(probes):
+        legend += f" They leave out the datasets' own scores; --where probe={own[0]} gives that one's."
+    return [*sections, (errors, legend)]
 
 
 @table_command
@@ -108,13 +113,15 @@ def _evidence(results: "Results", rows: "DataFrame") -> list[Section]:
     answers = best.unique(block, maintain_order=True)
     lines = [f"- {json.dumps(label, ensure_ascii=False)}" for label in answers["datasets"]]
     gains = [
-        f"{gain:.3g} ({low:.3g} to {high:.3g})"
+        f"{gain:z.3g} ({low:z.3g} to {high:z.3g})"
         for gain, low, high in answers["gain", "gain_low", "gain_high"].rows()
     ]
     legend = "To confirm the answer, add its line to the list under `design`, and run the study again."
     if not results.about:
         legend += " Its amounts are in this table's unit, and a study's are examples or percentages."
-    if any(label in results.states for label in answers["datasets"]):
+    if (answers["datasets"] == answers["reference"]).all():
+        legend = "The answer is to add nothing to the base."
+    elif any(label in results.states for label in answers["datasets"]):
         legend += " A mixture that has been trained already needs new seeds."
     if not answers["distinct"].all():
         legend += " The data cannot tell mixtures apart, so another may do as well as this one."

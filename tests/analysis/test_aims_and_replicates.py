@@ -218,3 +218,15 @@ def test_a_card_marks_the_stars_that_are_not_firm():
 def test_a_report_without_averages_has_no_note_on_averaging():
     replay = {"old": 9, "old then new": 1, "old then new+old@10%": 5, "old then new+old@50%": 8, "none": 0}
     assert "keeps to one stage" not in render_report(measured(replay))
+
+
+def test_predict_says_that_its_errors_leave_out_the_datasets_own_scores(tmp_path):
+    probes = {"P": len, "dev:a": len}
+    table(sets("abc", 3), **probes).write_csv(tmp_path / "t.csv")
+
+    def printed(*flags):
+        done = CliRunner().invoke(main, ["predict", str(tmp_path / "t.csv"), "--mix", "a+b", *flags])
+        return " ".join(done.stdout.split())
+
+    assert "--where probe=dev:a" in printed()
+    assert "own scores" not in printed("--where", "probe=dev:a")

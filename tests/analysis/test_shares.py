@@ -205,3 +205,11 @@ def test_64_of_regmixs_runs_rank_its_test_runs(data_dir):
     assert found["Pile-CC"] >= 98.5
     assert found["mean"] >= 97
     assert 90 <= found["covered"] <= 98
+
+
+def test_an_answer_that_adds_nothing_needs_no_confirming(tmp_path):
+    measured({"z": 9, "z+a@10%": 7, "z+a@50%": 4, "z+a": 1}).write_csv(tmp_path / "t.csv")
+    printed = CliRunner().invoke(main, ["recommend", str(tmp_path / "t.csv"), "--improve", "P"]).stdout
+    assert "The answer is to add nothing" in " ".join(printed.split())
+    assert "-0" not in printed
+    assert "To confirm" not in printed
