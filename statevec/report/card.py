@@ -96,7 +96,8 @@ def _persistent(content: Content, rows: Sequence[Row]) -> list[str]:
 
     if lasting:
         kept = [row for row in rows if key_of(row) in lasting]
-        body = [escape(f"These are {rule}."), _table(content, kept, [("References", share)])]
+        text = f"These are {rule}. The numbers are of the average, which has a test of its own."
+        body = [escape(text), _table(content, kept, [("References", share)])]
     elif all(row["p"] is None for row in rows):
         body = ["Not tested."]
     elif all(row["references"] == 1 for row in rows):
