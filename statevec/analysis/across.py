@@ -50,7 +50,8 @@ def with_replicates(
     )
     items = results.items and replace(results.items, means=dict(means.select("result", "parts").iter_rows()))
     rest = {key: value for key, value in (where or {}).items() if key.strip().lower() not in _CHOSEN_FIRST}
-    return replace(results, scores=means.select(scores.columns), items=items, replicates="model"), rest
+    scores = means.select(scores.columns)
+    return replace(results, scores=scores, items=items, models_as_seeds=tuple(models)), rest
 
 
 def on_the_same_models(results: Results, panel: Panel) -> Panel:

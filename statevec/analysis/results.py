@@ -58,12 +58,17 @@ class Results:
     """Whether these are the first paper's own scores."""
     assumed_higher: frozenset[tuple[str, str]] = field(default=frozenset(), repr=False)
     """The probes and metrics of a state table for which nothing says that higher is better."""
-    replicates: str = "seed"
-    """What the column `seed` numbers: seeds, or models that stand in for them."""
+    models_as_seeds: tuple[str, ...] = ()
+    """The models that the column `seed` numbers from 1, where models stand in for seeds."""
     dropped: tuple[str, ...] = ()
     """The runs that the user asked to leave out, as `--drop` wrote them."""
     derived_from: "Results | None" = field(default=None, repr=False)
     """Where these scores were made from a few of other results', those results. They lend their variance."""
+
+    @property
+    def replicates(self) -> str:
+        """What a state's runs differ in: `seed`, or `model`."""
+        return "model" if self.models_as_seeds else "seed"
 
     @cached_property
     def aim(self) -> Aim | None:

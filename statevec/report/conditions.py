@@ -15,7 +15,7 @@ def conditions(content: Content) -> list[tuple[str, str]]:
     """Pairs of a label and plain text, without what the results do not say."""
     results, about = content.results, content.results.about
     study = about.study if about else {}
-    models = dict.fromkeys(setting.model for setting in content.settings) or study.get("models", {})
+    models = _models(content) or study.get("models", {})
     variants = dict.fromkeys(setting.variant for setting in content.settings if setting.variant != "default")
     varied = "; a variant may override these" * bool(variants)
     rows = [
@@ -55,7 +55,14 @@ def source(content: Content) -> str:
     return f"Read from the table “{content.results.name}”"
 
 
+def _models(content: Content) -> list[str]:
+    return list(content.results.models_as_seeds or dict.fromkeys(each.model for each in content.settings))
+
+
 def seeds(content: Content) -> list[int]:
+    """The seeds of the runs that are shown, of which there are none where models stand in for them."""
+    if content.results.models_as_seeds:
+        return []
     used = {seed for layout in {panel.grid for panel in content.panels} for _, seed, _ in layout.entries}
     return [
         seed
@@ -67,7 +74,7 @@ def seeds(content: Content) -> list[int]:
 def extent(content: Content) -> str:
     """As `2 models, 6 datasets, 30 states, 5 seeds and 9 probes`."""
     amounts = {
-        "model": len({setting.model for setting in content.settings}),
+        "model": len(_models(content)),
         "variant": len({setting.variant for setting in content.settings}),
         "dataset": len(content.results.datasets),
         "state": len({state for panel in content.panels for state in panel.grid.runs}),

@@ -125,7 +125,7 @@ def summary(content: Content, noun: str, rows: Sequence[Row]) -> str:
     found = sum(map(significant, rows))
     reasons = {
         "one seed": "there is only one seed",
-        "one model": "there is only one model",
+        "one model": "only one model has all of its states",
         "no variance": "the runs do not vary",
     }
     why = " or ".join(reasons[note] for note in dict.fromkeys(row["note"] for row in rows) if note in reasons)

@@ -40,8 +40,11 @@ def untrained_mixtures(content: Content) -> list[State]:
 def forecast_tables(content: Content) -> list[PageTable]:
     """The forecasts and their errors. Of amounts, only the errors.
 
-    No forecast is shown unless its error could be measured.
+    No forecast is shown unless its error could be measured. Nor is one made across models, where a state's
+    mean depends on which models have it.
     """
+    if content.results.models_as_seeds:
+        return []
     mixtures = untrained_mixtures(content)
     if not mixtures and not has_amounts(content.results, list(content.leading.values())):
         return []

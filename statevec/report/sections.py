@@ -143,5 +143,8 @@ def _forecasts(content: Content) -> Section:
 
 
 def _scores(content: Content) -> Section:
-    text = "Each state's mean over seeds, ± their standard deviation. “none” is the model before fine-tuning."
+    text = (
+        f"Each state's mean over {content.results.replicates}s, ± their standard deviation. “none” is the "
+        "model before fine-tuning."
+    )
     return Section("scores", "Scores", text, tables=score_tables(content))

@@ -230,3 +230,24 @@ def test_predict_says_that_its_errors_leave_out_the_datasets_own_scores(tmp_path
 
     assert "--where probe=dev:a" in printed()
     assert "own scores" not in printed("--where", "probe=dev:a")
+
+
+def test_a_report_across_models_counts_and_names_them_as_models(tmp_path):
+    ragged({"none": range(3), "a": range(3)}).write_csv(tmp_path / "t.csv")
+    page = (
+        CliRunner()
+        .invoke(main, ["report", str(tmp_path / "t.csv"), "--across", "model", "--out", "-"])
+        .stdout
+    )
+    assert "3 models, 1 dataset, 2 states and 1 probe" in page
+    assert "m0; m1; m2" in page
+
+
+def test_a_report_across_models_forecasts_nothing(tmp_path):
+    frame = table(sets("abcd", 2), (1, 2, 3))
+    frame.with_columns(model=pl.format("m{}", "seed")).write_csv(tmp_path / "t.csv")
+    flags = ["--across", "model", "--out", "-"]
+    page = CliRunner().invoke(main, ["report", str(tmp_path / "t.csv"), *flags]).stdout
+    assert 'id="forecasts"' in render_report(frame)
+    assert 'id="effects"' in page
+    assert 'id="forecasts"' not in page
