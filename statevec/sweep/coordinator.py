@@ -33,11 +33,11 @@ class Metrics(NamedTuple):
 
 
 def score_values(probe: str, scores: Iterable[Score]) -> dict[str, float]:
-    """Scores by `PROBE/METRIC` or `PROBE/METRIC/layer N`, in characters that every tracker takes."""
+    """Scores by `PROBE/METRIC` or `PROBE/METRIC/layer_N`, in characters that every tracker takes."""
     return {
         "/".join(
-            re.sub(r"[^\w -]", "_", part)
-            for part in (probe, score.metric, *([f"layer {score.layer}"] if score.layer != "last" else []))
+            re.sub(r"[^\w-]", "_", part)
+            for part in (probe, score.metric, *([f"layer_{score.layer}"] if score.layer != "last" else []))
         ): float(score.value)
         for score in scores
     }

@@ -47,7 +47,7 @@ def train(sweep: Sweep, assignment: Assignment, device: str, resume_attempt: str
         # The scores go first: a checkpoint without them would have to be trained again.
         for key, (dataset, split) in checkpoint.own.items():
             save_scores(location, key, scores[dataset.key][split], made())
-            values = score_values(f"{split} {dataset.name}", scores[dataset.key][split])
+            values = score_values(f"{split}_{dataset.name}", scores[dataset.key][split])
             coordinator.add_metrics(run.key, Metrics(run.step_number(label), values))
         if checkpoint.key and (sweep.keep_checkpoints or checkpoint.probes or checkpoint.has_children):
             entry = Entry(location, "checkpoints", checkpoint.key)

@@ -256,7 +256,7 @@ def test_a_decoder_without_its_head_is_refused_before_training(project):
 def test_a_file_is_tokenised_once_for_all_its_runs_and_variants(project, monkeypatch):
     tokenised, tokenise = [], prepare._tokenise
     monkeypatch.setattr(
-        prepare, "_tokenise", lambda source: tokenised.append(source.name) or tokenise(source)
+        prepare, "_tokenise", lambda source, draws: tokenised.append(source.name) or tokenise(source, draws)
     )
     checked = check_study(project.change(vary={"train.epochs": [1, 2]}).study, project.out, None, ())
     assert len(checked.work.trainings) == 12 and sorted(tokenised) == ["P", "a", "b"]

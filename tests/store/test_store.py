@@ -8,7 +8,15 @@ from moto.server import ThreadedMotoServer
 from statevec.errors import InputError, StatevecError
 from statevec.metrics import Score, score_items
 from statevec.store.entries import Damaged, Entry, delete_abandoned, stored_keys
-from statevec.store.folder import PlannedRun, PlannedScore, StoredPlan, latest_plan, save_failure, save_plan
+from statevec.store.folder import (
+    Failure,
+    PlannedRun,
+    PlannedScore,
+    StoredPlan,
+    latest_plan,
+    save_failure,
+    save_plan,
+)
 from statevec.store.location import Location
 from statevec.store.reader import open_results
 from statevec.store.results import About
@@ -57,7 +65,7 @@ def test_results_are_the_latest_plans_stored_scores_with_their_items(location):
     save_plan(location, plan_of("second", "done", "failed", "missing"))
     for key in ("old", "done"):
         save_scores(location, key, [score_items("accuracy", list("wxyz"), [1, 0, 1, 1])], {})
-    save_failure(location, "run-failed", {"cause": "it broke"})
+    save_failure(location, "run-failed", Failure("it broke"))
 
     results = open_results(location.uri)
 

@@ -242,7 +242,7 @@ def test_tensorboard_is_given_each_trials_name_loss_and_scores(project):
     assert folder.name.startswith("a-seed-7-tiny-default-")
     ((_, _, checkpoint),) = open_results(project.out).checkpoints()
     logged, losses = scalars(folder), json.loads(Path(checkpoint, "losses.json").read_text())["losses"]
-    for tag, probe in (("P/accuracy", "P"), ("dev a/accuracy", "dev:a")):
+    for tag, probe in (("P/accuracy", "P"), ("dev_a/accuracy", "dev:a")):
         assert logged[tag] == [(len(losses), pytest.approx(scores.filter(probe=probe)["score"].item()))]
     ends = [0, *(step for step, _ in logged["loss"])]
     means = [sum(losses[start:end]) / (end - start) for start, end in pairwise(ends)]
