@@ -200,6 +200,7 @@ def test_a_failed_parent_fails_its_descendants_by_name_and_no_other_run(project)
     assert "lower train.learning_rate" in causes["first"] and not causes["apart"]
 
 
+@pytest.mark.slow
 def test_a_second_stage_has_the_weights_of_a_study_that_starts_from_the_firsts_checkpoint(project):
     project.change(design=["a then b", "a+b@100%"], seeds=[1])
 
@@ -213,6 +214,7 @@ def test_a_second_stage_has_the_weights_of_a_study_that_starts_from_the_firsts_c
     assert weights[0] == weights[1]
 
 
+@pytest.mark.slow
 def test_dropped_first_stages_are_trained_again_for_a_new_last_stage_and_dropped_after_it(project):
     statevec.run(project.change(keep_checkpoints=False).study, project.out)
 
@@ -364,6 +366,7 @@ def test_a_trial_whose_process_dies_as_tune_reuses_it_is_begun_again(project, fi
     assert all_numbers(project.folder / "again") == all_numbers(finished.out)
 
 
+@pytest.mark.slow
 def test_a_trial_that_never_gets_to_its_end_is_given_up_with_a_cause(project, monkeypatch):
     attempts, with_resources = project.folder / "attempts", ray.tune.with_resources
 
