@@ -6,10 +6,10 @@ models:
   bert-tiny: google/bert_uncased_L-2_H-128_A-2
 datasets:
   leyzer:
-    builtin: leyzer
-    # The paper names no domains. These five match its 51 intents and 29 slots, in 5,109 sentences.
+    builtin: leyzer/written
+    # The paper names no domains. These five match its 51 intents and 29 slots.
     where: {domain: [Calendar, Console, Instagram, Speaker, Spotify]}
-    tests: {hard: unseen_slot_values}
+    tests: {new_values: unseen_slot_values}
 design: singles
 seeds: [42, 1, 1234]
 train: {examples: 1000, epochs: 30, learning_rate: 1e-3}

@@ -6,10 +6,10 @@ models:
   bert: google-bert/bert-base-cased
 datasets:
   leyzer:
-    builtin: leyzer
-    # The paper names no domains. These five match its 51 intents and 29 slots, in 5,109 sentences.
+    builtin: leyzer/written
+    # The paper names no domains. These five match its 51 intents and 29 slots.
     where: {domain: [Calendar, Console, Instagram, Speaker, Spotify]}
-    tests: {hard: unseen_slot_values}
+    tests: {new_values: unseen_slot_values}
 design: singles
 train: {epochs: 30}
 probes:

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from statevec.corpus import Task
-from statevec.data.builtin import blimp, demo
-from statevec.data.builtin.download import Repository, from_archive, from_github, from_hub, in_data_folder
+from statevec.data.builtin import blimp, demo, leyzer
+from statevec.data.builtin.download import Repository, from_github, from_hub, in_data_folder
 from statevec.data.builtin.published import FIRST_PAPER
 from statevec.data.readers.examples import Parts
 from statevec.data.readers.files import SENTEVAL, read_sequences
@@ -21,7 +21,6 @@ from statevec.tables.table import Table, quote
 GLUE = Repository("nyu-mll/glue", "bcdcba79d07bc864c1c254ccfcedcce55bcc9a8c")
 SENTEVAL_SOURCE = Repository("facebookresearch/SentEval", "5d6dc117d1ac30357ddaeb7347fb5684e9b87015")
 EWT = Repository("UniversalDependencies/UD_English-EWT", "15d613d8447b3478787d4c278730a1e48a945efb")
-LEYZER = Repository("cartesinus/leyzer", "615ccf1398c7e32b49e089d45da824d01179c50d")
 SNIPS = Repository("monologg/JointBERT", "00324f60dda4a491b2913bc3065ae93966caea3f")
 
 PAPER_SIZES = {"train": 10_000, "dev": 1_000, "test": 1_000}
@@ -89,14 +88,6 @@ def _ewt(data_dir: Path | None) -> Parts:
         return in_data_folder(data_dir, f"ud/{file}") or from_github(EWT, file, f"ud/{file}", sha256)
 
     return {split: find(f"en_ewt-ud-{split}.conllu", sha256) for split, sha256 in _EWT_SHA256.items()}
-
-
-def _leyzer(data_dir: Path | None) -> Parts:
-    local, archive = "leyzer/en-US.jsonl", "corpora/0.2.0/leyzer-0.2.0-fedcsis.tar.gz"
-    member = "0.2.0-fedcsis/data/en-US.jsonl"
-    return {
-        UNSPLIT: read_table(in_data_folder(data_dir, local) or from_archive(LEYZER, archive, member, local))
-    }
 
 
 def _snips(data_dir: Path | None) -> Parts:
@@ -204,7 +195,8 @@ CATALOGUE: dict[str, Builtin] = {
         if name != "word_content"
     },
     "ud/en_ewt": Builtin(_ewt, family="syntactic"),
-    "leyzer": Builtin(_leyzer, "nlu", family="semantic"),
+    "leyzer": Builtin(leyzer.as_published, "nlu", family="semantic"),
+    "leyzer/written": Builtin(leyzer.written, "nlu", family="semantic"),
     "snips": Builtin(_snips, "nlu", family="semantic"),
     **{
         f"blimp/{name}": Builtin(partial(blimp.pairs, name), family=blimp.family(name))

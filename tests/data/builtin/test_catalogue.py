@@ -1,5 +1,8 @@
 """Built-in data from a data folder. The counts are the publishers'."""
 
+from collections import Counter
+from itertools import chain
+
 import pytest
 
 from statevec.corpus import Completion
@@ -45,6 +48,18 @@ def test_leyzer_leaves_out_only_its_uneven_rows(data_dir):
     loaded = load_dataset("l", Dataset(builtin="leyzer"), data_dir)
     assert sum(sizes(loaded)) == 19_999 - 294
     assert "left out 294 of" in loaded.corpus.notes[0]
+
+
+def test_written_leyzer_is_split_80_10_10_and_keeps_the_authors_test_rows_apart(data_dir):
+    published = load_dataset("l", Dataset(builtin="leyzer"), data_dir).corpus.splits
+    splits = load_dataset("l", Dataset(builtin="leyzer/written"), data_dir).corpus.splits
+    written = [*published["train"], *published["dev"]]
+    drawn = [splits[name] for name in ("train", "dev", "test")]
+    assert Counter(chain(*drawn)) == Counter(written)
+    assert list(splits["spoken"]) == list(published["test"])
+    assert [len(split) / len(written) for split in drawn] == pytest.approx([0.8, 0.1, 0.1], abs=0.005)
+    train, dev, test = ({example.words for example in split} for split in drawn)
+    assert not train & dev and not train & test and not dev & test
 
 
 def test_snips_has_every_row_despite_doubled_spaces(data_dir):
