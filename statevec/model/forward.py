@@ -67,7 +67,16 @@ def reduce_runs(rows: Tensor, lengths: Indices, how: str) -> Tensor:
 
 
 def logits(network: Network, hidden: Tensor) -> Tensor:
-    """The logits that the language-model head gives for these rows of the last layer.
+    """The language-model head's logits for these rows of the last layer, in fp32 whatever the precision.
+
+    All scoring goes through this. bf16 would round a logit near 100, as GPT-2's are, to the nearest half.
+    """
+    with torch.autocast(hidden.device.type, enabled=False):
+        return training_logits(network, hidden.float())
+
+
+def training_logits(network: Network, hidden: Tensor) -> Tensor:
+    """The same logits in the precision of the surrounding `autocast`, which is good enough for a gradient.
 
     Heads differ in their modules and in how they scale or cap their output, so the model's own
     `forward` runs, around a transformer that only hands back the rows.

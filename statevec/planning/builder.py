@@ -49,9 +49,20 @@ class ModelVariant:
     def model(self) -> PinnedModel:
         return self.sources.model(self.name, self.study.models[self.name])
 
+    def recipe(self, maker: FineTune) -> str:
+        """The key of the settings with which these datasets are trained."""
+        train, scored = self.study.train, (each.name for each in maker.scored)
+        return keys.with_fp32_head(self._recipe, train.precision, any(map(self._scores_tokens, scored)))
+
     @cached_property
-    def recipe(self) -> str:
+    def _recipe(self) -> str:
         return keys.recipe_key(self.study.train)
+
+    def _scores_tokens(self, dataset: str) -> bool:
+        """Whether a run scores this dataset with the language-model head: held out, or for a reference."""
+        task = TASKS[self.sources.dataset(dataset, self.study).task]
+        held_out = self.sources.held_out_splits(dataset, self.study)
+        return bool(task.lm_head and (held_out or task.scored_against_start))
 
     @cached_property
     def probes(self) -> dict[str, PlannedProbe]:
@@ -138,7 +149,7 @@ class GraphBuilder:
         maker = setting.fine_tune(state)
         key = keys.run_key(
             start.checkpoint if start else setting.model.key,
-            setting.recipe,
+            setting.recipe(maker),
             (dataset.key for dataset in maker.datasets),
             seed,
             teacher.run if teacher else None,

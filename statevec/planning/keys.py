@@ -29,6 +29,11 @@ def recipe_key(train: Train) -> str:
     return digest("recipe", TRAINING_VERSION, train.for_key() | distil)
 
 
+def with_fp32_head(key: str, precision: str, scores_tokens: bool) -> str:
+    """A recipe's or a probe's key, or a new one where the first release rounded logits to bf16 to score."""
+    return digest(key, "fp32 head") if precision == "bf16" and scores_tokens else key
+
+
 def run_key(model: str, recipe: str, datasets: Iterable[str], seed: int, teacher: str | None) -> str:
     """`model` is the key of what the run starts from: a model, or an earlier stage's checkpoint."""
     return digest("run", model, recipe, sorted(datasets), seed, teacher)

@@ -140,6 +140,9 @@ class Sources:
                 former_key = keys.former_probe_key(loaded.kind, loaded.corpus, probe)
             head = PROBE_KINDS[loaded.kind].lm_head
             key, former_key = (self._revised(each, head, loaded.corpus, model) for each in (key, former_key))
+            key, former_key = (
+                keys.with_fp32_head(each, probe.precision, head == "causal") for each in (key, former_key)
+            )
             found[name] = PlannedProbe(key, former_key, keys.digest(name, key, model.shape))
             self.inputs[found[name].input] = ProbeInput(
                 name, loaded.kind, loaded.corpus, probe, model.settings

@@ -77,7 +77,7 @@ class Learner(nn.Module):
 
     def logits(self, head: str, level: Level, rows: Tensor) -> Tensor:
         if head not in self.heads:
-            return forward.logits(self.network, rows).float()
+            return forward.logits(self.network, rows)
         # Always in fp32: bf16 would tie close predictions, and a low temperature magnifies its rounding.
         with torch.autocast(rows.device.type, enabled=False):
             return self.get_submodule(f"heads.{head}.{level}")(self.dropout(rows.float()))

@@ -10,9 +10,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from statevec.model.encode import in_batches
-from statevec.model.forward import autocast
+from statevec.model.forward import autocast, training_logits
 from statevec.training.examples import NO_TARGET, Examples, Level
 from statevec.training.learner import Learner
 
@@ -22,6 +23,8 @@ Judged = tuple[Level, Rows, NDArray[Any], NDArray[Any]]
 
 # A language model has a logit for every word that it knows, so this bounds the memory taken.
 _ROWS_AT_ONCE = 512
+LOGITS_IN_A_CHUNK = 2**27
+"""The most logits that training holds at once."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,10 @@ def mean_over_examples(score: Callable[[Learner, str, Examples], tuple[Tensor, T
 def log_probabilities(learner: Learner, head: str, examples: Examples) -> Tensor:
     """The summed log-probability of each sequence's token targets, as [examples, sequences of each]."""
     asked, tokens = examples.asked("token"), examples.tokens
-    logits = learner.logits(head, "token", learner.features(examples)["token"])
-    losses = _row_losses(learner, logits, examples.targets["token"][asked])
+    # In fp32 in training too: a preference is a small difference between such sums.
+    exact = partial(learner.logits, head, "token")
+    rows, targets = learner.features(examples)["token"], examples.targets["token"][asked]
+    losses = _losses_in_chunks(learner, exact, rows, targets)
     # Adding by index would take a GPU's terms in any order, and a run must repeat to the bit.
     by_sequence = losses.split(np.diff(np.searchsorted(asked, tokens.offsets)).tolist())
     return -torch.stack([each.sum() for each in by_sequence]).view(len(examples), examples.sequences)
@@ -93,7 +98,7 @@ def predict(
             asked = rows[examples.targets[level][rows] != NO_TARGET]
             for start in range(0, len(asked), _ROWS_AT_ONCE):
                 chunk = slice(start, start + _ROWS_AT_ONCE)
-                with torch.no_grad(), autocast(learner.network, precision):
+                with torch.no_grad():
                     logits = learner.logits(head, level, features[level][chunk])
                 yield level, asked[chunk], logits
     learner.train()
@@ -103,10 +108,14 @@ def _share_of_targets(learner: Learner, head: str, part: Examples, batch: Exampl
     terms = []
     for level, rows in learner.features(part).items():
         asked = part.asked(level)
-        logits, targets = learner.logits(head, level, rows), part.targets[level][asked]
-        total = _row_losses(learner, logits, targets).sum()
-        if level in part.teacher:
-            total = total + _imitation(learner, logits, part.teacher[level][asked], targets)
+        targets = part.targets[level][asked]
+        if head in learner.heads:
+            logits = learner.logits(head, level, rows)
+            total = _row_losses(learner, logits, targets).sum()
+            if level in part.teacher:
+                total = total + _imitation(learner, logits, part.teacher[level][asked], targets)
+        else:
+            total = _losses_in_chunks(learner, partial(training_logits, learner.network), rows, targets).sum()
         terms.append(total / max(batch.count(level), 1))
     return torch.stack(terms).sum()
 
@@ -116,6 +125,22 @@ def _judge_targets(learner: Learner, head: str, examples: Examples, indices: Row
         targets = examples.targets[level][rows]
         said = logits[:, 0] if targets.dtype.kind == "f" else logits.argmax(-1)
         yield level, rows, said.cpu().numpy(), _row_losses(learner, logits, targets).cpu().numpy()
+
+
+def _losses_in_chunks(
+    learner: Learner, logits_of: Callable[[Tensor], Tensor], rows: Tensor, targets: NDArray[Any]
+) -> Tensor:
+    """Each row's cross-entropy over the vocabulary, with the logits of only one chunk of rows in memory.
+
+    The backward pass begins with the last chunk, and computes the logits of the others again.
+    """
+
+    def losses(some_rows: Tensor, their_targets: NDArray[Any]) -> Tensor:
+        return _row_losses(learner, logits_of(some_rows).float(), their_targets)
+
+    size = max(1, LOGITS_IN_A_CHUNK // learner.network.base.config.vocab_size)
+    *earlier, last = zip(rows.split(size), np.split(targets, range(size, len(targets), size)), strict=True)
+    return torch.cat([*(checkpoint(losses, *chunk, use_reentrant=False) for chunk in earlier), losses(*last)])
 
 
 def _row_losses(learner: Learner, logits: Tensor, targets: NDArray[Any]) -> Tensor:

@@ -9,6 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForCausalLM, AutoModelForMaskedLM
 
 from statevec.corpus import Completion, Corpus, Text
+from statevec.training import losses
 from statevec.training.examples import NO_TARGET
 from statevec.training.start import new_learner
 from statevec.training.step import adamw, backward, update
@@ -158,3 +159,29 @@ def test_masking_follows_berts_shares_and_spares_special_tokens():
     assert chosen.sum() / 30_000 == pytest.approx(0.15, abs=0.01)
     assert np.mean(shown == tokenizer.mask_token_id) == pytest.approx(0.8, abs=0.02)
     assert np.mean(shown == truth) == pytest.approx(0.1, abs=0.02)
+
+
+@pytest.mark.parametrize(("task", "model"), [("sft", SMALL_LLAMA), ("masked_lm", SMALL_BERT)])
+def test_a_loss_in_chunks_has_the_same_value_and_gradient_and_keeps_one_chunks_logits(
+    task, model, monkeypatch
+):
+    data, learner, batch = start(task, model)
+    words = learner.module.config.vocab_size
+
+    def outcome():
+        rows = []
+
+        def keep(tensor):
+            if tensor.shape[-1:] == (words,) and tensor.stride(-1) == 1:
+                rows.append(len(tensor))
+            return tensor
+
+        with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+            return gradient(data, learner, batch), max(rows)
+
+    expected, held = outcome()
+    assert held == batch.count("token") > 6
+    monkeypatch.setattr(losses, "LOGITS_IN_A_CHUNK", 3 * words)
+    found, held = outcome()
+    assert held <= 3
+    torch.testing.assert_close(found, expected)
