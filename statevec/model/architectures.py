@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from statevec.model import pooled
-from statevec.model.attention import Packing
+from statevec.model.attention import Cache, Packing
 
 Options = dict[str, Any]
 
@@ -19,7 +19,7 @@ class PackedRow:
     ids: Tensor
     types: Tensor
     positions: Tensor
-    packing: Packing
+    packing: Packing | Cache
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -82,6 +82,15 @@ class Packing:
         return Grouping(groups, on_device(gather, self.device), on_device(scatter, self.device))
 
 
+class Cache(Protocol):
+    """Attention over the keys and values of earlier passes too, which `model/engine` keeps."""
+
+    def attend(
+        self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None
+    ) -> Tensor:
+        """The tensors and the result are [tokens, heads, width]."""
+
+
 def _cuts(descending: Indices, call_cost: int) -> list[int]:
     """Where each new group begins: wherever padding shorter sentences would cost more than another call."""
     lengths, firsts, counts = (part[::-1].tolist() for part in np.unique(descending, True, False, True))
@@ -100,7 +109,7 @@ def attend(
     key: Tensor,
     value: Tensor,
     attention_mask: Tensor | None,
-    packing: Packing | None = None,
+    packing: Packing | Cache | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
     """The attention function that we register with transformers. Without `packing` it is plain SDPA."""
@@ -108,6 +117,9 @@ def attend(
         return AttentionInterface()["sdpa"](module, query, key, value, attention_mask, **options)
     # Rotary positions leave queries and keys in fp32 under autocast.
     query, key, value = (part.squeeze(0).transpose(0, 1).to(value.dtype) for part in (query, key, value))
+    if not isinstance(packing, Packing):
+        scale, window = options.get("scaling"), options.get("sliding_window")
+        return packing.attend(module, query, key, value, scale, window)[None], None
     kernel = _flash if _has_flash(value.device, value.dtype, value.shape[-1]) else _grouped
     settings = (options.get("dropout", 0.0), options.get("scaling"), options.get("sliding_window"))
     return kernel(query, key, value, packing, module.is_causal, *settings)[None], None

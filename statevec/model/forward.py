@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from statevec.model.architectures import ARCHITECTURES, PackedRow
-from statevec.model.attention import Packing, on_device
+from statevec.model.attention import Cache, Packing, on_device
 from statevec.model.configuration import is_decoder
 from statevec.model.network import Network
 from statevec.model.tokens import Indices, Tokens
@@ -52,6 +53,17 @@ def layer_states(
         return _packed_states(network, row, layers, on_device(_pooled_token(tokens, pooling), network.device))
     states = _packed_states(network, row, layers)
     return {layer: pool(state, tokens, pooling) if pooling else state for layer, state in states.items()}
+
+
+def cached_states(
+    network: Network, ids: ArrayLike, positions: Indices, cache: Cache, at: Indices | None = None
+) -> Tensor:
+    """A packed decoder's last layer at these tokens, or at those in `at`. `cache` decides what each sees."""
+    columns = np.stack([ids, np.zeros_like(positions), positions])[:, None]
+    tokens, types, places = on_device(columns, network.device)
+    chosen = None if at is None else on_device(at, network.device)
+    row = PackedRow(tokens, types, places, cache)
+    return _packed_states(network, row, [network.depth], chosen)[network.depth]
 
 
 def pool(hidden: Tensor, tokens: Tokens, pooling: AnyPooling) -> Tensor:

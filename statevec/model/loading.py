@@ -154,7 +154,7 @@ def _checked(plain: Network) -> Network:
     if plain.lm_head:
         ids = torch.tensor(sample.take([0]).ids, device=plain.device).long()[None]
         ours = logits(plain, hidden_states(plain, Tokens.of(ids.tolist())))
-        if not _agree(ours, module(input_ids=ids).logits[0]):
+        if not agree(ours, module(input_ids=ids).logits[0]):
             raise MissingHead(f"the head of the model {module.name_or_path} reads more than its last layer")
     if module.config.model_type not in ARCHITECTURES:
         return plain
@@ -162,7 +162,7 @@ def _checked(plain: Network) -> Network:
     module.set_attn_implementation(IMPLEMENTATION)
     packed = replace(plain, packed=True)
     try:
-        if _agree(hidden_states(packed, sample), expected) and _agree(
+        if agree(hidden_states(packed, sample), expected) and agree(
             sentence_vectors(packed, sample, "last"), pool(expected, sample, "last")
         ):
             return packed
@@ -172,5 +172,5 @@ def _checked(plain: Network) -> Network:
     return plain
 
 
-def _agree(ours: Tensor, theirs: Tensor) -> bool:
+def agree(ours: Tensor, theirs: Tensor) -> bool:
     return bool((ours - theirs).abs().max() <= TOLERANCE * theirs.abs().max().clamp(min=1))

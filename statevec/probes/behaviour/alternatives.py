@@ -9,11 +9,12 @@ import numpy as np
 from statevec.corpus import Text
 from statevec.errors import BadExamples, InputError
 from statevec.metrics import Floats, Score, score_items
+from statevec.model.engine.likelihood import Queries, make_queries
+from statevec.model.engine.tree import common_prefix
 from statevec.model.loading import load_tokenizer
 from statevec.model.marked import MarkedTokens
 from statevec.model.templated import already_written, edges_of, special_tokens
 from statevec.model.tokens import CHUNK, Indices, offsets_of, token_limit
-from statevec.probes.behaviour.likelihood import Queries, common_prefix, make_queries
 from statevec.probes.inputs import Inputs
 from statevec.study.models import Model
 from statevec.study.probing import Probe
@@ -92,7 +93,7 @@ def prepare_alternatives(
     )
     queries = make_queries(sequences, scored)
     characters = np.array([max(len(text.strip()), 1) for item in items for text in item.continuations])
-    return Inputs(Alternatives(ids, queries, offsets, characters), queries.contexts, notes, tested)
+    return Inputs(Alternatives(ids, queries, offsets, characters), queries.tree.branches, notes, tested)
 
 
 def margins(alternatives: Alternatives, values: Floats) -> Floats:

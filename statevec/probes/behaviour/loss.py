@@ -9,11 +9,11 @@ from statevec.corpus import Chat, Completion, Corpus, Text
 from statevec.metrics import Score, score_items
 from statevec.model.answers import tokenise_answers
 from statevec.model.encode import Encoder
+from statevec.model.engine.likelihood import Queries, log_likelihoods, make_queries
 from statevec.model.loading import load_tokenizer
 from statevec.model.marked import MarkedTokens
 from statevec.model.tokens import token_limit
 from statevec.notes import remark_notes
-from statevec.probes.behaviour.likelihood import Queries, log_likelihoods, make_queries
 from statevec.probes.inputs import Inputs
 from statevec.study.models import Model
 from statevec.study.probing import Probe
@@ -41,10 +41,10 @@ def prepare(name: str, corpus: Corpus[Text | Chat | Completion], probe: Probe, m
             f"{token_limit(tokenizer, probe.max_tokens)} tokens, and the rest of them is not scored"
         )
     tested = [[each] for each in map(MarkedTokens, sequences, scored)]
-    return Inputs(LossInputs(corpus.item_ids("test"), queries), queries.contexts, tuple(notes), tested)
+    return Inputs(LossInputs(corpus.item_ids("test"), queries), queries.tree.branches, tuple(notes), tested)
 
 
 def measure(held_out: LossInputs, probe: Probe, encoder: Encoder) -> list[Score]:
     """The loss per scored token, with an item for each example."""
-    losses = -log_likelihoods(encoder.network, held_out.queries, probe.precision)
+    losses = -log_likelihoods(encoder.network, held_out.queries, probe.precision).sums
     return [score_items("loss", held_out.ids, losses, np.bincount(held_out.queries.sequences))]

@@ -3,8 +3,8 @@
 from statevec.corpus import Corpus, MinimalPair
 from statevec.metrics import Score
 from statevec.model.encode import Encoder
+from statevec.model.engine.likelihood import log_likelihoods
 from statevec.probes.behaviour.alternatives import Alternatives, Item, preference_scores, prepare_alternatives
-from statevec.probes.behaviour.likelihood import log_likelihoods
 from statevec.probes.inputs import Inputs
 from statevec.study.models import Model
 from statevec.study.probing import Probe
@@ -18,4 +18,4 @@ def prepare(name: str, corpus: Corpus[MinimalPair], probe: Probe, model: Model) 
 
 def measure(pairs: Alternatives, probe: Probe, encoder: Encoder) -> list[Score]:
     """How often, and by how much, the good sentence is the likelier."""
-    return preference_scores(pairs, log_likelihoods(encoder.network, pairs.queries, probe.precision))
+    return preference_scores(pairs, log_likelihoods(encoder.network, pairs.queries, probe.precision).sums)

@@ -3,6 +3,7 @@
 from statevec.corpus import Choice, Corpus
 from statevec.metrics import Score, score_items
 from statevec.model.encode import Encoder
+from statevec.model.engine.likelihood import log_likelihoods
 from statevec.probes.behaviour.alternatives import (
     Alternatives,
     Item,
@@ -10,7 +11,6 @@ from statevec.probes.behaviour.alternatives import (
     preference_scores,
     prepare_alternatives,
 )
-from statevec.probes.behaviour.likelihood import log_likelihoods
 from statevec.probes.inputs import Inputs
 from statevec.study.models import Model
 from statevec.study.probing import Probe
@@ -24,7 +24,7 @@ def prepare(name: str, corpus: Corpus[Choice], probe: Probe, model: Model) -> In
 
 def measure(questions: Alternatives, probe: Probe, encoder: Encoder) -> list[Score]:
     """How often the right choice is the likeliest, in all and for each of its characters."""
-    likelihoods = log_likelihoods(encoder.network, questions.queries, probe.precision)
+    likelihoods = log_likelihoods(encoder.network, questions.queries, probe.precision).sums
     right_per_character = margins(questions, likelihoods / questions.characters) > 0
     return [
         *preference_scores(questions, likelihoods),

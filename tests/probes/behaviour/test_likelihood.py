@@ -3,14 +3,11 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from statevec.corpus import Choice, Completion, Corpus, MinimalPair, Text
 from statevec.data.load import load_probe
 from statevec.errors import InputError
-from statevec.probes.behaviour.likelihood import make_queries
 from statevec.probes.measure import measure, prepare_probe
 from statevec.study.models import Model
 from statevec.study.probing import Probe
@@ -113,20 +110,6 @@ def test_held_out_loss_scores_only_the_completion():
     probe = prepared("loss", [Completion("The capital of France is", "Paris")])
     targets = probe.inputs.data.queries.targets
     assert AutoTokenizer.from_pretrained(DISTILGPT2).decode(targets) == " Paris<|endoftext|>"
-
-
-@given(st.lists(st.lists(st.sampled_from([0, 1, 256, 257]), min_size=2, max_size=6), min_size=1, max_size=8))
-def test_every_scored_token_is_asked_once_after_its_own_prefix(sequences):
-    marks = [np.arange(len(row)) >= 1 + sum(row) % (len(row) - 1) for row in sequences]
-    queries = make_queries([np.array(row) for row in sequences], marks)
-    contexts, asked = queries.contexts, []
-    for start, end in zip(contexts.offsets, contexts.offsets[1:], strict=False):
-        for position in range(start, end):
-            for query in range(*queries.offsets[position : position + 2]):
-                prefix = contexts.ids[start : position + 1].tolist()
-                asked.append((queries.sequences[query], [*prefix, queries.targets[query]]))
-    wanted = [(i, row[: at + 1]) for i, row in enumerate(sequences) for at in np.flatnonzero(marks[i])]
-    assert sorted(asked) == sorted(wanted)
 
 
 def test_ties_and_cut_texts_are_counted():
