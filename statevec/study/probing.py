@@ -72,12 +72,14 @@ class OwnMetric(Settings):
 class Probe(Source, Method):
     """A probe: where its examples come from, and how it scores a checkpoint."""
 
-    not_in_key = frozenset({*Source.model_fields, "family", "sizes", "function"})
+    not_in_key = frozenset({*Source.model_fields, "family", "meaning", "sizes", "function"})
 
     kind: Annotated[str, NameIn(PROBE_KINDS)] | None = None
     """The kind of probe. By default it follows from the data."""
     family: str | None = None
     """The probe's family, for spill-overs. Built-in probes have one already."""
+    meaning: str | None = None
+    """A few plain words on what the probe measures, for the report. Built-in probes have them already."""
     conditional: bool = False
     """Also score what the layer adds to the embedding layer."""
     decodability: bool = False
@@ -132,7 +134,7 @@ class Probe(Source, Method):
 
         The keys of `probing` are let through, since they are set for probes of all kinds at once.
         """
-        for_all = {*Source.model_fields, *Method.model_fields, "kind", "family"}
+        for_all = {*Source.model_fields, *Method.model_fields, "kind", "family", "meaning"}
         for key in self.model_dump(exclude_defaults=True, exclude=for_all):
             kinds = [name for name, each in PROBE_KINDS.items() if key in each.settings]
             if kind not in kinds:

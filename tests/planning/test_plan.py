@@ -45,6 +45,7 @@ def test_keys_are_those_under_which_released_results_are_stored(project):
         {"datasets__a__family": "syntactic"},
         {"datasets__a__examples": 10**6},
         {"probes__Q": source("Q")},
+        {"probes__P__meaning": "word order"},
         {"resources__trial__workers": 2},
         {"keep_checkpoints": False},
         {"train__batch_size": 32},

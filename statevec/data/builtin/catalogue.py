@@ -41,6 +41,10 @@ class Builtin:
     question: str = ""
     answers: Mapping[str, str] = field(default_factory=dict)
     """`question` and `answers` put the task and its labels into words, for `task: sft`."""
+    meaning: str = ""
+    """A few plain words on what it measures as a probe, for the report."""
+    meaning_by_kind: Mapping[str, str] = field(default_factory=dict)
+    """The same, for the kinds of probe that measure something else with this data."""
 
 
 def _glue(name: str, folder: str, data_dir: Path | None) -> Parts:
@@ -117,16 +121,16 @@ _SNIPS_SHA256 = {
 _YES_IS_1 = {"1": "yes", "0": "no"}
 _YES_IS_ENTAILMENT = {"entailment": "yes", "not_entailment": "no"}
 _PROBING_TASKS = {
-    "length": ("sentence_length", "surface"),
-    "depth": ("tree_depth", "syntactic"),
-    "top_const": ("top_constituents", "syntactic"),
-    "bigram_shift": ("bigram_shift", "syntactic"),
-    "tense": ("past_present", "semantic"),
-    "subj_number": ("subj_number", "semantic"),
-    "obj_number": ("obj_number", "semantic"),
-    "odd_man_out": ("odd_man_out", "semantic"),
-    "coord_inv": ("coordination_inversion", "semantic"),
-    "word_content": ("word_content", "surface"),
+    "length": ("sentence_length", "surface", "sentence length"),
+    "depth": ("tree_depth", "syntactic", "nesting of phrases"),
+    "top_const": ("top_constituents", "syntactic", "a sentence's main parts"),
+    "bigram_shift": ("bigram_shift", "syntactic", "word order"),
+    "tense": ("past_present", "semantic", "past or present"),
+    "subj_number": ("subj_number", "semantic", "plural subjects"),
+    "obj_number": ("obj_number", "semantic", "plural objects"),
+    "odd_man_out": ("odd_man_out", "semantic", "spotting an odd word"),
+    "coord_inv": ("coordination_inversion", "semantic", "clause order"),
+    "word_content": ("word_content", "surface", "which words occur"),
 }
 
 CATALOGUE: dict[str, Builtin] = {
@@ -137,6 +141,7 @@ CATALOGUE: dict[str, Builtin] = {
         "single",
         "syntactic",
         question="Is this sentence grammatical?",
+        meaning="grammatical or not",
         answers=_YES_IS_1,
     ),
     "glue/sst2": Builtin(
@@ -146,6 +151,7 @@ CATALOGUE: dict[str, Builtin] = {
         "single",
         "semantic",
         question="Is this review positive or negative?",
+        meaning="sentiment",
         answers={"1": "positive", "0": "negative"},
     ),
     "glue/mrpc": Builtin(
@@ -155,6 +161,7 @@ CATALOGUE: dict[str, Builtin] = {
         "similarity",
         "semantic",
         question="Do these two sentences mean the same?",
+        meaning="paraphrase",
         answers=_YES_IS_1,
     ),
     "glue/stsb": Builtin(
@@ -164,6 +171,7 @@ CATALOGUE: dict[str, Builtin] = {
         "similarity",
         "semantic",
         question="How alike in meaning are these two sentences, from 0 to 5?",
+        meaning="similarity of meaning",
     ),
     "glue/qnli": Builtin(
         partial(_glue, "qnli", "QNLI"),
@@ -172,6 +180,7 @@ CATALOGUE: dict[str, Builtin] = {
         "inference",
         "semantic",
         question="Does the sentence answer the question before it?",
+        meaning="whether a text answers a question",
         answers=_YES_IS_ENTAILMENT,
     ),
     "glue/rte": Builtin(
@@ -181,29 +190,47 @@ CATALOGUE: dict[str, Builtin] = {
         "inference",
         "semantic",
         question="Does the second text follow from the first?",
+        meaning="whether one text follows from another",
         answers=_YES_IS_ENTAILMENT,
     ),
     **{
         f"senteval/{name}": Builtin(
-            partial(_senteval, file), "classification", family=family, sizes=PAPER_SIZES
+            partial(_senteval, file), "classification", family=family, sizes=PAPER_SIZES, meaning=meaning
         )
-        for name, (file, family) in _PROBING_TASKS.items()
+        for name, (file, family, meaning) in _PROBING_TASKS.items()
     },
     **{
-        f"senteval-paper/{name}": Builtin(partial(_senteval_of_paper, file), "classification", family=family)
-        for name, (file, family) in _PROBING_TASKS.items()
+        f"senteval-paper/{name}": Builtin(
+            partial(_senteval_of_paper, file), "classification", family=family, meaning=meaning
+        )
+        for name, (file, family, meaning) in _PROBING_TASKS.items()
         if name != "word_content"
     },
-    "ud/en_ewt": Builtin(_ewt, family="syntactic"),
-    "leyzer": Builtin(leyzer.as_published, "nlu", family="semantic"),
-    "leyzer/written": Builtin(leyzer.written, "nlu", family="semantic"),
-    "snips": Builtin(_snips, "nlu", family="semantic"),
+    "ud/en_ewt": Builtin(
+        _ewt,
+        family="syntactic",
+        meaning="sentence structure",
+        meaning_by_kind={"loss": "English web text", "edge": "the grammar of words"},
+    ),
+    "leyzer": Builtin(leyzer.as_published, "nlu", family="semantic", meaning="what a request asks for"),
+    "leyzer/written": Builtin(leyzer.written, "nlu", family="semantic", meaning="what a request asks for"),
+    "snips": Builtin(_snips, "nlu", family="semantic", meaning="what a request asks for"),
     **{
-        f"blimp/{name}": Builtin(partial(blimp.pairs, name), family=blimp.family(name))
+        f"blimp/{name}": Builtin(
+            partial(blimp.pairs, name),
+            family=blimp.family(name),
+            meaning=f"grammar: {name.replace('_', ' ')}",
+        )
         for name in blimp.NAMES
     },
     **{
-        f"demo/{name}": Builtin(partial(demo.tables, name), "classification", ("accuracy",), family=family)
+        f"demo/{name}": Builtin(
+            partial(demo.tables, name),
+            "classification",
+            ("accuracy",),
+            family=family,
+            meaning=demo.MEANINGS[name],
+        )
         for name, family in demo.FAMILIES.items()
     },
 }
