@@ -36,6 +36,8 @@ class CheckedStudy:
     location: Location
     work: Work
     prepared: Prepared
+    notes: list[str]
+    """Warnings about this work in this folder, which are not stored with the results."""
 
     @property
     def data_warnings(self) -> list[str]:
@@ -48,7 +50,7 @@ class CheckedStudy:
         """The warnings about the data, and then about what will be computed a second time."""
         again = to_retrain(self.plan, self.work)
         retrained = [f"{again:,} runs will be trained again, since their checkpoints are no longer stored"]
-        return [*self.data_warnings, *self.work.damaged, *(retrained if again else [])]
+        return [*self.data_warnings, *self.notes, *self.work.damaged, *(retrained if again else [])]
 
 
 def check_study(
@@ -66,7 +68,12 @@ def check_study(
         work = find_work(plan, location)
         if work.trainings:
             loaded.tracking.check_installed()
-        return CheckedStudy(plan, location, work, prepare(plan, work, earlier))
+        prepared, notes = prepare(plan, work, earlier), []
+        if work.commands:
+            from statevec.exporting.for_command import add_lines
+
+            notes += add_lines(plan, work, prepared)
+        return CheckedStudy(plan, location, work, prepared, notes)
 
 
 def run(

@@ -1,5 +1,6 @@
 """`plan`, `run` and `status`."""
 
+import shlex
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
@@ -31,7 +32,7 @@ _out_option = click.option(
 def plan(study: str, out: str | None, data_dir: str | None, overrides: Sequence[str], no_time: bool) -> None:
     """Check a study, and show what running it would take."""
     from statevec.planning.estimate import disk_needed, time_needed
-    from statevec.planning.graph import FineTune
+    from statevec.planning.graph import Command, FineTune
     from statevec.planning.shares import state_shares
     from statevec.running import check_study
 
@@ -56,6 +57,9 @@ def plan(study: str, out: str | None, data_dir: str | None, overrides: Sequence[
         lines["Disk"] = f"about {size}" + (
             "" if planned.study.keep_checkpoints else " written, each dropped once probed"
         )
+    commands = (run.maker.pinned for run in planned.runs.values() if isinstance(run.maker, Command))
+    if written := dict.fromkeys(shlex.join(each.arguments) for each in commands):
+        lines["Command"] = "; ".join(written)
     _echo([f"{name:<9} {text}" for name, text in lines.items()])
     _echo(_share_lines(list(state_shares(planned, checked.prepared))))
     _echo([f"warning: {line}" for line in checked.warnings])
@@ -65,7 +69,8 @@ def plan(study: str, out: str | None, data_dir: str | None, overrides: Sequence[
             timedelta(seconds=round(seconds)) for seconds in (needed.wall, needed.training, needed.probing)
         )
         in_turn = f"one at a time, {training} of training and {probing} of probing"
-        _echo([f"{'Time':<9} about {wall} on {needed.machine}; {in_turn}"])
+        untimed = ". That leaves out train.command, which only `run` executes" if work.commands else ""
+        _echo([f"{'Time':<9} about {wall} on {needed.machine}; {in_turn}{untimed}"])
 
 
 @click.command(epilog=_STUDY)

@@ -1,6 +1,5 @@
 """Writing a run's rows as JSON Lines, a file for each stage."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
@@ -8,14 +7,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from statevec.errors import InputError
-from statevec.exporting.layouts import JsonRow
+from statevec.exporting.layouts import has_unscored_answer, json_line, layout_of
 from statevec.exporting.rows import ExportedStage
 from statevec.study.study import Study
 from statevec.tables.json_files import read_json
 from statevec.tables.read import FORMATS
 from statevec.tables.text import unpacked
-
-_LAYOUT_KEYS = ("messages", "prompt", "completion", "chosen", "text", "label", "words", "intent")
 
 
 def stage_files(out: Path, stages: int, study: Study) -> list[Path]:
@@ -53,16 +50,10 @@ def _write(stage: ExportedStage, file: Path) -> tuple[Counter[str], int]:
     layouts, weighted = Counter[str](), 0
     with file.open("w", encoding="utf-8", newline="\n") as lines:
         for row in stage.rows:
-            layouts[_layout(row)] += 1
-            weighted += any("weight" in turn for turn in row.get("messages", ()))
-            lines.write(json.dumps(row, ensure_ascii=False) + "\n")
+            layouts[layout_of(row)] += 1
+            weighted += has_unscored_answer(row)
+            lines.write(json_line(row))
     return layouts, weighted
-
-
-def _layout(row: JsonRow) -> str:
-    """What a trainer must expect of a row, in words."""
-    keys = " and ".join(f"`{key}`" for key in _LAYOUT_KEYS if key in row)
-    return f"{keys} as turns" if isinstance(row.get("prompt"), list) else keys
 
 
 def _layout_notes(file: Path, layouts: Counter[str], weighted: int) -> Iterator[str]:

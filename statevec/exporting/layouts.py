@@ -11,6 +11,7 @@ from statevec.model.templated import already_written, edges_of, special_tokens
 
 ChatLayout = Literal["messages", "prompt-completion"]
 JsonRow = dict[str, Any]
+_LAYOUT_KEYS = ("messages", "prompt", "completion", "chosen", "text", "label", "words", "intent")
 
 
 class RowWriter:
@@ -54,6 +55,20 @@ class RowWriter:
         for index in chat.unscored:
             turns[index]["weight"] = 0
         return {"messages": turns} | _template_arguments(chat)
+
+
+def json_line(row: JsonRow) -> str:
+    return json.dumps(row, ensure_ascii=False) + "\n"
+
+
+def layout_of(row: JsonRow) -> str:
+    """What a trainer must expect of a row, in words."""
+    keys = " and ".join(f"`{key}`" for key in _LAYOUT_KEYS if key in row)
+    return f"{keys} as turns" if isinstance(row.get("prompt"), list) else keys
+
+
+def has_unscored_answer(row: JsonRow) -> bool:
+    return any("weight" in turn for turn in row.get("messages", ()))
 
 
 def _divided(turns: list[JsonRow], chat: Chat, to_the_end: bool) -> JsonRow:

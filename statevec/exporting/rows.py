@@ -1,6 +1,6 @@
 """The rows of each stage of one run, in the order of its first epoch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -13,6 +13,7 @@ from statevec.planning.graph import FineTune, PlannedDataset
 from statevec.planning.sources import Sources
 from statevec.study.states import State, parse_state
 from statevec.study.study import Study
+from statevec.study.training import Train
 from statevec.study.variants import Variant
 from statevec.tables.table import listing, quote
 from statevec.training.draws import batches
@@ -40,6 +41,16 @@ def stage_rows(
     return [_stage(setting.sources, setting.fine_tune(stage), seed, writer) for stage in stages]
 
 
+def row_order(datasets: Sequence[RunDataset], train: Train, seed: int) -> Iterator[tuple[int, int]]:
+    """The rows of a run's first epoch: each one's dataset by its number, and its place in the train split."""
+    sizes = [each.examples for each in datasets]
+    drawn = [each.data.rows(seed, each.examples) for each in datasets]
+    steps = min(steps_per_epoch(sizes, train), total_steps(sizes, train))
+    for batch in islice(batches(datasets, train.batch_size, seed), steps):
+        places = drawn[batch.dataset]
+        yield from ((batch.dataset, int(place)) for place in places[batch.indices % len(places)])
+
+
 def _parse(text: str, study: Study) -> State:
     state = parse_state(text, study.datasets)
     if unknown := sorted(state.datasets - study.datasets.keys()):
@@ -60,14 +71,12 @@ def _stage(sources: Sources, maker: FineTune, seed: int, writer: RowWriter) -> E
 
     datasets = [prepared(each) for each in maker.datasets]
     corpora = [sources.inputs[each.input].corpus for each in maker.datasets]
-    drawn = [each.data.rows(seed, each.examples) for each in datasets]
     epoch, total = steps_per_epoch(maker.sizes, maker.train), total_steps(maker.sizes, maker.train)
 
     def rows() -> Iterator[JsonRow]:
-        for batch in islice(batches(datasets, maker.train.batch_size, seed), min(epoch, total)):
-            examples, places = corpora[batch.dataset].splits["train"], drawn[batch.dataset]
-            for place in places[batch.indices % len(places)]:
-                yield writer.row(examples[int(place)]) | {"dataset": maker.datasets[batch.dataset].name}
+        for number, place in row_order(datasets, maker.train, seed):
+            example = corpora[number].splits["train"][place]
+            yield writer.row(example) | {"dataset": maker.datasets[number].name}
 
     notes = [note for corpus in corpora for note in corpus.notes]
     notes += [note for each in datasets for note in each.data.notes if "train split" in note]

@@ -8,7 +8,16 @@ from statevec.errors import InputError
 from statevec.kinds.tasks import TASKS
 from statevec.planning import keys
 from statevec.planning.amounts import examples_of
-from statevec.planning.graph import Checkpoint, FineTune, OwnScore, Parent, PinnedModel, PlannedDataset, Run
+from statevec.planning.graph import (
+    Checkpoint,
+    Command,
+    FineTune,
+    OwnScore,
+    Parent,
+    PinnedModel,
+    PlannedDataset,
+    Run,
+)
 from statevec.planning.sources import PlannedProbe, Sources
 from statevec.store.folder import PlannedRun, PlannedScore, RunName
 from statevec.study.states import NONE, Portion, State, format_state
@@ -56,7 +65,8 @@ class ModelVariant:
 
     @cached_property
     def _recipe(self) -> str:
-        return keys.recipe_key(self.study.train)
+        train = self.study.train
+        return self.sources.command(self.study).key if train.command else keys.recipe_key(train)
 
     def _scores_tokens(self, dataset: str) -> bool:
         """Whether a run scores this dataset with the language-model head: held out, or for a reference."""
@@ -83,15 +93,34 @@ class ModelVariant:
             for portion in stage
             if not TASKS[self.sources.dataset(portion.dataset, self.study).task].scored_against_start
         }
-        return FineTune(
-            self.study.train,
-            tuple(self.dataset(trained[name]) for name in self.study.datasets if name in trained),
-            tuple(
-                self.dataset(earlier[name])
-                for name in self.study.datasets
-                if name in earlier.keys() - trained
-            ),
+        datasets = tuple(self.dataset(trained[name]) for name in self.study.datasets if name in trained)
+        others = earlier.keys() - trained
+        only_earlier = tuple(self.dataset(earlier[name]) for name in self.study.datasets if name in others)
+        if not self.study.train.command:
+            return FineTune(self.study.train, datasets, only_earlier)
+        pinned = self.sources.command(self.study)
+        return Command(self.study.train.as_read(), datasets, only_earlier, pinned=pinned)
+
+    def learnt_from(self, dataset: PlannedDataset) -> str:
+        """What a dataset adds to the key of a run that trains on it."""
+        if not self.study.train.command:
+            return dataset.key
+        loaded = self.sources.dataset(dataset.name, self.study)
+        return keys.rows_key(loaded.task, loaded.corpus, dataset.examples)
+
+    def scored_splits(self, name: str) -> list[str]:
+        """The held-out splits of a dataset on which this setting's checkpoints are scored."""
+        splits, task = (
+            self.sources.held_out_splits(name, self.study),
+            self.sources.dataset(name, self.study).task,
         )
+        if splits and self.study.train.command and not TASKS[task].lm_head:
+            self.sources.notes[
+                f"dataset {name}: statevec cannot read the {task} head that train.command trains, so its "
+                "held-out splits are not scored; a probe on those rows would show what was learnt"
+            ] = None
+            return []
+        return splits
 
 
 @dataclass
@@ -136,7 +165,7 @@ class GraphBuilder:
             label, checkpoints[step] = _add_checkpoint(run, step)
             scores += self._probe_scores(run, label, step, setting.probes)
             for dataset in maker.scored:
-                for split in self.sources.held_out_splits(dataset.name, setting.study):
+                for split in setting.scored_splits(dataset.name):
                     key = keys.score_key(run.key, label, dataset.key, split)
                     run.checkpoints[label].own[key] = OwnScore(dataset, split)
                     scores.append(PlannedScore(step=step, probe=f"{split}:{dataset.name}", key=key))
@@ -150,14 +179,15 @@ class GraphBuilder:
         key = keys.run_key(
             start.checkpoint if start else setting.model.key,
             setting.recipe(maker),
-            (dataset.key for dataset in maker.datasets),
+            map(setting.learnt_from, maker.datasets),
             seed,
             teacher.run if teacher else None,
         )
         parents, name = tuple(filter(None, (start, teacher))), _name(setting, state, seed)
-        return self.runs.setdefault(
-            key, Run(key, name, setting.model, seed, setting.study.resources, maker, parents)
-        )
+        resources = setting.study.resources
+        if isinstance(maker, Command):
+            resources = resources.model_copy(update={"trial": resources.trial.in_one_process()})
+        return self.runs.setdefault(key, Run(key, name, setting.model, seed, resources, maker, parents))
 
     def _parent(self, role: Role, setting: ModelVariant, state: State, seed: int) -> Parent:
         run = self._run(setting, state, seed)
@@ -214,7 +244,7 @@ def _add_checkpoint(run: Run, step: str) -> tuple[str, str]:
     All the names of one step get one label: `epoch:3` may be `final` and `step:234` too.
     """
     selected = step == FINAL and run.fine_tune.train.select != "last"
-    label = FINAL if selected else f"step:{run.step_number(step)}"
+    label = FINAL if selected or isinstance(run.maker, Command) else f"step:{run.step_number(step)}"
     key = keys.checkpoint_key(run.key, label)
     run.checkpoints.setdefault(label, Checkpoint(key))
     return label, key
@@ -223,6 +253,8 @@ def _add_checkpoint(run: Run, step: str) -> tuple[str, str]:
 def _check_teacher(sources: Sources, student: Variant, teacher: Variant, model: str) -> str:
     """Check that a variant can teach another, and return the name of its model that teaches `model`."""
     models, where = list(teacher.study.models), f"variant {student.name}: its teacher, {teacher.name},"
+    if teacher.study.train.command:
+        raise InputError(f"{where} is trained by train.command, whose heads statevec cannot read")
     if len(models) > 1 and model not in models:
         raise InputError(f"{where} has several models and none called {model}; give it one")
     for dataset in student.study.datasets:

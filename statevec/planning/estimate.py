@@ -14,7 +14,7 @@ import numpy as np
 from statevec.corpus import Corpus
 from statevec.data.splits import at_most
 from statevec.kinds.probes import PROBE_KINDS
-from statevec.planning.graph import Run
+from statevec.planning.graph import Command, Run
 from statevec.planning.plan import Plan
 from statevec.planning.prepare import Prepared
 from statevec.planning.sources import ProbeInput
@@ -103,7 +103,7 @@ def time_needed(plan: Plan, work: Work, prepared: Prepared) -> TimeNeeded:
     # The largest mixture comes first, since it is the fairest sample.
     for run in sorted(work.runs, key=lambda run: -len(run.fine_tune.datasets) if run.to_train else 0):
         shape, cpus = run.model.shape, run.resources.probe.cpus
-        if run.to_train:
+        if run.to_train and not isinstance(run.maker, Command):
             recipe = run.fine_tune.train.model_dump_json(
                 include={"batch_size", "lora", "freeze_encoder", "precision"}
             )

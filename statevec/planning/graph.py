@@ -4,7 +4,7 @@ A checkpoint has a key, parents and a maker. One run of a maker may save several
 probed step, so a `Run` holds the maker and the parents that its checkpoints share.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -62,7 +62,35 @@ class FineTune:
         return self.datasets + self.earlier
 
 
-Maker = Existing | FineTune
+class CommandFile(NamedTuple):
+    """A file that a user's command reads, as it was when the study was planned."""
+
+    path: str
+    """From the study's folder."""
+    content: bytes
+    executable: bool
+
+
+@dataclass(frozen=True)
+class PinnedCommand:
+    """A user's command whose content is fixed. It carries its files, so a worker needs no shared disk."""
+
+    arguments: tuple[str, ...]
+    """With their placeholders, and with each file under its path among `files`."""
+    settings: Mapping[str, object]
+    """The values of the placeholders that are the same for every run."""
+    files: tuple[CommandFile, ...] = field(repr=False)
+    key: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command(FineTune):
+    """The maker of a checkpoint that the user's command trains. `train` only lists and scores the rows."""
+
+    pinned: PinnedCommand
+
+
+Maker = Existing | FineTune | Command
 
 
 @dataclass(frozen=True)
@@ -96,6 +124,10 @@ class Checkpoint:
     has_children: bool = False
     """Whether a run that is still to train has this checkpoint as a parent."""
     to_train: bool = False
+    kept: bool = False
+    """Whether another study in the results folder keeps this checkpoint, so that this one may not drop it."""
+    stored: bool = False
+    """Whether it is stored already. A command is not run again for held-out scores that it then lacks."""
 
 
 @dataclass(frozen=True)
@@ -143,5 +175,8 @@ class Run:
             needed = checkpoint.key if probes or checkpoint.has_children else None
             to_train = bool(own) or (needed is not None and not has_checkpoint(needed))
             if probes or to_train:
-                checkpoints[label] = replace(checkpoint, probes=probes, own=own, to_train=to_train)
+                stored = isinstance(self.maker, Command) and has_checkpoint(checkpoint.key or "")
+                checkpoints[label] = replace(
+                    checkpoint, probes=probes, own=own, to_train=to_train, stored=stored
+                )
         return replace(self, checkpoints=checkpoints)

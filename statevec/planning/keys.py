@@ -5,7 +5,7 @@ Changing what goes into one orphans every stored result, so a test pins them.
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from statevec.corpus import Corpus, Kind, Task
@@ -14,6 +14,9 @@ from statevec.probes.version import PROBING_VERSION
 from statevec.study.probing import Probe, function_source
 from statevec.study.training import Dataset, Train
 from statevec.training.job import TRAINING_VERSION
+
+COMMAND_VERSION = 1
+"""Raise it when a change to the code changes the rows or the model that a user's command is given."""
 
 
 def digest(*parts: Any) -> str:
@@ -32,6 +35,18 @@ def recipe_key(train: Train) -> str:
 def with_fp32_head(key: str, precision: str, scores_tokens: bool) -> str:
     """A recipe's or a probe's key, or a new one where the first release rounded logits to bf16 to score."""
     return digest(key, "fp32 head") if precision == "bf16" and scores_tokens else key
+
+
+def command_key(
+    arguments: Sequence[object], settings: Mapping[str, Any], files: Sequence[object], gpus: int
+) -> str:
+    """What stands for the recipe in the key of a run that a user's command trains."""
+    return digest("command", COMMAND_VERSION, arguments, dict(settings), files, gpus)
+
+
+def rows_key(task: Task, corpus: Corpus, examples: int) -> str:
+    """What stands for a dataset in such a key. A command sees only its training rows."""
+    return digest("rows", task, corpus.digests["train"], examples)
 
 
 def run_key(model: str, recipe: str, datasets: Iterable[str], seed: int, teacher: str | None) -> str:

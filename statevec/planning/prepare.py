@@ -38,7 +38,7 @@ class Prepared:
     parameters: dict[str, int] = field(default_factory=dict)
     """The number of weights, by a model's shape."""
     all_opened: bool = True
-    """False if a model was too large to open here, so that a worker may still have to download it."""
+    """False if a worker may still download: a model too large to open here, or what a command asks for."""
 
     def pass_of(self, probe: str) -> str:
         """A name that tokenised probes share if they encode the same text. A custom probe shares nothing."""
@@ -59,7 +59,7 @@ def prepare(plan: Plan, work: Work, earlier: StoredPlan | None) -> Prepared:
 
     What only the rest of the plan reads is tokenised for its warnings, unless the `earlier` plan has them.
     """
-    prepared = Prepared()
+    prepared = Prepared(all_opened=not work.commands)
     _open_models(plan, work, prepared)
     known_notes, known_means = (earlier.token_notes, earlier.mean_tokens) if earlier else ({}, {})
     needed = set().union(*(run.inputs for run in work.runs))

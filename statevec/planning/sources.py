@@ -13,7 +13,8 @@ from statevec.errors import InputError, named
 from statevec.kinds.probes import PROBE_KINDS
 from statevec.kinds.tasks import TASKS
 from statevec.planning import keys
-from statevec.planning.graph import PinnedModel, PlannedDataset
+from statevec.planning.command import pin_command
+from statevec.planning.graph import PinnedCommand, PinnedModel, PlannedDataset
 from statevec.planning.models import pin
 from statevec.planning.templated import edges_in, is_templated
 from statevec.store.results import DatasetSize
@@ -72,6 +73,10 @@ class Sources:
         with named(f"models.{name}"):
             return self._once(model.model_dump_json(), partial(pin, model))
 
+    def command(self, study: Study) -> PinnedCommand:
+        with named("train.command"):
+            return self._once(("command", id(study)), partial(pin_command, study, self.notes))
+
     def dataset(self, name: str, study: Study) -> LoadedDataset:
         dataset = study.datasets[name]
         key = ("dataset", name, dataset.model_dump_json(exclude={"weight", "examples"}))
@@ -107,9 +112,10 @@ class Sources:
         dataset, loaded = study.datasets[name], self.dataset(name, study)
         size, metrics = len(loaded.corpus.splits["train"]), tuple(loaded.metrics)
         whole = keys.dataset_key(loaded.task, loaded.corpus, metrics, dataset, size)
-        prepared = keys.digest(name, whole, model.shape, study.train.for_preparing())
+        train = study.train.as_read()
+        prepared = keys.digest(name, whole, model.shape, train.for_preparing())
         self.inputs[prepared] = DatasetInput(
-            name, loaded.task, loaded.corpus, metrics, dataset, study.train, model.settings
+            name, loaded.task, loaded.corpus, metrics, dataset, train, model.settings
         )
         key = keys.dataset_key(loaded.task, loaded.corpus, metrics, dataset, examples)
         key = self._revised(key, TASKS[loaded.task].lm_head, loaded.corpus, model)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from statevec.planning.graph import Run
+from statevec.planning.graph import Command, Run
 from statevec.planning.plan import Plan
 from statevec.store.entries import Entry
 from statevec.store.inventory import take_inventory
@@ -25,6 +25,11 @@ class Work:
         return [run for run in self.runs if run.to_train]
 
     @property
+    def commands(self) -> list[Run]:
+        """The trainings that a user's command does."""
+        return [run for run in self.trainings if isinstance(run.maker, Command)]
+
+    @property
     def probings(self) -> int:
         return sum(len(checkpoint.probes) for run in self.runs for checkpoint in run.checkpoints.values())
 
@@ -40,7 +45,9 @@ class Work:
 def find_work(plan: Plan, location: Location) -> Work:
     planned = [checkpoint for run in plan.runs.values() for checkpoint in run.checkpoints.values()]
     scores = take_inventory(location, "scores", (key for c in planned for key in (*c.probes, *c.own)))
-    wanted = {checkpoint.key for checkpoint in planned if not scores.whole.issuperset(checkpoint.probes)}
+    wanted = {
+        checkpoint.key for checkpoint in planned if not scores.whole >= {*checkpoint.probes, *checkpoint.own}
+    }
     wanted |= {parent.checkpoint for run in plan.runs.values() for parent in run.parents}
     checkpoints = take_inventory(location, "checkpoints", filter(None, wanted))
 
@@ -63,7 +70,8 @@ def to_retrain(plan: Plan, work: Work) -> int:
     def scores(run: Run) -> int:
         return sum(len(checkpoint.probes) + len(checkpoint.own) for checkpoint in run.checkpoints.values())
 
-    return sum(scores(run) < scores(plan.runs[run.key]) for run in work.trainings)
+    again = (run for run in work.trainings if not any(each.stored for each in run.checkpoints.values()))
+    return sum(scores(run) < scores(plan.runs[run.key]) for run in again)
 
 
 def delete_checkpoints(plan: Plan, work: Work, location: Location) -> None:

@@ -1,5 +1,6 @@
 """The conditions under which results were measured, for a report and for a card."""
 
+import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -7,6 +8,7 @@ from statevec.importers.directions import UNNAMED
 from statevec.notes import first_few
 from statevec.report.content import Content, metric_name
 from statevec.report.phrasing import count, joined, listed
+from statevec.study.command import placeholders
 
 PAPER = "Sahak, Zhu and Rudzicz, “A State-Vector Framework for Dataset Effects” (EMNLP 2023)"
 
@@ -113,10 +115,13 @@ def _dataset(name: str, dataset: Mapping[str, Any]) -> str:
 
 def _training(train: Mapping[str, Any]) -> str:
     kept = {"train_loss": "lowest training loss kept", "dev_loss": "lowest dev loss kept"}
+    most = train["examples"]
+    drawn = "all examples" if most == "all" else f"up to {most:,} examples of each dataset"
+    if command := train.get("command"):
+        passed = (f"{name} {train[name]}" for name in placeholders(command) if name in train)
+        return joined(drawn, f"by the command {shlex.join(command)}", *passed)
     return joined(
-        "all examples"
-        if train["examples"] == "all"
-        else f"up to {train['examples']:,} examples of each dataset",
+        drawn,
         count(train["steps"], "step") if train.get("steps") else count(train["epochs"], "epoch"),
         f"batches of {train['batch_size']}",
         f"learning rate {train['learning_rate']:g}",

@@ -76,7 +76,7 @@ def _show(
     if is_dataset:
         dataset = study.datasets[name]
         data = load_dataset(name, _limited(dataset, most), data_dir)
-        passages, notes = dataset_passages(name, data, dataset, study.train, model, count)
+        passages, notes = dataset_passages(name, data, dataset, study.train.as_read(), model, count)
         return Shown(f"dataset {name} ({data.task})", passages, [*data.corpus.notes, *notes])
     probe = study.probes[name].under(study.probing)
     loaded = load_probe(name, _limited(probe, most), data_dir)

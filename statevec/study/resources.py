@@ -38,6 +38,11 @@ class TrialDevices(Devices):
     def processes(self) -> int:
         return self.workers or max(1, int(self.gpus or 1))
 
+    def in_one_process(self) -> "TrialDevices":
+        """All of these devices for one process on one node: a user's command, which starts its own."""
+        memory = self.memory_gb and self.memory_gb * self.processes
+        return self.model_copy(update={"cpus": self.cpus * self.processes, "memory_gb": memory, "workers": 1})
+
     @model_validator(mode="after")
     def _whole_gpus(self) -> Self:
         if self.gpus and (self.gpus > 1 or self.processes > 1) and self.gpus != self.processes:

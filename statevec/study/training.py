@@ -2,11 +2,14 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from statevec.kinds.tasks import TASKS
+from statevec.study.command import as_arguments, check_placeholders, placeholders
 from statevec.study.settings import Count, NameIn, Positive, Settings, Share
 from statevec.study.sources import Source
+
+_NO_LIMIT = 2**30
 
 
 class Dataset(Source):
@@ -61,7 +64,7 @@ class Distil(Settings):
 class Train(Settings):
     """How to fine-tune."""
 
-    not_in_key = frozenset({"examples", "gradient_checkpointing", "distil"})
+    not_in_key = frozenset({"examples", "gradient_checkpointing", "distil", "files"})
 
     examples: Count | Literal["all"] = "all"
     """How many examples the seed draws from each dataset. A smaller draw is a subset of a larger one."""
@@ -107,6 +110,35 @@ class Train(Settings):
     """Train a low-rank adapter in place of the weights."""
     distil: Distil | None = None
     """Learn from a teacher's outputs as well as from the labels."""
+    command: Annotated[tuple[str, ...] | None, BeforeValidator(as_arguments)] = None
+    """Your own trainer, as a list of arguments that holds "{model}", "{data}", "{seed}" and "{out}"."""
+    files: tuple[str, ...] = ()
+    """The files and folders that `command` reads, beyond those that are among its arguments."""
+
+    @model_validator(mode="after")
+    def _placeholders_have_values(self) -> Self:
+        if self.command is not None:
+            plain = (name for name, value in self if isinstance(value, int | float | str))
+            check_placeholders(self.command, [name for name in plain if name != "examples"])
+        return self
+
+    def passed(self) -> dict[str, Any]:
+        """The settings that reach `command` through its placeholders."""
+        return self.model_dump(include=set(placeholders(self.command or ())))
+
+    def as_read(self) -> "Train":
+        """These settings as statevec itself acts on them.
+
+        For a command it only lists one epoch's rows, shuffled one by one, and scores the held-out splits.
+        """
+        if not self.command:
+            return self
+        scoring = {
+            name: value for name, value in self.passed().items() if name in ("max_tokens", "precision")
+        }
+        return Train(
+            **{"examples": self.examples, "epochs": 1, "batch_size": 1, "max_tokens": _NO_LIMIT} | scoring
+        )
 
     @model_validator(mode="after")
     def _one_way_to_freeze(self) -> Self:

@@ -1,14 +1,16 @@
 """What the driver hands to the workers: the sweep's settings, and each run with its data and resources."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import ray
 
 from statevec.errors import StatevecError
-from statevec.planning.graph import Run
+from statevec.planning.graph import PlannedDataset, Run
 from statevec.store.entries import Entry
 from statevec.store.location import Location
+from statevec.training.job import RunDataset
 
 if TYPE_CHECKING:
     from statevec.sweep.coordinator import CoordinatorHandle
@@ -72,6 +74,13 @@ class Assignment:
     """For each tokenised probe, a name that it shares with those that encode the same text."""
     probe_tasks: int = 1
     """The most tasks that one checkpoint's probes are split among."""
+
+    def with_data(self, datasets: Iterable[PlannedDataset]) -> tuple[RunDataset, ...]:
+        """These datasets of the run, with their tokenised examples."""
+        return tuple(
+            RunDataset(each.key, ray.get(self.inputs[each.input]), each.settings, each.examples)
+            for each in datasets
+        )
 
     def remaining(self, location: Location) -> "Assignment":
         """This assignment without what an earlier attempt, or another driver, has stored since."""

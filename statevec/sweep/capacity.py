@@ -26,7 +26,9 @@ class Nodes:
     def fitting(self, request: Request) -> int:
         gpus = self.resources.get("GPU", 0)
         limits = [self.resources.get("CPU", 0) // request.cpus]
-        if request.gpus:
+        if request.gpus > 1:
+            limits.append(gpus // request.gpus)
+        elif request.gpus:
             # A share cannot be made up from two cards.
             limits.append(gpus * math.floor(1 / request.gpus + 1e-9))
         if request.memory and "memory" in self.resources:

@@ -1,23 +1,22 @@
 """One fine-tune on a worker, with all that it saves going to the results folder."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import ray
-
-from statevec.planning.graph import PlannedDataset
+from statevec.planning.graph import Command
 from statevec.planning.keys import resume_key
 from statevec.store.entries import Damaged, Entry
 from statevec.store.scores import save_scores
 from statevec.sweep.assignments import Assignment, Sweep
+from statevec.sweep.command import train_by_command
 from statevec.sweep.coordinator import Metrics, score_values
 from statevec.sweep.worker import local_model, made_on, stored_checkpoint
 from statevec.training.evaluate import Scores
-from statevec.training.job import Job, RunDataset
+from statevec.training.job import Job
 from statevec.training.loop import fine_tune
 
 _REPORT_SECONDS = 3.0
@@ -28,6 +27,8 @@ def train(sweep: Sweep, assignment: Assignment, device: str, resume_attempt: str
 
     `resume_attempt` names the point to go on from, so that all the workers of a run take the same one.
     """
+    if isinstance(assignment.run.maker, Command):
+        return train_by_command(sweep, assignment, device)
     run, location, coordinator = assignment.run, sweep.location(), sweep.coordinator
     workers = run.resources.trial.processes
     point = Entry(location, "resume", resume_key(run.key, workers))
@@ -71,12 +72,6 @@ def train(sweep: Sweep, assignment: Assignment, device: str, resume_attempt: str
         if earlier:
             location.delete(f"{point.folder}/{earlier.attempt}")
 
-    def with_data(datasets: Iterable[PlannedDataset]) -> tuple[RunDataset, ...]:
-        return tuple(
-            RunDataset(each.key, ray.get(assignment.inputs[each.input]), each.settings, each.examples)
-            for each in datasets
-        )
-
     with ExitStack() as stack:
         parents = {
             parent.role: stack.enter_context(stored_checkpoint(parent.checkpoint, parent.model, location))
@@ -89,10 +84,10 @@ def train(sweep: Sweep, assignment: Assignment, device: str, resume_attempt: str
             model=local_model(run.model, location),
             train=run.fine_tune.train,
             seed=run.seed,
-            datasets=with_data(run.fine_tune.datasets),
+            datasets=assignment.with_data(run.fine_tune.datasets),
             steps=run.to_train,
             parents=parents,
-            earlier=with_data(run.fine_tune.earlier),
+            earlier=assignment.with_data(run.fine_tune.earlier),
             device=device,
             workers=workers,
             resume_seconds=run.resources.resume_seconds,

@@ -51,7 +51,7 @@ def _train_and_probe(sweep: Sweep, assignment: Assignment, location: Location) -
     if not sweep.keep_checkpoints:
         unprobed = assignment.remaining(location).run.checkpoints
         for label, checkpoint in run.checkpoints.items():
-            if checkpoint.key and not checkpoint.has_children and label not in unprobed:
+            if checkpoint.key and not (checkpoint.has_children or checkpoint.kept or label in unprobed):
                 Entry(location, "checkpoints", checkpoint.key).delete()
 
 

@@ -50,6 +50,8 @@ class PreparedDataset:
     pool: Pool
     held_out: Mapping[str, HeldOutSplit]
     notes: tuple[str, ...]
+    lines: Mapping[int, str] = field(default_factory=dict)
+    """For a user's command, each example of `pool` as a line of JSON, by its place in the train split."""
 
     @property
     def objective(self) -> "Objective":

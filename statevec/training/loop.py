@@ -49,7 +49,7 @@ def fine_tune(
     due = {label: step_of(label, sizes, train) for label in sorted(job.steps, key=FINAL.__eq__)}
     first, last = min(due.values()), max(due.values())
 
-    accelerator = _accelerator(job)
+    accelerator = accelerator_for(job)
     drawn = [draw(each, job.seed) for each in job.datasets]
     if train.distil:
         drawn = with_teacher(job, drawn, accelerator.device)
@@ -108,7 +108,7 @@ def fine_tune(
             last_point = time.monotonic()
 
 
-def _accelerator(job: Job) -> Accelerator:
+def accelerator_for(job: Job) -> Accelerator:
     # accelerate keeps its settings for the life of the process, and a worker goes from run to run.
     AcceleratorState._reset_state(reset_partial_state=True)
     accelerator = Accelerator(

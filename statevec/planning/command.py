@@ -1,0 +1,164 @@
+"""Pinning a user's training command: the files that it names, its key, and what it does not read."""
+
+import os
+import re
+from collections.abc import Iterator
+from hashlib import sha256
+from os.path import expanduser
+from pathlib import Path
+
+from statevec.errors import InputError
+from statevec.planning import keys
+from statevec.planning.graph import CommandFile, PinnedCommand
+from statevec.study.command import placeholders
+from statevec.study.study import Study
+from statevec.training.schedule import FINAL
+
+MAX_BYTES = 10**7
+MAX_FILES = 2_000
+_OPTION = re.compile(r"(-{0,2}[\w.-]+=)?(.*)", re.DOTALL)
+_SCRIPT = re.compile(r"[^\s:]+\.(py|sh)")
+
+
+def pin_command(study: Study, notes: dict[str, None]) -> PinnedCommand:
+    """A study's command with the content of its files. Nothing is executed. Warnings go into `notes`."""
+    assert study.train.command
+    _check_study(study)
+    notes |= dict.fromkeys(_ignored(study))
+    files = _Files(study._folder)
+    for name in study.train.files:
+        files.add_all(name)
+    listed = sorted(map(_for_key, files.found.values()))
+    program, *rest = study.train.command
+    pinned = [_program(program, files), *(_argument(each, files, notes) for each in rest)]
+    arguments, for_key = zip(*pinned, strict=True)
+    # A trainer's batch is usually that of one GPU, so their number changes what it learns.
+    key = keys.command_key(for_key, study.train.passed(), listed, study.resources.trial.processes)
+    return PinnedCommand(arguments, study.train.passed(), tuple(files.found.values()), key)
+
+
+class _Files:
+    """The files that a command has named so far, by their paths from the study's folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.found: dict[str, CommandFile] = {}
+        self._bytes = 0
+
+    def place(self, name: str) -> Path:
+        return self.folder / expanduser(name)
+
+    def add(self, path: Path) -> CommandFile:
+        name = os.path.relpath(path, self.folder)
+        if name not in self.found:
+            try:
+                self._bytes += path.stat().st_size
+                if self._bytes > MAX_BYTES or len(self.found) == MAX_FILES:
+                    raise InputError(
+                        f"with {path} its files pass the limit of {MAX_BYTES // 10**6} MB or {MAX_FILES:,} "
+                        "files; put large ones in a folder on a shared disk, and give that folder's "
+                        "absolute path as an argument"
+                    )
+                self.found[name] = CommandFile(name, path.read_bytes(), os.access(path, os.X_OK))
+            except OSError as error:
+                raise InputError(f"cannot read {path}: {error.strerror}") from None
+        return self.found[name]
+
+    def add_all(self, name: str) -> None:
+        """Add an entry of `train.files`: a file, or a folder without its hidden files and bytecode."""
+        if os.path.isfile(self.place(name)):
+            self.add(self.place(name))
+            return
+        if not os.path.isdir(self.place(name)):
+            raise InputError(f"train.files has {name}, and {self.place(name)} does not exist")
+        for parent, folders, names in os.walk(self.place(name), followlinks=True):
+            if "statevec.json" in names or Path(parent).resolve() == self.folder.resolve():
+                raise InputError(
+                    f"train.files has {name}, which holds the study or results, so that every change to "
+                    "those would train all runs again; list only the trainer's own files and folders"
+                )
+            folders[:] = sorted(each for each in folders if each[0] != "." and each != "__pycache__")
+            for each in sorted(each for each in names if each[0] != "."):
+                self.add(Path(parent, each))
+
+
+def _program(program: str, files: _Files) -> tuple[str, object]:
+    """The first argument as it is run and as it is in the key. Only a script is copied, never a binary."""
+    path = files.place(program)
+    if "/" not in program:
+        if _SCRIPT.fullmatch(program) and os.path.isfile(path):
+            raise InputError(f"{program} is no program on the PATH; begin with python, or write ./{program}")
+        return program, program
+    if not os.path.isfile(path):
+        if Path(program).is_absolute():
+            return program, program  # Only the workers need have it.
+        raise InputError(f"the program {path} does not exist")
+    if not os.access(path, os.R_OK | os.X_OK):
+        raise InputError(f"{path} is not executable; begin with its interpreter, or run chmod +x on it")
+    with path.open("rb") as file:
+        if file.read(2) != b"#!":
+            return str(path), program
+    script = files.add(path)
+    return f"./{script.path}", _for_key(script)[1:]
+
+
+def _argument(argument: str, files: _Files, notes: dict[str, None]) -> tuple[str, object]:
+    """An argument as it is run and as it is in the key, where a file stands for its content."""
+    match = _OPTION.fullmatch(argument)
+    assert match
+    option, value = match[1] or "", match[2]
+    if not value or placeholders([value]):
+        return argument, argument
+    path = files.place(value)
+    if os.path.isfile(path):
+        file = files.add(path)
+        return option + file.path, (option, *_for_key(file)[1:])
+    absolute, name = Path(expanduser(value)).is_absolute(), os.path.relpath(path, files.folder)
+    if _SCRIPT.fullmatch(value) and not absolute:
+        raise InputError(f"{path} does not exist; give the script's path from the study file")
+    if os.path.isdir(path) and any(each.startswith(name + "/") for each in files.found):
+        return option + name, option + name
+    if absolute and (os.path.isdir(path) or _SCRIPT.fullmatch(value)):
+        notes[
+            f"train.command: {value} is read where it is, and its content is in no key, so a change to it "
+            "trains nothing again"
+        ] = None
+    elif os.path.isdir(path):
+        notes[
+            f"train.command: if {value} means the folder {path}, list it under train.files, "
+            "since the command runs beside copies of the named files only"
+        ] = None
+    return argument, argument
+
+
+def _for_key(file: CommandFile) -> tuple[str, str, str]:
+    return file.path, Path(file.path).suffix, sha256(file.content).hexdigest()
+
+
+def _check_study(study: Study) -> None:
+    """Refuse what would make a run something else than the study says, if the command ignored it."""
+    if study.probing.steps != (FINAL,):
+        raise InputError("it saves one checkpoint, so probing.steps can hold only final; remove the others")
+    if study.train.distil:
+        raise InputError("it is given no teacher; remove train.distil, or distil inside the command")
+    if study.resources.trial.workers:
+        raise InputError("it starts its own processes; in place of resources.trial.workers give gpus or cpus")
+    for name in (name for name, dataset in study.datasets.items() if dataset.shuffle_labels):
+        raise InputError(f"it is given rows with their true labels, so the placebo {name} would be none")
+
+
+def _ignored(study: Study) -> Iterator[str]:
+    """Warnings about what the study sets and the command is never told."""
+    train = study.train
+    unread = train.model_fields_set - {"command", "files", "examples", *train.passed()}
+    names = [f"train.{name}" for name in sorted(unread) if getattr(train, name) is not None]
+    names += [f"datasets.{name}.weight" for name, each in study.datasets.items() if each.weight != 1]
+    if names:
+        yield (
+            f"train.command is not told of {', '.join(names)}, which so changes none of its runs; "
+            "a number or word under `train` reaches it through a placeholder, such as {learning_rate}"
+        )
+    for name in (name for name, each in study.datasets.items() if "beta" in each.model_fields_set):
+        yield f"train.command is not told of datasets.{name}.beta, which changes only the held-out scores"
+    if "seed" not in placeholders(train.command or ()):
+        yield "train.command has no {seed}, so its seeds differ only in the rows drawn and their order"

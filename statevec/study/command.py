@@ -1,0 +1,55 @@
+"""`train.command` as a study writes it: a list of arguments, with placeholders in braces."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from statevec.notes import first_few
+
+OF_THE_RUN = ("model", "data", "seed", "out")
+"""The placeholders whose values differ from run to run. The others are keys of `train`."""
+_REQUIRED = {
+    "model": "the folder of the model to start from",
+    "data": "the file of rows to train on",
+    "out": "the folder to save the model in",
+}
+# `{{name}}` is the text `{name}`. JSON and a shell's `${NAME}` do not match.
+_PLACEHOLDER = re.compile(r"\{(\{\w+\})\}|(?<!\$)\{(\w+)\}")
+
+
+def as_arguments(value: object) -> object:
+    """The value as it is, after refusing what YAML makes of the common slips."""
+    if isinstance(value, str):
+        raise ValueError(
+            'no shell runs the command, so give a list, as [python, train.py, "{model}", "{data}", "{out}"]'
+        )
+    for argument in value if isinstance(value, list) else ():
+        if isinstance(argument, dict) and len(argument) == 1 and None in argument.values():
+            raise ValueError(f'put the placeholder in quotes, as "{{{next(iter(argument))}}}"')
+        if argument is None or isinstance(argument, bool):
+            raise ValueError('put true, false and null in quotes, as "true"')
+        if isinstance(argument, str) and "\0" in argument:
+            raise ValueError("an argument holds a null character; remove it")
+    return value
+
+
+def placeholders(arguments: Iterable[str]) -> list[str]:
+    """The names of the placeholders that a command holds, each once."""
+    found = (match[2] for argument in arguments for match in _PLACEHOLDER.finditer(argument))
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def check_placeholders(arguments: Sequence[str], settings: Collection[str]) -> None:
+    """Refuse a command that lacks a placeholder, or holds one that is neither a run's nor in `settings`."""
+    used, known = placeholders(arguments), [*OF_THE_RUN, *settings]
+    for name in (name for name in used if name not in known):
+        raise ValueError(
+            f"the command's {{{name}}} has no value; the placeholders are {first_few(known, most=30)}. "
+            f"For the text itself, write {{{{{name}}}}}"
+        )
+    for name in (name for name in _REQUIRED if name not in used):
+        raise ValueError(f'the command is never told {_REQUIRED[name]}; add "{{{name}}}" to it')
+
+
+def filled(arguments: Iterable[str], values: Mapping[str, object]) -> list[str]:
+    """The arguments with each placeholder's value. A value is never searched for further placeholders."""
+    return [_PLACEHOLDER.sub(lambda match: match[1] or str(values[match[2]]), each) for each in arguments]

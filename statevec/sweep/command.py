@@ -1,0 +1,115 @@
+"""One run of a user's own trainer on a worker: rows and a model go in, a checkpoint and a log come out."""
+
+import os
+import re
+import shlex
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import ray
+
+from statevec.errors import StatevecError
+from statevec.exporting.for_command import write_rows
+from statevec.planning.graph import Command, Run
+from statevec.store.entries import Entry
+from statevec.store.location import Location
+from statevec.store.scores import save_scores
+from statevec.study.command import filled
+from statevec.study.models import Model
+from statevec.sweep.assignments import NO_GPU_MASK, Assignment, Sweep
+from statevec.sweep.coordinator import Metrics, score_values
+from statevec.sweep.process import run_process, working_folder
+from statevec.sweep.worker import local_model, made_on, stored_checkpoint
+from statevec.training.command.saved import checkpoint_of
+from statevec.training.command.scores import score_checkpoint
+from statevec.training.command.start import is_stored_whole, own_folder, save_whole
+from statevec.training.job import Job
+from statevec.training.schedule import FINAL
+
+
+def train_by_command(sweep: Sweep, assignment: Assignment, device: str) -> None:
+    """Run the command unless its checkpoint is stored, and then take the held-out scores that are missing."""
+    run, location, started = assignment.run, sweep.location(), time.monotonic()
+    checkpoint = run.checkpoints[FINAL]
+    assert checkpoint.key
+
+    def made() -> dict[str, Any]:
+        seconds = round(time.monotonic() - started, 3)
+        return made_on(device, assignment.trial) | {"run": run.key, "seconds": seconds}
+
+    def opened(key: str) -> Model:
+        folder = stack.enter_context(stored_checkpoint(key, run.model, location))
+        return Model(path=str(folder), trust_remote_code=run.model.settings.trust_remote_code)
+
+    with ExitStack() as stack:
+        start = opened(run.parents[0].checkpoint) if run.parents else local_model(run.model, location)
+        if not checkpoint.stored:
+            # It is stored before it is scored, so that no fault in scoring can cost a long training.
+            with TemporaryDirectory(prefix="statevec-", ignore_cleanup_errors=True) as scratch:
+                folder = _train(sweep, assignment, start, Path(scratch).resolve())
+                Entry(location, "checkpoints", checkpoint.key).write_folder(folder, made())
+        if checkpoint.own:
+            scored = {each.dataset.key: each.dataset for each in checkpoint.own.values()}
+            datasets = assignment.with_data(scored.values())
+            job = Job(start, run.fine_tune.train, run.seed, datasets, device=device)
+            scores = score_checkpoint(job, opened(checkpoint.key))
+            for key, (dataset, split) in checkpoint.own.items():
+                save_scores(location, key, scores[dataset.key][split], made())
+                values = score_values(f"{split}_{dataset.name}", scores[dataset.key][split])
+                sweep.coordinator.add_metrics(run.key, Metrics(run.step_number(FINAL), values))
+    sweep.coordinator.advance("train", run.key, 1.0, time.monotonic() - started)
+
+
+def _train(sweep: Sweep, assignment: Assignment, start: Model, scratch: Path) -> Path:
+    """Run the command from `start`, and return the folder of its checked checkpoint."""
+    run, maker, location = assignment.run, assignment.run.maker, sweep.location()
+    assert isinstance(maker, Command)
+    whole = is_stored_whole(start)
+    given = own_folder(start) if whole else save_whole(start, run.seed, scratch / "model")
+    rows, out = scratch / "rows.jsonl", scratch / "out"
+    write_rows(rows, assignment.with_data(maker.datasets), maker.train, run.seed)
+    out.mkdir()
+    values = {**maker.pinned.settings, "model": given, "data": rows, "seed": run.seed, "out": out}
+    arguments = filled(maker.pinned.arguments, values)
+    log = _Log(sweep, location, run, arguments)
+    try:
+        run_process(arguments, working_folder(maker.pinned.files, scratch), _environment(), scratch, log.keep)
+        model = Model(path=str(given), trust_remote_code=start.trust_remote_code)
+        folder = checkpoint_of(out, model, start if whole and not run.parents else None, scratch)
+    except StatevecError as error:
+        raise StatevecError(f"train.command: {error}; its log is {location.show(log.name)}") from None
+    # Some trainers write their arguments beside the weights.
+    for file in (each for each in folder.iterdir() if each.suffix in (".json", ".txt")):
+        file.write_bytes(sweep.hub_token.redacted(file.read_bytes().decode("latin-1")).encode("latin-1"))
+    return folder
+
+
+class _Log:
+    """A command's output in the results folder, under a name that a person can find."""
+
+    def __init__(self, sweep: Sweep, location: Location, run: Run, arguments: Sequence[str]) -> None:
+        words = re.findall(r"[\w+@%=]+", str(run.name)[:150], re.ASCII)
+        self.name = f"logs/{'-'.join([*words, run.key[:8]])}.log"
+        self._sweep, self._location, self._stored = sweep, location, ""
+        self._first_line = f"$ {shlex.join(arguments)}\n"
+
+    def keep(self, output: str) -> None:
+        # The token is asked for each time, which raises once the sweep has ended, and so ends the command.
+        text = self._sweep.hub_token.redacted(self._first_line + output)
+        if text != self._stored:
+            self._location.write(self.name, text.encode())
+            self._stored = text
+
+
+def _environment() -> dict[str, str]:
+    """This worker's environment, in which `python` is statevec's own and only the granted GPUs are seen."""
+    return {name: value for name, value in os.environ.items() if name != NO_GPU_MASK} | {
+        "CUDA_VISIBLE_DEVICES": ",".join(map(str, ray.get_gpu_ids())),
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()]),
+        "PYTHONUNBUFFERED": "1",
+    }

@@ -1,0 +1,107 @@
+"""Checking what a user's command saved, and making a checkpoint of it. No pickle is ever opened."""
+
+import json
+import shutil
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+
+from statevec.errors import InputError, StatevecError
+from statevec.model.loading import load_network, load_tokenizer
+from statevec.notes import first_few, note
+from statevec.study.models import Model
+from statevec.training.command.start import save_whole
+
+_ADAPTER = "adapter_config.json"
+_KEPT = (".safetensors", ".json", ".txt", ".model", ".jinja", ".py", ".tiktoken", ".codes")
+_PICKLED = ("pytorch_model*.bin", "adapter_model.bin", "*.pt", "*.pth", "*.ckpt", "*.pkl", "*.distcp")
+
+
+def checkpoint_of(saved: Path, start: Model, base: Model | None, scratch: Path) -> Path:
+    """A folder with the checkpoint that a command saved after it was given `start`.
+
+    An adapter stays one if `start` is the study's own model, `base`. Any other start is gone when the run
+    ends, so the adapter is merged into it.
+    """
+    _check_files(saved)
+    folder = scratch / "checkpoint"
+    folder.mkdir()
+    for file in (each for each in saved.iterdir() if each.suffix in _KEPT and each.is_file()):
+        if file.suffix == ".safetensors":
+            _check_weights(file)
+            (folder / file.name).symlink_to(file)
+        else:
+            shutil.copyfile(file, folder / file.name)
+    model = start.model_copy(update={"path": str(folder)})
+    if is_adapter := (folder / _ADAPTER).is_file():
+        _name_base(folder, start, base or start)
+    if not (folder / "tokenizer_config.json").is_file():
+        load_tokenizer(start).save_pretrained(folder)
+    try:
+        _check_tokenizer(model, start)
+        if is_adapter and not base:
+            return save_whole(model, 0, scratch / "merged")
+        load_network(model)
+    except InputError as error:
+        raise StatevecError(str(error).replace(str(folder), "{out}")) from None
+    return folder
+
+
+def _check_files(saved: Path) -> None:
+    names = sorted(each.name for each in saved.glob("*"))
+    if not names:
+        raise StatevecError("it saved nothing; have it call save_pretrained on the folder {out}")
+    weights = "adapter_model.safetensors" if _ADAPTER in names else "model*.safetensors"
+    if any(saved.glob(weights)) and {"config.json", _ADAPTER} & set(names):
+        return
+    if pickled := next((file for pattern in _PICKLED for file in saved.glob(pattern)), None):
+        raise StatevecError(
+            f"it saved {pickled.name}, and pickles are never loaded; save safetensors with save_pretrained"
+        )
+    if deeper := min(saved.glob("*/**/*.safetensors"), default=None):
+        raise StatevecError(
+            f"it saved a model only in {{out}}/{deeper.parent.relative_to(saved)}; save the final one in "
+            "{out} itself, as with trainer.save_model"
+        )
+    raise StatevecError(
+        f"it saved {first_few(names, most=8)}, and a model needs config.json and model.safetensors, or "
+        f"{_ADAPTER} and adapter_model.safetensors; save it with save_pretrained"
+    )
+
+
+def _check_weights(file: Path) -> None:
+    try:
+        with safe_open(file, "pt") as weights:
+            for name in weights.keys():  # noqa: SIM118 (it is no mapping)
+                tensor = weights.get_tensor(name)
+                if tensor.is_floating_point() and not tensor.float().isfinite().all():
+                    raise StatevecError(f"the weight {name} that it saved is not finite; it has diverged")
+    except SafetensorError as error:
+        raise StatevecError(f"the {file.name} that it saved cannot be read: {error}") from None
+
+
+def _name_base(folder: Path, start: Model, base: Model) -> None:
+    """Have an adapter name its base as any machine finds it, and not by this worker's copy."""
+    try:
+        settings = json.loads((folder / _ADAPTER).read_bytes())
+        named = settings.get("base_model_name_or_path")
+    except (ValueError, AttributeError):
+        raise StatevecError(f"the {_ADAPTER} that it saved is not a JSON object") from None
+    if named and Path(named).resolve() != Path(start.path).resolve():
+        raise StatevecError(
+            f"it saved an adapter of {named}, which is not {{model}}; load the model from there"
+        )
+    settings |= {"base_model_name_or_path": base.path, "revision": base.revision}
+    (folder / _ADAPTER).write_text(json.dumps(settings))
+
+
+def _check_tokenizer(saved: Model, start: Model) -> None:
+    """Probes are tokenised once for all states, so a checkpoint must read the same tokens as its start."""
+    after, before = load_tokenizer(saved), load_tokenizer(start)
+    if not after.get_vocab().items() >= before.get_vocab().items():
+        raise StatevecError("it saved another vocabulary than that of {model}; keep that model's tokenizer")
+    if len(after) > len(before) or after.chat_template != before.chat_template:
+        note(
+            "train.command saved a tokenizer with new tokens or another chat template, and every state is "
+            "still scored with that of the study's model; to score with the new one, save it into that model"
+        )
