@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
+ItemForm = Literal["ratio", "exponential", "pearson", "spearman", "matthews", "none"]
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Metric:
     """`items` says what the two numbers stored for each test item are.
 
     - `ratio`: a numerator and a denominator; the score is the ratio of their sums.
+    - `exponential`: the same, and the score is e to the power of that ratio, as a perplexity is.
     - `pearson`, `spearman`, `matthews`: the gold value and the predicted one (class numbers for Matthews).
     - `none`: the score is no function of single items.
 
@@ -24,7 +26,7 @@ class Metric:
 
     unit: str
     higher_is_better: bool = True
-    items: Literal["ratio", "pearson", "spearman", "matthews", "none"] = "ratio"
+    items: ItemForm = "ratio"
     diagnostic: bool = False
     reserved: bool = True
     """Whether no custom probe may declare this name. Metrics added after the first release leave it free."""
@@ -107,6 +109,8 @@ def add_up(metric: Metric, x: Floats, y: Floats) -> float:
     match metric.items:
         case "ratio":
             value = x.sum() / y.sum() if y.sum() else 0.0
+        case "exponential":
+            value = np.exp(x.sum() / y.sum()) if y.sum() else 1.0
         case "pearson":
             value = _correlation(x[:, None], y[:, None])
         case "spearman":

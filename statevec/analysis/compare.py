@@ -1,18 +1,20 @@
-"""Two variants, steps, models or layers, side by side."""
+"""Two states, variants, steps, models or layers, side by side."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
 
 from statevec.analysis.across import Across, with_replicates
 from statevec.analysis.forming import effect_contrasts
+from statevec.analysis.inference.checkpoints import with_item_intervals
 from statevec.analysis.inference.contrasts import Contrast, Term, term_of
 from statevec.analysis.inference.estimates import Correction
 from statevec.analysis.inference.lenders import Lenders, lending_panels
 from statevec.analysis.inference.table import Method, estimate, tested
 from statevec.analysis.panels import Panel, labels_of, panel_of
 from statevec.analysis.results import Results, ResultsLike, spelt
-from statevec.analysis.selection import Where, parse_reference, select, states_in
+from statevec.analysis.selection import Selection, Where, parse_reference, select, states_in
 from statevec.analysis.verdicts import Margin, with_verdicts
 from statevec.errors import InputError
 from statevec.notes import first_few, note
@@ -39,11 +41,17 @@ def compare(
 
     `by` is the column that they are labels of; in the table it holds `second`, and `reference` holds `first`.
     With `effects`, each dataset's average effect is compared, and `agreement` says where the two agree.
+    Two states may be compared too. Where each side has one run, the interval is over test items alone, and
+    `note` says that it holds for those checkpoints only.
     """
     results, where = with_replicates(results, where, across)
+    if by == "datasets" or (by is None and _are_states(results, str(first), str(second))):
+        if effects:
+            raise InputError("--effects compares two variants, steps, models or layers, and not two states")
+        return _of_states(select(results, where), first, second, method, correction, margin)
     by = by or column_of(results, str(first), str(second))
     if by not in COMPARABLE:
-        raise InputError(f"there is no comparing by {by!r}; choose from {', '.join(COMPARABLE)}")
+        raise InputError(f"there is no comparing by {by!r}; choose from {', '.join(COMPARABLE)}, datasets")
     first, second = (spelt(str(label), labels_of(results, by), by) for label in (first, second))
     selection = select(results, where)
     if first == second or by in selection.labels:
@@ -72,15 +80,71 @@ def compare(
         contrasts = [Contrast(results.label(s), first, (term_of((mark,), s),), parts=(s,)) for s in asked]
     lending = _twins(lending_panels(results, **{by: [first, second]}), by, first, second)
     lenders = Lenders([_joined(left, right, mark) for left, right in lending], mark)
-    rows = tested(results, estimate(results, panels, contrasts, method, lenders), method, correction)
+    rows = estimate(results, panels, contrasts, method, lenders)
+    rows = tested(
+        results,
+        rows if effects else _over_items(results, rows, panels, contrasts, method),
+        method,
+        correction,
+    )
     if effects:
         rows = _with_agreement(results, rows, sides, plain, method, correction)
     return selection.shown(with_verdicts(results, rows.with_columns(reference=pl.lit(first)), margin))
 
 
+def _are_states(results: Results, first: str, second: str) -> bool:
+    """Whether both name measured states, and are not also two labels of one column."""
+    if _columns_with(results, first, second):
+        return False
+    try:
+        return all(results.parse_state(text) in results.states.values() for text in (first, second))
+    except InputError:
+        return False
+
+
+def _of_states(
+    selection: Selection,
+    first: str,
+    second: str,
+    method: Method,
+    correction: Correction,
+    margin: Margin | None,
+) -> pl.DataFrame:
+    """The second state's scores less the first's."""
+    results, panels = selection.results, selection.panels()
+    before, after = map(results.parse_state, (first, second))
+    if before == after or selection.datasets or selection.references:
+        raise InputError("give two different states, and no --where on datasets or reference")
+    term = Term(before, ((before, -1), (after, 1)))
+    contrasts = [Contrast(results.label(after), results.label(before), (term,), parts=(after,))]
+    rows = _over_items(results, estimate(results, panels, contrasts, method), panels, contrasts, method)
+    if rows.is_empty():
+        raise InputError(f"{first!r} and {second!r} have no probe in common, so there is nothing to compare")
+    return selection.shown(with_verdicts(results, tested(results, rows, method, correction), margin))
+
+
+def _over_items(
+    results: Results,
+    rows: pl.DataFrame,
+    panels: Sequence[Panel],
+    contrasts: Sequence[Contrast],
+    method: Method,
+) -> pl.DataFrame:
+    """The rows with intervals for single runs, where those are checkpoints' own scores with their items."""
+    if not results.items or method == "paper" or results.replicates == "model" or results.derived_from:
+        return rows
+    return with_item_intervals(rows, results.items, panels, contrasts)
+
+
+def _columns_with(results: Results, first: str, second: str) -> list[str]:
+    return [
+        name for name in COMPARABLE if {fold(first), fold(second)} <= set(map(fold, labels_of(results, name)))
+    ]
+
+
 def column_of(results: Results, first: str, second: str) -> str:
     labels = {name: labels_of(results, name) for name in COMPARABLE}
-    fitting = [name for name, known in labels.items() if {fold(first), fold(second)} <= set(map(fold, known))]
+    fitting = _columns_with(results, first, second)
     if len(fitting) == 1:
         return fitting[0]
     if fitting:

@@ -254,7 +254,10 @@ def _from_table(
     from statevec.importers.state_table import read_state_table
 
     table = read_state_table(source, read, metric)
-    return Results(name, table.scores, table.datasets, table.metrics, assumed_higher=table.assumed_higher)
+    items = ItemReader(table.items.read, table.metrics) if table.items else None
+    return Results(
+        name, table.scores, table.datasets, table.metrics, items=items, assumed_higher=table.assumed_higher
+    )
 
 
 def _from_folder(location: str) -> Results:

@@ -118,7 +118,7 @@ def order(results: "Results", where: "Where", **options: Any) -> list[Section]:
 @click.argument("second")
 @click.option(
     "--by",
-    type=click.Choice(["variant", "step", "model", "layer"]),
+    type=click.Choice(["variant", "step", "model", "layer", "datasets"]),
     help="What FIRST and SECOND are, where their names leave it open.",
 )
 @click.option("--effects", is_flag=True, help="Compare each dataset's effect, and say where the two agree.")
@@ -127,8 +127,13 @@ def order(results: "Results", where: "Where", **options: Any) -> list[Section]:
 @correction_option
 @across_option
 def compare(results: "Results", where: "Where", **options: Any) -> list[Section]:
-    """Print SECOND less FIRST, for two variants, steps, models or layers."""
+    """Print SECOND less FIRST, for two states, variants, steps, models or layers.
+
+    Where each side has one run and its test items, the interval is over items. It holds for those two
+    checkpoints, and not for their training.
+    """
     from statevec.analysis.compare import compare
+    from statevec.analysis.inference.checkpoints import ONLY_THESE
 
     rows = compare(results, where=where, **options)
     what = (
@@ -136,4 +141,6 @@ def compare(results: "Results", where: "Where", **options: Any) -> list[Section]
     )
     if options["effects"]:
         what += " The remark says where the effect itself is significant."
+    if ONLY_THESE in rows["note"]:
+        what += f" `{ONLY_THESE}` marks an interval over test items, which says nothing of another seed."
     return [(rows, f"{what} {legend_of(rows, options['method'], options['correction'])}")]

@@ -1,10 +1,8 @@
-"""The result files of EleutherAI's lm-evaluation-harness, into a state table."""
+"""The logs of lm-evaluation-harness and of Inspect, into a state table."""
 
 import glob
-import json
-import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os.path import expanduser
 from pathlib import Path
@@ -13,19 +11,24 @@ from typing import Any
 import polars as pl
 
 from statevec.errors import InputError
-from statevec.importers.directions import direction_in_name
+from statevec.harness.outcomes import SHARE
+from statevec.importers import item_files
+from statevec.importers.comparable import Comparability
+from statevec.importers.evaluation import StatedScore
+from statevec.importers.inspect_logs import can_read_inspect, is_inspect_log, read_inspect
+from statevec.importers.lm_eval_logs import read_lm_eval, results_beside
 from statevec.importers.notation import notation_setting, read_states
 from statevec.importers.state_table import DEFAULTS, read_with
+from statevec.metrics import Items
 from statevec.notes import first_few, note
 from statevec.study.states import NONE, State, format_state
+from statevec.tables.csv_output import as_csv
 from statevec.tables.table import Table, quote
-from statevec.tables.text import read_text
 
 _FIELDS = ("model", "variant", "datasets", "seed", "step")
 _KEY = (*_FIELDS, "probe", "metric")
+_COLUMNS = (*_KEY, "score", "unit", "better")
 _FIELD = re.compile(r"\{(\w*)\}")
-_SHARE = re.compile(r"(^|[_-])(acc|accuracy|em|exact_match|f1|mcc|pass(@|_at_)\d+)($|[_,])")
-_CONDITIONS = {"n-shot": "few-shot examples", "versions": "task version", "n-samples": "number of test items"}
 
 
 @dataclass(frozen=True)
@@ -42,27 +45,48 @@ class _Run:
 
 
 def import_scores(
-    sources: str | Path | Sequence[str | Path], *, read: Mapping[str, object] | None = None
+    sources: str | Path | Sequence[str | Path],
+    *,
+    read: Mapping[str, object] | None = None,
+    out: str | Path | None = None,
 ) -> pl.DataFrame:
-    """A long state table from lm-evaluation-harness results. Accuracies come in points.
+    """A long state table from the logs of lm-evaluation-harness or Inspect. Accuracies come in points.
 
     A source says which state each file is of. It is a pattern, as `evals/{datasets}/seed{seed}`; or
     `SET=PATH`, as `none=evals/base`; or a table with the columns `path` and `datasets`. A pattern or a table
-    can also give `seed`, `model`, `variant` and `step`. A path is a result file, or a folder above them.
+    can also give `seed`, `model`, `variant` and `step`. A path is a log, or a folder above them.
+    `out` is a new CSV file for the table. The logs' test items are kept only with it, in a file beside it.
     """
+    if out is not None and Path(out).suffix.lower() != ".csv":
+        raise InputError(f"--out {out} is written as CSV; give it a name that ends in .csv")
+    scores, items = _read_logs(_labelled_runs(sources, read or {}))
+    if out is not None:
+        return _saved(scores, items, Path(expanduser(out)))
+    if items:
+        note("the logs have test items, which are kept only if the table is written with --out")
+    return scores.select(_COLUMNS)
+
+
+def _labelled_runs(sources: str | Path | Sequence[str | Path], read: Mapping[str, object]) -> list[_Run]:
     listed = [sources] if isinstance(sources, str | Path) else sources
-    runs = [run for source in listed for run in _runs(str(source), read or {})]
+    runs = [run for source in listed for run in _runs(str(source), read)]
     if not runs:
         raise InputError("give the results to import, as 'evals/{datasets}/seed{seed}'")
-    written = read_states({run.datasets: run.place for run in runs}, notation_setting(read or {}))
+    written = read_states({run.datasets: run.place for run in runs}, notation_setting(read))
     runs = [replace(run, datasets=format_state(State.in_stages(written[run.datasets]))) for run in runs]
     # `none=PATH` names no model, and is then of the one model that the other sources name.
     models = {run.model for run in runs if run.datasets != NONE or run.model != DEFAULTS["model"]}
     if len(models) == 1:
         runs = [replace(run, model=next(iter(models))) for run in runs]
+    return runs
+
+
+def _read_logs(runs: Sequence[_Run]) -> tuple[pl.DataFrame, dict[int, Items]]:
+    """A row for each score, with its `number`; and by that number, the items of those that have some."""
     rows: list[dict[str, Any]] = []
+    scores: list[StatedScore] = []
     owners: dict[Path, _Run] = {}
-    conditions: dict[tuple[str, ...], tuple[object, Path]] = {}
+    comparability = Comparability()
     for run in runs:
         for file in _files(run.path):
             owner = owners.setdefault(file.resolve(), run)
@@ -70,15 +94,51 @@ def import_scores(
                 raise InputError(
                     f"{file} is given for two runs, of {owner.datasets} and {run.datasets}; keep one"
                 )
-            content = _content(file)
-            _check_conditions(run, file, content, conditions)
-            labels = {name: getattr(run, name) for name in _FIELDS}
-            rows += [{**labels, **score, "file": str(file)} for score in _scores(file, content)]
+            evaluation = read_inspect(file) if is_inspect_log(file) else read_lm_eval(file)
+            comparability.check(run.model, run.variant, file, evaluation)
+            labels = {name: getattr(run, name) for name in _FIELDS} | {"file": str(file)}
+            for score in evaluation.scores:
+                scores.append(score)
+                stated = {name: getattr(score, name) for name in ("probe", "metric", "score", "better")}
+                rows.append({**labels, **stated, "number": len(rows)})
     if not rows:
         raise InputError(f"{runs[0].path} holds no scores; give the --output_path of a finished evaluation")
-    frame = pl.DataFrame(rows, schema_overrides={"seed": pl.Int64, "score": pl.Float64})
+    frame = pl.DataFrame(rows, schema_overrides={"seed": pl.Int64, "score": pl.Float64, "better": pl.String})
     _refuse_clashing_directions(frame)
-    return _in_points(_without_repeats(frame)).select(*_KEY, "score", "unit", "better")
+    frame = _in_points(_without_repeats(frame))
+    alike = {(each.probe, each.metric) for each in scores if each.weighted_alike and not each.items}
+    found = {
+        number: items
+        for number, each in enumerate(scores)
+        if (items := each.weighted_alike if (each.probe, each.metric) in alike else each.items)
+    }
+    # The items of a score in points are shares.
+    return frame, {
+        number: replace(found[number], x=found[number].x / 100) if in_percent else found[number]
+        for number, in_percent in frame.select("number", "in_percent").iter_rows()
+        if number in found
+    }
+
+
+def _saved(scores: pl.DataFrame, items: Mapping[int, Items], out: Path) -> pl.DataFrame:
+    """Write the table and its items. The frame that is returned finds them from this working directory."""
+    beside, content = item_files.item_file(out, items) if items else (out, b"")
+
+    def pointing_to(file: str) -> pl.DataFrame:
+        number = pl.col("number")
+        pointer = pl.when(number.is_in(list(items))).then(pl.lit(f"{file}#") + number.cast(pl.String))
+        return scores.select(*_COLUMNS, *[pointer.alias(item_files.COLUMN)] * bool(items))
+
+    try:
+        with out.open("x", encoding="utf-8", newline="") as file:
+            file.write(as_csv(pointing_to(beside.name)))
+        if items:
+            beside.write_bytes(content)
+    except OSError as error:
+        raise InputError(
+            f"cannot write {error.filename or out}: {error.strerror}; give another --out"
+        ) from None
+    return pointing_to(str(beside))
 
 
 def _runs(source: str, read: Mapping[str, object]) -> list[_Run]:
@@ -88,7 +148,7 @@ def _runs(source: str, read: Mapping[str, object]) -> list[_Run]:
     datasets, equals, rest = source.partition("=")
     if not path.exists() and equals:
         return [_run(Path(expanduser(rest)), {"datasets": datasets}, source)]
-    if path.is_dir() or path.suffix.lower() == ".json":
+    if path.is_dir() or path.suffix.lower() in (".json", ".eval") or _is_samples(path):
         raise InputError(
             f"{source} does not say what its model was trained on; write SET={source}, or a pattern "
             "such as 'evals/{datasets}/seed{seed}', or list the files in a table with `path` and `datasets`"
@@ -141,68 +201,25 @@ def _run(path: Path, labels: Mapping[str, str], place: str) -> _Run:
 
 
 def _files(path: Path) -> list[Path]:
-    files = sorted(path.rglob("results*.json")) if path.is_dir() else [path]
-    if not files:
-        raise InputError(f"{path} holds no results*.json; name the result file itself")
-    return files
+    if not path.is_dir():
+        return [results_beside(path) if _is_samples(path) else path]
+    results = sorted(path.rglob("results*.json"))
+    logs = sorted(file for file in path.rglob("*") if file not in results and is_inspect_log(file))
+    if results and logs and not can_read_inspect():
+        note(f"{path} also holds logs of Inspect, which were not read; install statevec[inspect] for them")
+        return results
+    if not results and not logs:
+        raise InputError(f"{path} holds no results*.json and no log of Inspect; name the result file itself")
+    return [*results, *logs]
 
 
-def _content(file: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(read_text(file))
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"{file}, line {error.lineno} is not JSON ({error.msg}); evaluate it again"
-        ) from None
-    for key in ("results", "higher_is_better", *_CONDITIONS):
-        if not isinstance(content, dict) or not isinstance(
-            content.get(key, None if key == "results" else {}), dict
-        ):
-            raise InputError(f"{file} is no result of lm-evaluation-harness: it has no `{key}` by task")
-    return dict(content)
-
-
-def _check_conditions(
-    run: _Run, file: Path, content: Mapping[str, Any], seen: dict[tuple[str, ...], tuple[object, Path]]
-) -> None:
-    """Refuse states that were evaluated differently, which would pass for the effect of a dataset."""
-    for key, what in _CONDITIONS.items():
-        for task, given in content.get(key, {}).items():
-            value = given.get("effective") if isinstance(given, dict) else given
-            first, other = seen.setdefault((run.model, run.variant, task, key), (value, file))
-            if first != value:
-                raise InputError(
-                    f"{task} differs in its {what}: {value} in {file}, {first} in {other}. Evaluate "
-                    "every state alike, or tell the two apart by `variant`"
-                )
-    if "chat_template" in content:
-        chat = bool(content["chat_template"])
-        first, other = seen.setdefault((run.model, run.variant), (chat, file))
-        if first != chat:
-            note(f"only one of {file} and {other} used a chat template, and effects will include that")
-
-
-def _scores(file: Path, content: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    for task, values in content["results"].items():
-        directions = content.get("higher_is_better", {}).get(task)
-        for key, value in values.items() if isinstance(values, dict) else ():
-            name, comma, filtered = key.partition(",")
-            # Since version 0.4 a score's key is `metric,filter`, and other keys describe the task.
-            describes = not comma and (isinstance(value, str) or any("," in other for other in values))
-            if describes or name.endswith("_stderr") or name in ("bypass", "sample_len", "samples"):
-                continue
-            if type(value) not in (int, float) or not math.isfinite(value):
-                note(f"{file}: {key} of {task} is {quote(str(value))}, which is no score, and was left out")
-                continue
-            higher = directions.get(name) if isinstance(directions, dict) else None
-            higher = direction_in_name(name) != "lower" if higher is None else higher
-            metric = name if filtered in ("", "none") else key
-            yield {"probe": task, "metric": metric, "score": value, "better": "higher" if higher else "lower"}
+def _is_samples(path: Path) -> bool:
+    return path.match("samples_*.jsonl")
 
 
 def _refuse_clashing_directions(frame: pl.DataFrame) -> None:
     """A state table has one direction for each metric, so a table with two could never be read."""
-    distinct = frame.unique(["metric", "better"], keep="first", maintain_order=True)
+    distinct = frame.drop_nulls("better").unique(["metric", "better"], keep="first", maintain_order=True)
     for clash in distinct.filter(pl.len().over("metric") > 1).partition_by("metric")[:1]:
         sides = (
             f"{row['better']} for {row['probe']} in {row['file']}" for row in clash.iter_rows(named=True)
@@ -226,9 +243,10 @@ def _without_repeats(frame: pl.DataFrame) -> pl.DataFrame:
 
 def _in_points(frame: pl.DataFrame) -> pl.DataFrame:
     """The scores with accuracies in points. Most tasks give a share, but a few, as SQuAD, a percentage."""
-    known = pl.col("metric").str.contains(_SHARE.pattern)
+    known = pl.col("metric").str.contains(SHARE.pattern)
     share = known & (pl.col("score").abs().max().over("probe", "metric") <= 1)
     return frame.with_columns(
         score=pl.when(share).then((pl.col("score") * 100).round(10)).otherwise("score"),
+        in_percent=known & ~share,
         unit=pl.when(known).then(pl.lit("points")),
     )

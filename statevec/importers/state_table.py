@@ -15,7 +15,8 @@ from pydantic import ValidationError
 
 from statevec.errors import InputError
 from statevec.importers import shares
-from statevec.importers.directions import metric_in_header
+from statevec.importers.item_files import COLUMN as ITEMS_AT
+from statevec.importers.item_files import TableItems, read_items
 from statevec.importers.notation import KEY as NOTATION
 from statevec.importers.notation import notation_setting, read_states
 from statevec.importers.totals import without_totals
@@ -25,6 +26,7 @@ from statevec.notes import first_few, note
 from statevec.store.results import SCORES
 from statevec.study.sources import Layout
 from statevec.study.states import NONE, Portion, State, format_state
+from statevec.tables.directions import metric_in_header
 from statevec.tables.numbers import is_missing, is_numeric
 from statevec.tables.read import read_table
 from statevec.tables.table import Table, fold, quote
@@ -51,20 +53,21 @@ class StateTable:
     datasets: tuple[str, ...]
     metrics: dict[str, Metric]
     assumed_higher: frozenset[tuple[str, str]]
+    items: TableItems | None
 
 
 def read_state_table(
     source: Path | pl.DataFrame, read: Mapping[str, object], metric: str | None = None
 ) -> StateTable:
     """Read a file or a frame. `metric` names the scores' metric, for a table known not to say so itself."""
-    given = _directions(read)
+    given, folder = _directions(read), source.parent if isinstance(source, Path) else Path()
 
     def states(table: Table) -> StateTable:
         table = _with_our_names(table, read)
         with_states = _from_shares(table, read)
         if with_states is None:
-            return _state_table(table, metric, notation_setting(read), given)
-        return _state_table(with_states, metric, True, given)
+            return _state_table(table, metric, notation_setting(read), given, folder)
+        return _state_table(with_states, metric, True, given, folder)
 
     return states(_of_frame(source)) if isinstance(source, pl.DataFrame) else read_with(source, read, states)
 
@@ -143,8 +146,12 @@ def read_with(path: Path, read: Mapping[str, object], use: Callable[[Table], T])
         raise
 
 
-def _state_table(table: Table, metric: str | None, notation: bool | None, given: Directions) -> StateTable:
+def _state_table(
+    table: Table, metric: str | None, notation: bool | None, given: Directions, folder: Path
+) -> StateTable:
     columns = {name: found for name in _COLUMNS if (found := table.find(name, *_OTHER_NAMES.get(name, ())))}
+    if "probe" in columns and (pointers := table.find(ITEMS_AT)):
+        columns[ITEMS_AT] = pointers
     if "datasets" not in columns:
         table.require(
             "datasets",
@@ -166,7 +173,7 @@ def _state_table(table: Table, metric: str | None, notation: bool | None, given:
             rows = rows.with_columns(pl.Series(name, _labels(table, columns[name], name, labels)))
         elif name in DEFAULTS:
             rows = rows.with_columns(pl.lit(DEFAULTS[name]).alias(name))
-    for name in ("unit", "better"):
+    for name in ("unit", "better", ITEMS_AT):
         cells = map(_as_text, table.texts(columns[name])) if name in columns else [""] * len(table)
         rows = rows.with_columns(pl.Series(name, list(cells), dtype=pl.String))
     rows = rows.with_columns(pl.col("better").str.to_lowercase())
@@ -183,8 +190,10 @@ def _state_table(table: Table, metric: str | None, notation: bool | None, given:
     scores = scores.with_columns(once=once, result=pl.int_range(pl.len())).with_columns(
         result=pl.when("once").then(pl.col("result").min().over(place)).otherwise("result").cast(pl.String)
     )
-    metrics = table_metrics(table, scores)
-    return StateTable(scores.select(*SCORES.names(), "once"), datasets, metrics, assumed_higher(scores))
+    items, metrics = read_items(scores, table_metrics(table, scores), folder)
+    return StateTable(
+        scores.select(*SCORES.names(), "once"), datasets, metrics, assumed_higher(scores), items
+    )
 
 
 def _as_text(cell: str) -> str:

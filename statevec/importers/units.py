@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from statevec.errors import InputError, named
-from statevec.importers.directions import UNNAMED, direction_in_name, refuse_doubtful_direction
 from statevec.metrics import METRICS, Metric
 from statevec.notes import first_few, note
+from statevec.tables.directions import UNNAMED, direction_in_name, refuse_doubtful_direction
 from statevec.tables.table import Table, fold, listing, quote
 
 Directions = Mapping[str, Sequence[str]]

@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from statevec.importers.directions import UNNAMED
 from statevec.notes import first_few
 from statevec.report.content import Content, metric_name
 from statevec.report.phrasing import count, joined, listed
 from statevec.study.command import placeholders
+from statevec.tables.directions import UNNAMED
 
 PAPER = "Sahak, Zhu and Rudzicz, “A State-Vector Framework for Dataset Effects” (EMNLP 2023)"
 

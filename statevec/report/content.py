@@ -19,9 +19,9 @@ from statevec.analysis.results import Results
 from statevec.analysis.selection import Where, select
 from statevec.analysis.verdicts import note_assumed_directions
 from statevec.errors import InputError
-from statevec.importers.directions import UNNAMED
 from statevec.metrics import METRICS
 from statevec.notes import collected_notes, note
+from statevec.tables.directions import UNNAMED
 
 Row = dict[str, Any]
 """A table's row, by column. That of an effect or an interaction also has its `Contrast`, as `contrast`."""

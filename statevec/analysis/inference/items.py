@@ -1,13 +1,13 @@
 """How far each test item pulls a score, which is what the noise of the test set is measured by."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from statevec.metrics import Floats, Metric, ranks
+from statevec.metrics import Floats, Metric, add_up, ranks
 
 _RESULTS_AT_ONCE = 64
 _VALUES_KEPT = 20_000_000
@@ -25,6 +25,8 @@ def influence(metric: Metric, x: Floats, y: Floats) -> Floats:
             total = y.sum(axis=-1, keepdims=True)
             total[total == 0] = np.inf
             pull = (x - y * x.sum(axis=-1, keepdims=True) / total) / total
+        case "exponential":
+            return add_up(metric, x, y) * influence(replace(metric, unit="", items="ratio"), x, y)
         case "pearson":
             pull = _correlation_pulls(x[:, None], y[:, None])[0]
         case "matthews":

@@ -108,22 +108,24 @@ def tested(results: Results, rows: pl.DataFrame, method: Method, correction: Cor
     rows = with_aim(results, with_units(results, rows))
     rows = rows.with_columns(q=corrected(rows, "p", correction))
     alone = pl.lit(f"one {results.replicates}")
+    untested = pl.col("p").is_null()
+    cause = pl.when(untested).then(pl.when(pl.col("seeds") == 1).then(alone).otherwise(pl.lit("no variance")))
     rows = rows.with_columns(
         stars=stars("p" if method == "paper" else "q"),
-        note=pl.when(pl.col("p").is_null()).then(
-            pl.when(pl.col("seeds") == 1).then(alone).otherwise(pl.lit("no variance"))
-        ),
+        note=pl.coalesce("note", cause) if "note" in rows.columns else cause,
     )
-    for reason, count in rows["note"].drop_nulls().value_counts().sort("note").iter_rows():
+    for reason, count in rows.filter(untested)["note"].value_counts().sort("note").iter_rows():
         fix = ", or give --across model" * (reason == "one seed" and results.scores["model"].n_unique() > 1)
+        if reason == "one seed" and rows.filter(note=reason)["items"].sum():
+            fix += ". `statevec compare RESULTS STATE STATE` tests two checkpoints over their items"
         note(f"{count:,} of {len(rows):,} estimates have no interval and no p: {_REASONS[reason]}{fix}")
     without = rows.filter(pl.col("items") == 0, pl.col("p").is_not_null())["probe"].unique(
         maintain_order=True
     )
     if method != "paper" and len(without):
-        cause = f"no test items are stored for {first_few(without)}"
+        lacking = f"no test items are stored for {first_few(without)}"
         note(
-            f"{cause if results.items else 'a state table has no test items'}, so the intervals count the "
+            f"{lacking if results.items else 'a state table has no test items'}, so the intervals count the "
             f"noise of {results.replicates}s only: they hold for these test sets, and may be too narrow for "
             "others like them"
         )

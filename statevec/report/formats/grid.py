@@ -134,6 +134,7 @@ def _cell(row: dict[str, Any], decimals: int) -> Cell:
     half = "" if row["ci_low"] is None else f"{(row['ci_high'] - row['ci_low']) / 2:.{decimals}f}"
     remarks = [None if "rank" in row else row.get("verdict"), "spill-over" if row.get("spill_over") else None]
     remarks += ["curve undecided" if row.get("curve") == "undecided" else row.get("curve")]
+    remarks += [row.get("note")] if row["ci_low"] is not None else []
     remarks += ["not firm"] if row.get("firm") is False else []
     remarks += [row.get("agreement")] if row.get("agreement") != "neither" else []
     remarks += [

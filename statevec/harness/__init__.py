@@ -1,0 +1,1 @@
+"""Tasks of EleutherAI's lm-evaluation-harness: loading them, and scoring a model's responses to them."""
