@@ -55,7 +55,7 @@ def test_a_wheel_runs_the_demo_which_finds_what_was_planted(source, tmp_path):
 
     printed, results = run_demo(*tmp_path.glob("*.whl"), tmp_path)
 
-    assert "Effects" in printed and "Interactions" in printed and (results / "report.html").is_file()
+    assert "Helps" in printed and "- Together:" in printed and (results / "report.html").is_file()
     effects = statevec.effects(results, where={"probe": ["Tense", "Structure"]})
     raised = effects.filter(effects["estimate"] > 0, effects["p"] < 0.05)
     assert set(raised.select("datasets", "probe").rows()) == {

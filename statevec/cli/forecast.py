@@ -9,11 +9,12 @@ from statevec.cli.options import (
     across_option,
     amounts,
     base_advice,
+    improve_option,
     own_method_option,
+    protect_option,
     reference_option,
     table_command,
 )
-from statevec.errors import InputError
 
 if TYPE_CHECKING:
     from polars import DataFrame
@@ -55,16 +56,8 @@ def predict(
 
 
 @table_command
-@click.option(
-    "--improve", multiple=True, metavar="PROBE", help="A probe to improve; by default the study's aim."
-)
-@click.option(
-    "--protect",
-    multiple=True,
-    callback=amounts,
-    metavar="PROBE=AMOUNT",
-    help="The most that a probe may lose; by default the study's aim.",
-)
+@improve_option
+@protect_option
 @click.option("--max-size", type=int, help="Only mixtures of at most so many datasets, beside the base.")
 @click.option("--top", type=int, help="Only the best so many.")
 @own_method_option
@@ -74,8 +67,6 @@ def recommend(results: "Results", where: "Where", **options: Any) -> list[Sectio
     from statevec.analysis.forecasting.recommend import recommend
     from statevec.report.formats import FOR_PROGRAMS
 
-    if "" in (options["protect"] or {}):
-        raise InputError("--protect names a probe and the most that it may lose, as --protect Tense=0.5")
     rows = recommend(results, where=where, **options)
     references = " or ".join(rows["reference"].unique(maintain_order=True))
     searched = "distinct" in rows.columns

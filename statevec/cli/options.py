@@ -92,6 +92,25 @@ read_option = click.option(
 )
 
 
+def _limits(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, float] | None:
+    limits = amounts(context, option, texts)
+    if "" in (limits or {}):
+        raise InputError("--protect names a probe and the most that it may lose, as --protect Tense=0.5")
+    return limits
+
+
+improve_option = click.option(
+    "--improve", multiple=True, metavar="PROBE", help="A probe to improve; by default the study's aim."
+)
+protect_option = click.option(
+    "--protect",
+    multiple=True,
+    callback=_limits,
+    metavar="PROBE=AMOUNT",
+    help="The most that a probe may lose; by default the study's aim.",
+)
+
+
 def read_settings(texts: Sequence[str]) -> dict[str, object]:
     """The `--read` flags as the `read` of `load_results`. `lower` and `higher` may be repeated."""
     given = pairs(texts, "--read", "encoding=cp1252")

@@ -10,12 +10,15 @@ from statevec.cli.options import (
     across_option,
     correction_option,
     drop_option,
+    improve_option,
     method_option,
     pairs,
     printed_notes,
+    protect_option,
     read_option,
     read_settings,
 )
+from statevec.cli.summary import print_decision
 from statevec.errors import InputError
 
 if TYPE_CHECKING:
@@ -63,6 +66,8 @@ scope_option = click.option(
     metavar="ACROSS UP",
     help="The axes of the arrows and parallelograms, as PROBE or PROBE/METRIC.",
 )
+@improve_option
+@protect_option
 @scope_option
 @method_option
 @correction_option
@@ -85,7 +90,7 @@ def report(
     across: "Across",
     **options: Any,
 ) -> None:
-    """Write the findings and their figures as one HTML file that opens offline."""
+    """Print the decision, and write it with its evidence as one HTML file that opens offline."""
     from statevec.analysis.across import with_replicates
     from statevec.analysis.results import load_results
     from statevec.notes import collected_notes
@@ -116,3 +121,5 @@ def report(
             click.echo(f"Wrote {len(saved)} files of figures in {figures}", err=True)
     except OSError as error:
         raise InputError(f"cannot write {error.filename}: {error.strerror}") from None
+    if str(out) != "-":
+        print_decision(made.decision)

@@ -1,48 +1,75 @@
-"""The tables that end a run."""
+"""The decision as the terminal shows it, at the end of `run` and of `report`."""
 
+import shutil
+import textwrap
+from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from statevec.cli.options import legend_of, print_sections, printed_notes
-from statevec.study.states import NONE
+from statevec.cli.options import print_sections, printed_notes
+
+if TYPE_CHECKING:
+    from statevec.report.decision.decide import Decision
+    from statevec.report.decision.wording import Line
+
+_WIDEST = 100
+_MOST_LINES = 20
 
 
 def print_summary(location: str | Path) -> None:
-    """Print the last step's effects and interactions, or the scores where no two states differ.
-
-    A study with a base asks what adding to that base does, so its effects are at the base and not averaged.
-    """
-    from statevec.analysis.effects import effects, interactions, leading_reference, states
-    from statevec.analysis.inference.contrasts import additions
-    from statevec.analysis.orders import order
-    from statevec.analysis.panels import labels_of
+    """Print the report's decision, and the scores where there is nothing to decide."""
+    from statevec.analysis.effects import states
     from statevec.analysis.results import load_results
-    from statevec.analysis.selection import select
+    from statevec.report.content import Content
+    from statevec.report.decision.decide import decide
 
     with printed_notes():
-        results = load_results(location)
-        shown = [name for name in labels_of(results, "metric") if not results.metrics[name].diagnostic]
-        if not shown:
-            return
-        trained = [state for state in results.states.values() if state]
-        runs = results.scores.filter(results.scores["datasets"] != NONE)
-        steps = runs.group_by("variant").agg("step")["step"].to_list()
-        last = [max(set(own), key=labels_of(results, "step").index) for own in steps]
-        where = {"metric": shown, "step": last} if last else {"metric": shown}
-        tables = {}
-        if reference := leading_reference(results, select(results, where).panels()):
-            title = f"Effects: what adding a dataset to {reference} does to each probe"
-            tables[title] = effects(results, where=where, reference=reference)
-        elif trained and len(results.states) > 1:
-            tables["Effects: what adding a dataset does to each probe"] = effects(results, where=where)
-        if any(added.size == 2 for added in additions(results.base_state, trained)):
-            title = "Interactions: how far a pair differs from the sum of its effects"
-            tables[title] = interactions(results, where=where)
-        if any(len(state.stages) > 1 for state in trained):
-            tables["Order: each state with stages, less its reference"] = order(results, where=where)
-        tables = {title: frame for title, frame in tables.items() if len(frame)}
-        tables = tables or {"States": states(results, where=where)}
-        for title, frame in tables.items():
-            click.secho(f"\n{title}\n", bold=True)
-            print_sections([(frame, legend_of(frame))], "table")
+        content = Content(load_results(location))
+        decision = decide(content)
+    print_decision(decision)
+    if content.panels and not decision.answers:
+        shown = {
+            name: list({getattr(p.place, name) for p in content.leading.values()})
+            for name in ("step", "metric")
+        }
+        click.echo()
+        print_sections([(states(content.results, where=shown), "")], "table")
+
+
+def print_decision(decision: "Decision") -> None:
+    click.echo()
+    _paragraph(decision.question)
+    for answer in decision.answers:
+        if headline := ": ".join(filter(None, [answer.name, answer.headline])):
+            click.echo()
+            _paragraph(headline, bold=True)
+        _lines(answer.advice, "  ")
+        if answer.datasets or answer.together:
+            click.echo("\n" * bool(answer.headline or not answer.name), nl=False)
+        _lines(answer.datasets, "- ")
+        _lines(answer.together, "- ")
+    if decision.key:
+        click.echo()
+        _paragraph(decision.key)
+
+
+def _lines(lines: Sequence["Line"], bullet: str) -> None:
+    for line in lines[:_MOST_LINES]:
+        verdict = f"{line.verdict}. " if line.verdict else ""
+        _paragraph(f"{line.label}: {verdict}{line.text}", bullet, "    ")
+    if rest := len(lines[_MOST_LINES:]):
+        _paragraph(f"The report has {rest:,} more.", bullet)
+
+
+def _paragraph(text: str, first: str = "", later: str = "", bold: bool = False) -> None:
+    from statevec.report.formats.grid import visible
+
+    width = min(shutil.get_terminal_size((_WIDEST, 0)).columns, _WIDEST)
+    # A number stays on one line with its margin.
+    kept = visible(text).replace(" ±", "\0±")
+    wrapped = textwrap.fill(
+        kept, width, initial_indent=first, subsequent_indent=later, break_on_hyphens=False
+    )
+    click.secho(wrapped.replace("\0", " "), bold=bold or None)

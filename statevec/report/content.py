@@ -1,7 +1,8 @@
 """The tables behind a report or a card. They are the commands' own, so every q is the one that they print."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,16 +12,17 @@ import polars as pl
 from statevec.analysis.decodability import decodability, measured
 from statevec.analysis.effects import effect_table, interaction_table, leading_reference, persistent_among
 from statevec.analysis.inference.contrasts import additions
-from statevec.analysis.inference.estimates import Correction
+from statevec.analysis.inference.estimates import ALPHA, Correction
 from statevec.analysis.inference.table import ContrastTable, Method
 from statevec.analysis.orders import order_table
-from statevec.analysis.panels import Panel, Place
-from statevec.analysis.results import Results
+from statevec.analysis.panels import Panel, Place, labels_of
+from statevec.analysis.results import Results, spelt
 from statevec.analysis.selection import Where, select
 from statevec.analysis.verdicts import note_assumed_directions
 from statevec.errors import InputError
 from statevec.metrics import METRICS
 from statevec.notes import collected_notes, note
+from statevec.study.aim import Aim
 from statevec.tables.directions import UNNAMED
 
 Row = dict[str, Any]
@@ -79,12 +81,24 @@ def significant(row: Row) -> bool:
     return bool(row["stars"])
 
 
+def nearly_significant(row: Row) -> bool:
+    """Whether the interval leaves out zero, and only the correction for many tests withholds a star."""
+    return row["p"] is not None and row["p"] < ALPHA and not significant(row)
+
+
+def unchanged(row: Row) -> bool:
+    """Whether an estimate is zero but for the rounding of floats."""
+    return bool(abs(row["estimate"]) < 1e-9)
+
+
 def strength(row: Row) -> tuple[float, float]:
     """A key that sorts the surest large estimates first: by size if in points, and otherwise by p."""
     if row["p"] is None:
         return 2, -abs(row["estimate"])
     if row["unit"] in ("points", None) and significant(row):
         return 0, -min(abs(row["ci_low"]), abs(row["ci_high"]))
+    if row["unit"] in ("points", None) and nearly_significant(row):
+        return 0.5, -abs(row["estimate"])
     return 1, row["p"]
 
 
@@ -93,18 +107,34 @@ class Content:
     """The tables of a report, each made when it is first needed.
 
     Tests run over all that `where` selects. The leading rows are those of the last step and layer.
+    `improve` and `protect` stand in for those of the study's aim, as they do in `recommend`.
     """
 
     results: Results
     where: Where | None = None
     method: Method = "default"
     correction: Correction = "bh"
+    improve: str | Sequence[str] = ()
+    protect: Mapping[str, float] | None = None
 
     def __post_init__(self) -> None:
         allowed = (*Place._fields, "seed")
         for column in self.where or {}:
             if column.strip().lower() not in allowed:
                 raise InputError(f"--where cannot choose by {column!r} here; use {', '.join(allowed)}")
+
+    @cached_property
+    def aim(self) -> Aim | None:
+        """The aim that the decision serves."""
+        stated, probes = self.results.aim, labels_of(self.results, "probe")
+        asked = [self.improve] if isinstance(self.improve, str) else self.improve
+        improve = tuple(dict.fromkeys(spelt(name, probes, "probe") for name in asked))
+        protect = {spelt(name, probes, "probe"): limit for name, limit in (self.protect or {}).items()}
+        if not all(math.isfinite(limit) and limit >= 0 for limit in protect.values()):
+            raise InputError("--protect takes the most that a probe may lose, which is zero or more")
+        if stated:
+            improve, protect = improve or stated.improve, stated.protect if self.protect is None else protect
+        return Aim(improve=improve, protect=protect) if improve or protect else None
 
     @cached_property
     def panels(self) -> list[Panel]:
@@ -130,6 +160,12 @@ class Content:
     @cached_property
     def trained(self) -> bool:
         return any(state for panel in self.panels for state in panel.grid.runs)
+
+    @cached_property
+    def trained_settings(self) -> list[Setting]:
+        """The settings in which some trained state has a score."""
+        trained = (place for place, panel in self.leading.items() if any(panel.grid.runs))
+        return list(dict.fromkeys(Setting(*place[:3]) for place in trained))
 
     @cached_property
     def reference(self) -> str | None:
@@ -227,6 +263,17 @@ class Content:
     def leading_contrasts(self, table: ContrastTable) -> list[Row]:
         return [{**row, "contrast": table.contrast_of(row)} for row in self.leading_rows(table.rows)]
 
+    def references_of(self, row: Row) -> list[Row]:
+        """A leading effect's rows at each of its dataset's references."""
+        return self._references[key_of(row)]
+
+    def reversals(self, row: Row) -> int:
+        """The number of references from which a leading effect is significant in the other direction."""
+        rises = row["estimate"] > 0
+        return sum(
+            significant(other) and (other["estimate"] > 0) != rises for other in self.references_of(row)
+        )
+
     def is_own(self, measure: Measure) -> bool:
         return self.results.head_of(measure.probe) is not None
 
@@ -268,6 +315,13 @@ class Content:
         if not self.effects:
             return ContrastTable()
         return effect_table(self.results, by_reference=True, **self.options)
+
+    @cached_property
+    def _references(self) -> dict[tuple[Setting, str, Measure], list[Row]]:
+        rows = defaultdict(list)
+        for row in self.by_reference:
+            rows[key_of(row)].append(row)
+        return rows
 
     @cached_property
     def _metrics_of(self) -> Counter[str]:

@@ -6,7 +6,6 @@ from statistics import median
 
 import polars as pl
 
-from statevec.analysis.inference.estimates import ALPHA
 from statevec.report.content import (
     PERSISTENT_SHARE,
     Content,
@@ -14,8 +13,10 @@ from statevec.report.content import (
     by_setting,
     key_of,
     measure_of,
+    nearly_significant,
     significant,
     strength,
+    unchanged,
 )
 from statevec.report.decodability import drop_summary
 from statevec.report.phrasing import count, decimals, digits_of, interval, number, with_unit
@@ -27,6 +28,8 @@ TERMS = {
     "reversed": "From these references the effect is significant in the other direction.",
     "spill-over": "Significant on a probe of another family than the dataset's own.",
     "not firm": "Not significant if the variance shared from other states and probes has half its weight.",
+    "may be luck": "The interval leaves out zero, but so many tests were made that one may do so by luck.",
+    "untested": "The noise of training could not be measured, so this may be noise.",
     "aim": "On a probe of the study's aim. These are corrected for their own number of tests.",
 }
 _SENTENCES_SHOWN = 8
@@ -61,19 +64,13 @@ class Topic:
 
 
 def topics(content: Content) -> list[Topic]:
-    if not content.panels:
-        return [Topic("There are no findings: no run has a score yet.")]
-    if not content.trained:
-        cause = "no trained state has a score yet" if content.results.datasets else "the study trains nothing"
-        return [Topic(f"There are no effects to report: {cause}. The initial state's scores are below.")]
     orders = (
         [_topic(content, "stage comparison", content.orders, content.all_orders.rows, _order_finding)]
         if content.orders
         else []
     )
     if not content.effects:
-        cause = "no two states with scores differ by just one dataset"
-        return [Topic(f"There are no effects to report: {cause}. The states' scores are below."), *orders]
+        return orders
     found = [_topic(content, "effect", content.effects, content.all_effects.rows, _effect_finder(content))]
     if content.interactions:
         topic = _topic(
@@ -83,6 +80,26 @@ def topics(content: Content) -> list[Topic]:
     if content.decodability:
         found.append(Topic(drop_summary(content)))
     return found + orders
+
+
+def why_no_effects(content: Content) -> str:
+    if not content.panels:
+        return "no run has a score yet"
+    if not content.trained:
+        return "no trained state has a score yet" if content.results.datasets else "the study trains nothing"
+    return "no two states with scores differ by just one dataset"
+
+
+def why_untested(rows: Sequence[Row]) -> str:
+    """Why some of these rows have no test. Empty if all have one."""
+    reasons = {
+        "one seed": "there is only one seed",
+        "one model": "only one model has all of its states",
+        "no variance": "the runs do not vary",
+    }
+    return " or ".join(
+        reasons[note] for note in dict.fromkeys(row["note"] for row in rows) if note in reasons
+    )
 
 
 def terms(found: Sequence[Topic]) -> dict[str, str]:
@@ -99,12 +116,18 @@ def _topic(
     whole: pl.DataFrame,
     finding: Callable[[Content, Row], Finding],
 ) -> Topic:
-    found = sorted(filter(significant, rows), key=lambda row: (not row.get("aim"), strength(row)))
-    settings = by_setting(found or sorted((row for row in rows if row["p"] is None), key=strength))
+    """The rows that are significant or nearly so, and after them the untested ones that changed at all."""
+    found = [
+        row
+        for row in rows
+        if significant(row) or nearly_significant(row) or (row["p"] is None and not unchanged(row))
+    ]
+    found.sort(key=lambda row: (row["p"] is None, not row.get("aim"), not significant(row), strength(row)))
+    settings = by_setting(found)
     share = max(_SENTENCES_SHOWN // max(len(settings), 1), 1)
     groups = []
     for setting in (setting for setting in content.settings if setting in settings):
-        own = settings[setting] if found else settings[setting][: min(share, 3)]
+        own = settings[setting]
         findings = [finding(content, row) for row in own[: share + _SENTENCES_FOLDED]]
         groups.append(
             FindingGroup(
@@ -112,10 +135,8 @@ def _topic(
             )
         )
     text = summary(content, noun, rows)
-    if groups and not found:
-        text += " The largest untested estimates follow; any of them may be noise."
     if elsewhere := whole["p"].count() - sum(row["p"] is not None for row in rows):
-        starred = (whole["stars"] > 0).sum() - len(found)
+        starred = (whole["stars"] > 0).sum() - sum(map(significant, rows))
         text += f" Significant at earlier steps and layers: {starred:,} of {elsewhere:,}."
     return Topic(text, groups)
 
@@ -123,12 +144,7 @@ def _topic(
 def summary(content: Content, noun: str, rows: Sequence[Row]) -> str:
     tested = [row for row in rows if row["p"] is not None]
     found = sum(map(significant, rows))
-    reasons = {
-        "one seed": "there is only one seed",
-        "one model": "only one model has all of its states",
-        "no variance": "the runs do not vary",
-    }
-    why = " or ".join(reasons[note] for note in dict.fromkeys(row["note"] for row in rows) if note in reasons)
+    why = why_untested(rows)
     if not tested:
         return f"No {noun} could be tested, because {why}."
     rule = "p < 0.05, uncorrected" if content.method == "paper" else "q < 0.05"
@@ -150,22 +166,19 @@ def summary(content: Content, noun: str, rows: Sequence[Row]) -> str:
 
 def uncorrected(rows: Sequence[Row]) -> str:
     """A sentence on the estimates without a star whose intervals leave out zero, which may puzzle."""
-    near = sum(row["p"] is not None and row["p"] < ALPHA and not significant(row) for row in rows)
+    near = sum(map(nearly_significant, rows))
     more = " more" * any(map(significant, rows))
     return f" Before correcting for the number of tests, {near:,}{more} had p < 0.05." if near else ""
 
 
 def _effect_finder(content: Content) -> Callable[[Content, Row], Finding]:
     persistent = {key_of(row): row for row in content.persistent}
-    references: dict[tuple[object, ...], list[Row]] = {}
-    for row in content.by_reference:
-        references.setdefault(key_of(row), []).append(row)
 
     def finding(content: Content, row: Row) -> Finding:
         name = row["datasets"] + " (shuffled labels)" * (
             row["contrast"].parts[0].datasets <= {*content.results.placebos}
         )
-        own, rises, tags = references[key_of(row)], row["estimate"] > 0, _tags(row)
+        own, rises, tags = content.references_of(row), row["estimate"] > 0, _tags(row)
         opening, basis = f"Adding {name}", f", averaged over {row['references']} references"
         if row["references"] == 1:
             nearest = min(own, key=lambda other: abs(other["estimate"] - row["estimate"]))
@@ -173,7 +186,7 @@ def _effect_finder(content: Content) -> Callable[[Content, Row], Finding]:
             opening, basis = f"Training on {name}" if at == NONE else f"Adding {name} to {at}", ""
         if (lasting := persistent.get(key_of(row))) and (lasting["sign"] == "+") == rises:
             tags += (f"persistent: {round(lasting['share'] * len(own))} of {len(own)}",)
-        if against := sum(significant(other) and (other["estimate"] > 0) != rises for other in own):
+        if against := content.reversals(row):
             tags += (f"reversed: {against} of {len(own)}",)
         tags += ("spill-over",) * bool(row["spill_over"])
         change = f"{'raises' if rises else 'lowers'} {content.measure_name(measure_of(row))}"
@@ -210,6 +223,11 @@ def _interval(row: Row) -> str:
 
 
 def _tags(row: Row) -> tuple[str, ...]:
-    """A finding's tags: whether it is aimed at, whether it is firm, and which way is good if lower is."""
+    """A finding's tags: whether it is aimed at, which way is good if lower is, and any doubt."""
     direction = ("for the worse" if row["estimate"] > 0 else "for the better",) * (row["better"] == "lower")
-    return ("aim",) * bool(row.get("aim")) + direction + ("not firm",) * (row.get("firm") is False)
+    doubts = {
+        "not firm": row.get("firm") is False,
+        "may be luck": nearly_significant(row),
+        "untested": row["p"] is None,
+    }
+    return ("aim",) * bool(row.get("aim")) + direction + tuple(tag for tag, holds in doubts.items() if holds)

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.resources import files
@@ -17,6 +17,7 @@ from statevec.analysis.selection import Where
 from statevec.notes import collected_notes
 from statevec.report.conditions import PAPER, conditions, extent, source
 from statevec.report.content import Content
+from statevec.report.decision.decide import Decision, decide
 from statevec.report.drawing import Figure
 from statevec.report.figures.planes import Case, cases, clearest, plane_data, plane_figure
 from statevec.report.findings import terms, topics
@@ -33,6 +34,10 @@ class Report:
 
     content: Content
     probes: Sequence[str] = ()
+
+    @cached_property
+    def decision(self) -> Decision:
+        return decide(self.content)
 
     @cached_property
     def sections(self) -> tuple[list[Section], list[Section]]:
@@ -66,7 +71,7 @@ class Report:
         """`notes` are those from reading the results; the tables' own are added here."""
         content, about = self.content, self.content.results.about
         with collected_notes() as own:
-            found, parts, planes = topics(content), self.sections, self.planes
+            decision, found, parts, planes = self.decision, topics(content), self.sections, self.planes
         opening = [clearest(group)[0] for group in planes]
         style, script = (_asset(name) for name in ("page.css", "page.js"))
         return (
@@ -76,6 +81,7 @@ class Report:
                 name=content.results.name,
                 extent=extent(content),
                 source=source(content),
+                decision=decision,
                 topics=found,
                 terms=terms(found),
                 sections=parts,
@@ -113,11 +119,16 @@ def render_report(
     method: Method = "default",
     correction: Correction = "bh",
     probes: Sequence[str] = (),
+    improve: str | Sequence[str] = (),
+    protect: Mapping[str, float] | None = None,
 ) -> str:
-    """The report as HTML. `where` narrows it to some models, variants, steps, probes, layers or metrics."""
+    """The report as HTML. `where` narrows it to some models, variants, steps, probes, layers or metrics.
+
+    `improve` and `protect` are as for `recommend`, and each is the study's `aim` unless it is given.
+    """
     with collected_notes() as notes:
         loaded = load_results(results)
-    return Report(Content(loaded, where, method, correction), probes).html(notes)
+    return Report(Content(loaded, where, method, correction, improve, protect), probes).html(notes)
 
 
 def _asset(name: str) -> Markup:

@@ -91,10 +91,10 @@ def test_with_a_base_the_summary_and_the_report_lead_with_adding_to_it(aimed, ca
     at_base, average = (only(effects(aimed, reference=at), datasets="a", probe="Goal") for at in ("z", None))
     assert at_base["estimate"] > 1.5 * average["estimate"]
     print_summary(aimed)
-    printed = capsys.readouterr().out
-    assert "adding a dataset to z" in printed
-    assert f"{at_base['estimate']:+.2f}" in printed
-    assert f"{average['estimate']:+.2f}" not in printed
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "adding it to z" in printed
+    assert f"Helps Goal by {at_base['estimate']:.1f} ±" in printed
+    assert f"by {average['estimate']:.1f} ±" not in printed
     assert f"Adding a to z raises Goal by {at_base['estimate']:.1f} points" in render_report(aimed)
     assert "An average is over the references" in CliRunner().invoke(main, ["effects", str(aimed)]).output
 

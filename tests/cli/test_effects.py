@@ -98,12 +98,17 @@ def items(state, seed, variant, step):
 
 
 @pytest.mark.parametrize(
-    ("states", "titles"),
-    [(sets("ab", 2), ["Effects", "Interactions"]), (sets("ab", 1), ["Effects"]), (["none"], ["States"])],
+    ("states", "said"),
+    [
+        (sets("ab", 2), ["- a: Helps P by", "- b: Unclear on P.", "- Together:"]),
+        (sets("ab", 1), ["- a: Helps P by", "- b: Unclear on P."]),
+        (["none"], ["nothing to decide", "datasets"]),
+    ],
 )
-def test_a_run_ends_with_the_tables_that_its_design_gives(tmp_path, capsys, states, titles):
+def test_a_run_ends_with_the_lines_that_its_design_gives(tmp_path, capsys, states, said):
     print_summary(folder(tmp_path, states, items, steps=("epoch:2", "epoch:10")))
     printed = capsys.readouterr().out
-    assert [title for title in ("Effects", "Interactions", "States") if title in printed] == titles
+    assert [words for words in said if words not in printed] == []
+    assert ("Together" in printed) == ("a+b" in states)
     assert "epoch:2" not in printed
     assert ("epoch:10" in printed) == (len(states) > 1)

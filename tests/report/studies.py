@@ -9,8 +9,9 @@ import numpy as np
 from statevec.metrics import Score
 from statevec.store.folder import Failure, PlannedRun, PlannedScore, StoredPlan, save_failure, save_plan
 from statevec.store.location import Location
-from statevec.store.results import About
+from statevec.store.results import About, DatasetSize
 from statevec.store.scores import save_scores
+from statevec.study.states import parse_state
 from statevec.study.study import Study
 
 ODD_NAMES = [
@@ -148,3 +149,57 @@ def with_decodability(variant, state, seed, step):
         return [Score(metric, value) for metric, value in scores.items()]
 
     return {"Hidden": probe(0), "Erased": probe(drop)}
+
+
+def simulated(path, truth, *, base=(), aim=None, seeds=SEEDS, noise=0.3, probes=None, examples=2000):
+    """A results folder around `truth`, each state's true scores by probe. `Text` is a loss."""
+    location, random, runs, stored = Location.at(path), np.random.default_rng(0), [], {}
+    for state, scores in truth.items():
+        for seed in seeds if state != "none" else [None]:
+            planned = []
+            for probe, score in scores.items():
+                metric, scale = ("loss", 0.05) if probe == "Text" else ("accuracy", 1)
+                key = f"{len(stored):032x}"
+                stored[key] = [Score(metric, score + random.normal(0, noise * scale) * bool(seed))]
+                planned.append(PlannedScore(step="final", probe=probe, key=key))
+            labels = {"model": "llama", "variant": "default", "datasets": state, "seed": seed}
+            runs.append(PlannedRun(**labels, key=f"{len(runs):032x}", checkpoints={}, scores=planned))
+    names = tuple(dict.fromkeys(name for state in truth for name in sorted(parse_state(state).datasets)))
+    study = Study(models=["llama"], datasets={name: {"path": "data.csv"} for name in names})
+    resolved = study.model_dump(mode="json") | {"aim": aim, "probes": probes or {}}
+    sizes = {"default": dict.fromkeys(names, DatasetSize(examples, examples))}
+    about = About("chat", "2026-01-02", names, base, (), {}, {}, {"default": {}}, (), resolved, {}, sizes)
+    save_plan(location, StoredPlan(about=about, runs=runs, token_notes={}))
+    for key, scores in stored.items():
+        save_scores(location, key, scores, {})
+    return path
+
+
+AIM = {"improve": ["Sums"], "protect": {"Piqa": 1}}
+MEANINGS = {"Sums": {"meaning": "arithmetic"}, "Piqa": {"meaning": "common sense"}}
+
+
+def added_to_chat(path, pulls, largest=2, **options):
+    """Each dataset moves Sums, Piqa and Text by its `pulls`, and the effects add up."""
+    truth = {"none": {"Sums": 20, "Piqa": 70, "Text": 3}}
+    for state in (state for size in range(largest + 1) for state in combinations(pulls, size)):
+        scores = np.array([30, 70, 2.5]) + sum(np.array(pulls[name]) for name in state)
+        truth["+".join(["chat", *state])] = dict(zip(("Sums", "Piqa", "Text"), scores, strict=True))
+    return simulated(path, truth, **{"base": ("chat",), "aim": AIM, "probes": MEANINGS} | options)
+
+
+def amounts_of_math(path, **options):
+    """Sums gains 8 points, nearly all by 25% of math; Piqa loses 3, most of it after 50%."""
+    truth = {"none": {"Sums": 20, "Piqa": 70}, "chat": {"Sums": 30, "Piqa": 70}}
+    for share in (0.1, 0.25, 0.5, 1):
+        state = "chat+math" + f"@{share:.0%}" * (share < 1)
+        truth[state] = {"Sums": 30 + 8 * (1 - np.exp(-14 * share)), "Piqa": 70 - 3 * share**3}
+    defaults = {"base": ("chat",), "aim": AIM, "probes": MEANINGS, "noise": 0.15}
+    return simulated(path, truth, **defaults | options)
+
+
+def in_both_orders(path, **options):
+    """Math helps Sums by 8 points if it comes last, by 5 mixed, and by 2 if chat follows it."""
+    sums = {"none": 20, "chat": 20, "math": 27, "chat+math": 25, "chat then math": 28, "math then chat": 22}
+    truth = {state: {"Sums": score, "Piqa": 70 + 4 * ("chat" in state)} for state, score in sums.items()}
+    return simulated(path, truth, **{"aim": AIM, "probes": MEANINGS} | options)

@@ -71,7 +71,7 @@ def show(browser, path, html):
 @pytest.mark.parametrize("name", RESULTS)
 def test_the_report_works_offline_and_no_label_is_cut_or_covered(browser, tmp_path, name):
     show(browser, tmp_path / "report.html", render_report(RESULTS[name](tmp_path)))
-    assert browser.evaluate("document.querySelector('#findings h2').textContent") == "Findings"
+    assert browser.evaluate("document.querySelector('main h2').textContent") == "Decision"
     shown = browser.evaluate(USE_EVERY_CONTROL)
     assert set(shown) == (set() if name == "all failed" else {1})
     assert browser.evaluate("document.documentElement.scrollWidth <= innerWidth")

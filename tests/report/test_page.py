@@ -28,7 +28,7 @@ def test_findings_lead_and_give_the_interval_of_a_t_test(planted):
     page = page_of(planted)
     # cola's two references give 5 + 2w and 5 - w, so their mean is 5 + w/2, with w = -0.1, 0, 0.1.
     low, high = stats.ttest_1samp([4.95, 5, 5.05], 0).confidence_interval()
-    assert section_names(page)[0] == "findings"
+    assert section_names(page)[:2] == ["decision", "findings"]
     assert findings(page)[0] == (
         f"Adding cola raises Depth by 5.0 (95% interval {low:.1f} to {high:.1f}), "
         "averaged over 2 references. persistent: 2 of 2"
@@ -78,23 +78,33 @@ def test_one_seed_gives_estimates_and_claims_no_test(tmp_path):
 
 def test_only_the_parts_that_the_results_hold(planted, tmp_path):
     assert section_names(page_of(planted)) == [
-        *("findings", "effects", "interactions", "references", "planes", "scores", "warnings", "made")
+        *(
+            "decision",
+            "findings",
+            "effects",
+            "interactions",
+            "references",
+            "planes",
+            "scores",
+            "warnings",
+            "made",
+        )
     ]
     lone = studies.planted(tmp_path / "t.csv", names=["cola"], probes=["Depth"])
-    assert section_names(page_of(lone)) == ["findings", "effects", "scores", "warnings", "made"]
+    assert section_names(page_of(lone)) == ["decision", "findings", "effects", "scores", "warnings", "made"]
 
 
 def test_a_study_without_datasets_shows_scores_by_layer(tmp_path):
     page = page_of(studies.folder(tmp_path, studies.trajectory, datasets=()))
-    assert section_names(page) == ["findings", "curves", "scores", "made"]
-    assert "the study trains nothing" in text(section(page, "findings"))
+    assert section_names(page) == ["decision", "curves", "scores", "made"]
+    assert "the study trains nothing" in text(section(page, "decision"))
     assert rows(section(page, "scores"))[1] == ["none", "66.0", "90.0"]
 
 
 @pytest.mark.parametrize(
     ("failed", "runs", "said"),
     [
-        (["a+b"], 3, "2 of 4 effects are significant"),
+        (["a+b"], 3, "Harms Tree by 20.0"),
         (["none", "a+b"], 4, "no two states with scores differ by just one dataset"),
         (["a", "b", "a+b"], 9, "no trained state has a score yet"),
         (["none", "a", "b", "a+b"], 10, "no run has a score yet"),
@@ -102,8 +112,8 @@ def test_a_study_without_datasets_shows_scores_by_layer(tmp_path):
 )
 def test_failed_runs_are_announced_and_listed_with_their_cause(tmp_path, failed, runs, said):
     page = page_of(studies.folder(tmp_path, studies.trajectory, datasets=("a", "b"), failed=failed))
-    assert f"These results are incomplete: {runs} runs" in text(section(page, "findings"))
-    assert said in text(section(page, "findings"))
+    assert f"These results are incomplete: {runs} runs" in text(section(page, "decision"))
+    assert said in text(section(page, "decision"))
     assert text(section(page, "warnings")).count("the loss became <nan>") == runs
 
 

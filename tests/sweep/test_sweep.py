@@ -116,7 +116,7 @@ def test_a_run_that_diverges_fails_alone_and_has_no_score(project):
     result = invoke("run", project.study, "--out", project.out)
 
     assert result.exit_code == 1 and "Traceback" not in result.output
-    assert "Effects" in result.stdout and "lower train.learning_rate" in result.stderr
+    assert "- a: " in result.stdout and "lower train.learning_rate" in result.stderr
     status = invoke("status", project.out, "--format", "csv")
     failed = pl.read_csv(status.stdout.encode()).filter(status="failed")
     assert status.exit_code == 1 and failed["variant"].to_list() == ["train.learning_rate=1e+30"] * 2

@@ -1,0 +1,199 @@
+import re
+
+import polars as pl
+import pytest
+from click.testing import CliRunner
+from scipy import stats
+
+from statevec import effects, load_results, power, recommend, render_report
+from statevec.cli.main import main
+from statevec.cli.summary import print_summary
+from statevec.data.builtin.catalogue import CATALOGUE
+from statevec.report.content import Content
+from statevec.report.decision.decide import decide
+from tests.report import studies
+from tests.report.pages import findings, parse, section, text
+
+pytestmark = pytest.mark.filterwarnings("ignore::statevec.notes.AnalysisNote")
+
+PULLS = {"math": (6, -0.2, 0.2), "code": (2, -3, 0), "poems": (0.1, 0, -0.3)}
+
+
+def answer_of(results, **options):
+    (answer,) = decide(Content(load_results(results), **options)).answers
+    return answer
+
+
+def by_label(lines):
+    return {line.label: line for line in lines}
+
+
+def wobbling(means, spread=1.0):
+    """Each state's mean by probe. Only the trained states vary, by `spread` either way."""
+    return pl.DataFrame(
+        {"datasets": state, "seed": seed}
+        | {probe: mean + 10 * spread * wobble * (state != "none") for probe, mean in scores.items()}
+        for state, scores in means.items()
+        for seed, wobble in studies.WOBBLE.items()
+    )
+
+
+@pytest.fixture(scope="module")
+def chat(tmp_path_factory):
+    return studies.added_to_chat(tmp_path_factory.mktemp("chat"), PULLS)
+
+
+def test_the_answer_is_the_first_of_recommend_and_each_dataset_gets_the_planted_verdict(chat):
+    answer = answer_of(chat)
+    assert answer.headline == f"Train {recommend(chat)['datasets'][0]}, or simply chat+math."
+    assert [(line.label, line.verdict) for line in answer.datasets] == [
+        ("math", "Add it"),
+        ("code", "Leave it out"),
+        ("poems", "Not shown to be needed"),
+    ]
+    lines, advice = by_label(answer.datasets), by_label(answer.advice)
+    assert "breaks the limit on Piqa" in lines["code"].text
+    # A loss that rises is a harm, and one that falls is a help.
+    assert "Harms Text by 0.19 ±" in lines["math"].text and "Helps Text by 0.29 ±" in lines["poems"].text
+    assert (
+        "can harm Text" in advice["Cost"].text and "6,000 examples in place of 2,000" in advice["Cost"].text
+    )
+
+
+def test_the_page_and_the_end_of_a_run_say_the_same_in_plain_words(chat, capsys):
+    print_summary(chat)
+    printed, page = capsys.readouterr().out, text(section(parse(render_report(chat)), "decision"))
+    assert re.findall(r"[\w+.±]+", printed) == re.findall(r"[\w+.±]+", page)[1:]
+    assert "Sums (arithmetic)" in page
+    assert not re.search(r"\b([pq]|references?|spill-over|significant|interval|probes?)\b", page)
+    assert max(map(len, printed.splitlines())) <= 100
+
+
+@pytest.mark.parametrize("draw", range(4))
+def test_a_line_helps_or_harms_just_where_effects_has_a_star(tmp_path, draw):
+    path = studies.noisy(tmp_path / "t.csv", list("abc"), list("PQRSTU"), effect=0.6, seed=draw)
+    lines = by_label(answer_of(path).datasets)
+    for row in effects(path).iter_rows(named=True):
+        clauses = re.split(r"(?<=\.) ", lines[row["datasets"]].text)
+        named = [clause for clause in clauses if re.search(rf"\b{row['probe']}\b", clause)]
+        opening = "Unclear on"
+        if row["stars"] or row["p"] < 0.05:
+            opening = (("May harm", "May help"), ("Harms", "Helps"))[row["stars"] > 0][row["estimate"] > 0]
+            assert len(named) == 1
+        assert all(clause.startswith(opening) for clause in named)
+
+
+def test_a_loss_that_just_misses_its_star_is_said_and_no_change_is_not_listed():
+    flat = dict.fromkeys(["Q", "R", "S"], 50)
+    frame = wobbling({"none": {"Length": 60, **flat}, "sst2": {"Length": 55.9, **flat}}).with_columns(
+        gsm8k=0.0
+    )
+    row = effects(frame, method="paired").row(0, named=True)
+    assert row["p"] < 0.05 < row["q"]
+    low, high = stats.ttest_1samp([3.1, 4.1, 5.1], 0).confidence_interval()
+    (line,) = answer_of(frame, method="paired").datasets
+    assert line.text.startswith(f"May harm Length by 4.1 ±{(high - low) / 2:.1f}.")
+    assert line.text.endswith("Left exactly as it was: gsm8k.")
+    assert findings(parse(render_report(frame, method="paired"))) == [
+        f"Training on sst2 lowers Length by 4.1 (95% interval {low:.1f} to {high:.1f}). may be luck"
+    ]
+
+
+@pytest.mark.parametrize("draw", range(5))
+def test_the_luckiest_mixture_of_useless_datasets_is_not_called_settled(tmp_path, draw):
+    path = studies.noisy(tmp_path / "t.csv", list("abcde"), ["P"], effect=0, seed=draw)
+    answer = answer_of(path, improve="P")
+    assert answer.tone != "yes"
+    assert all(line.tone != "yes" for line in answer.datasets)
+
+
+def test_an_open_limit_gets_the_seeds_that_power_asks_for(tmp_path):
+    path = studies.added_to_chat(tmp_path, {"math": (12, -0.5, 0)}, noise=1)
+    answer = answer_of(path)
+    assert answer.headline == "Not settled. The best guess is to train chat+math."
+    room = 1 + effects(path, reference="chat").filter(probe="Piqa")["estimate"].item()
+    seeds = power(path, effect=room, reference="chat", where={"probe": "Piqa"})["seeds_needed"].item()
+    assert by_label(answer.advice)["To settle"].text == (
+        f"To tell whether it keeps the limit on Piqa takes about {seeds} seeds (now 3)."
+    )
+
+
+def test_one_seed_settles_nothing(tmp_path):
+    answer = answer_of(studies.added_to_chat(tmp_path, PULLS, seeds=[1]))
+    assert answer.headline.startswith("Not settled.")
+    assert {line.tone for line in answer.datasets} == {"open"}
+    assert all(line.text.count("Seems to") and "Helps" not in line.text for line in answer.datasets)
+    assert "three seeds" in by_label(answer.advice)["To settle"].text
+
+
+def test_where_nothing_serves_the_aim_the_answer_is_the_base(tmp_path):
+    answer = answer_of(studies.added_to_chat(tmp_path, {"code": (2, -3, 0), "spam": (-2, 0, 0)}))
+    assert answer.headline.startswith("Add nothing to chat.")
+    assert [line.verdict for line in answer.datasets] == ["Leave it out"] * 2
+
+
+def test_an_aim_that_only_protects_judges_each_dataset_by_its_limit(tmp_path):
+    answer = answer_of(studies.added_to_chat(tmp_path, PULLS, aim={"protect": {"Piqa": 1}}))
+    verdicts = {line.label: line.verdict for line in answer.datasets}
+    assert verdicts == dict.fromkeys(PULLS, "Keeps the limits") | {"code": "Breaks the limit on Piqa"}
+
+
+def test_amounts_say_how_much_and_where_more_stops_helping(tmp_path):
+    answer = answer_of(path := studies.amounts_of_math(tmp_path))
+    best = recommend(path)["datasets"].item(0)
+    share = int(re.fullmatch(r"chat\+math@(\d+)%", best)[1])
+    # The planted loss on Piqa, 3 times the share cubed, reaches the limit at 69%.
+    assert 25 <= share < 69
+    (math,) = answer.datasets
+    assert (answer.headline, math.verdict) == (f"Train {best}.", f"Add {share}% ({20 * share:,} examples)")
+    assert "On Sums, more than 25% (500 examples) changes little." in math.text
+    assert re.search(r"Harms Piqa \(common sense\) by 3.\d ±0.\d points at 100%", math.text)
+    assert "has not been trained" in by_label(answer.advice)["To settle"].text
+
+
+def test_orders_say_which_goes_first_and_what_is_forgotten(tmp_path):
+    answer = answer_of(studies.in_both_orders(tmp_path))
+    assert answer.headline == "Train chat then math."
+    assert answer.advice[0].text == "First chat (2,000 examples); then math (2,000 examples)."
+    lines = by_label(answer.together)
+    assert lines["Order"].text.startswith(
+        "“chat then math” beats “math then chat” on Sums (arithmetic) by 6."
+    )
+    assert lines["Forgetting"].text.startswith("The last stage of “math then chat” harms Sums")
+
+
+def test_each_model_has_its_own_answer_and_a_table_takes_its_aim_from_flags(tmp_path):
+    frames = [
+        wobbling({"none": {"P": 50}, "a": {"P": 50 + gain}}, 0.1).with_columns(model=pl.lit(model))
+        for model, gain in (("small", 5), ("large", -5))
+    ]
+    pl.concat(frames).write_csv(tmp_path / "t.csv")
+    command = ["report", str(tmp_path / "t.csv"), "--out", str(tmp_path / "r.html"), "--improve", "p"]
+    printed = " ".join(CliRunner().invoke(main, command).stdout.split())
+    assert "small: Train a." in printed and "large: Train on none of these datasets." in printed
+    assert "higher was assumed" in printed
+
+
+def test_too_many_mixtures_to_rank_still_get_an_answer_that_says_so():
+    means = {"none": {"P": 50}} | {f"d{number}": {"P": 50 + number} for number in range(16)}
+    answer = answer_of(wobbling(means, 0.1), improve="P")
+    assert answer.headline == "Train d15."
+    assert "Only mixtures of up to 1 dataset were ranked." in by_label(answer.advice)["Gain"].text
+
+
+def test_an_aim_whose_probe_is_not_selected_says_why_there_is_no_answer(chat):
+    answer = answer_of(chat, where={"probe": ["Sums", "Text"]})
+    assert answer.headline == "No mixture can be recommended: there is no score of Piqa."
+
+
+def test_a_built_in_probe_has_its_meaning_unless_the_study_gives_another(tmp_path):
+    probes = {
+        "Sums": {"builtin": "senteval/bigram_shift"},
+        "Piqa": {"builtin": "senteval/tense", "meaning": "verbs"},
+        "Text": {"builtin": "ud/en_ewt", "kind": "loss"},
+    }
+    (line,) = answer_of(studies.added_to_chat(tmp_path, {"a": (5, -5, 1)}, probes=probes)).datasets
+    assert all(said in line.text for said in ("Sums (word order)", "Piqa (verbs)"))
+    (line,) = answer_of(tmp_path, where={"probe": "Text"}).datasets
+    assert "Text (English web text)" in line.text
+    assert [name for name, builtin in CATALOGUE.items() if not builtin.meaning] == []
