@@ -10,13 +10,16 @@ from rich.console import Console
 
 from statevec.analysis.results import Results, load_results
 from statevec.errors import InputError, StatevecError, named
+from statevec.notes import first_few
 from statevec.planning.former_keys import with_former_keys
+from statevec.planning.other_studies import HiddenStudy, hidden_study, kept_by_others
 from statevec.planning.plan import Plan, make_plan
 from statevec.planning.prepare import Prepared, prepare
 from statevec.planning.work import Work, delete_checkpoints, find_work, to_retrain
 from statevec.report.formats.grid import visible
 from statevec.store import folder
 from statevec.store.entries import delete_abandoned
+from statevec.store.history import origin_of
 from statevec.store.location import Location
 from statevec.study.file import load_study
 
@@ -36,6 +39,8 @@ class CheckedStudy:
     location: Location
     work: Work
     prepared: Prepared
+    origin: folder.Origin
+    hidden: HiddenStudy | None
     notes: list[str]
     """Warnings about this work in this folder, which are not stored with the results."""
 
@@ -61,19 +66,28 @@ def check_study(
     name = re.sub(r"[^\w-]+", "-", loaded.name).strip("-")[:100] or "study"
     location = Location.at(out or Path("results", name))
     folder.check_usable(location)
-    earlier = _latest_plan(location)
+    earlier, origin = _latest_plan(location), origin_of(study, location)
     with named(str(study)):
         plan = make_plan(loaded, Path(data_dir) if data_dir else None)
         plan = with_former_keys(plan, location, earlier.former_keys if earlier else {})
-        work = find_work(plan, location)
+        hidden = hidden_study(plan, origin, location, chosen=bool(out))
+        keepers = {} if loaded.keep_checkpoints else kept_by_others(plan, origin, location)
+        kept = set().union(*keepers.values())
+        work = find_work(plan, location, kept)
         if work.trainings:
             loaded.tracking.check_installed()
-        prepared, notes = prepare(plan, work, earlier), []
+        prepared, notes = prepare(plan, work, earlier), [hidden.warning] if hidden else []
+        if kept:
+            plans = first_few(map(location.show, keepers))
+            notes.append(
+                f"keep_checkpoints is false, but {len(kept):,} of this study's checkpoints are not deleted, "
+                f"since a plan that may be another study's keeps them; to let them go, delete {plans}"
+            )
         if work.commands:
             from statevec.exporting.for_command import add_lines
 
             notes += add_lines(plan, work, prepared)
-        return CheckedStudy(plan, location, work, prepared, notes)
+        return CheckedStudy(plan, location, work, prepared, origin, hidden, notes)
 
 
 def run(
@@ -111,6 +125,8 @@ def run_checked(checked: CheckedStudy, address: str | None, training: bool = Tru
 
     def begin() -> str:
         name = folder.save_plan(location, _stored_plan(checked))
+        if checked.hidden and (report := location.read(REPORT)):
+            location.write(checked.hidden.report, report)
         for key in folder.failure_causes(location).keys() & {run.key for run in work.runs}:
             folder.clear_failure(location, key)
         return name
@@ -128,7 +144,9 @@ def run_checked(checked: CheckedStudy, address: str | None, training: bool = Tru
         begin()
         left = checked.work
     if not plan.study.keep_checkpoints:
-        delete_checkpoints(plan, left, location)
+        # Asked anew, since another study may have begun while this one ran.
+        keepers = kept_by_others(plan, checked.origin, location)
+        delete_checkpoints(plan, left, location, set().union(*keepers.values()))
     for shelf in ("checkpoints", "resume", "models"):
         delete_abandoned(location, shelf)
     lost = "its files went missing while the sweep ran"
@@ -144,6 +162,7 @@ def _stored_plan(checked: CheckedStudy) -> folder.StoredPlan:
         token_notes=checked.prepared.notes,
         mean_tokens=checked.prepared.mean_tokens,
         former_keys={key: former for key, (former, *_) in plan.former_keys.items()},
+        origin=checked.origin,
     )
 
 

@@ -13,6 +13,7 @@ from statevec.analysis.inference.items import ItemReader
 from statevec.errors import InputError
 from statevec.metrics import METRICS, Metric
 from statevec.notes import note
+from statevec.store.reader import open_results, split_plan
 from statevec.store.results import About, DatasetSize
 from statevec.study.aim import Aim
 from statevec.study.states import (
@@ -213,6 +214,7 @@ def load_results(
 ) -> Results:
     """Open a results folder or its URI, a state table (a file or a frame), or `paper`, the authors' scores.
 
+    A file of a results folder's `plans/` opens that folder as it was when that plan was run.
     `read` settles how a state table is read, with the keys that a study gives a file, as `{"decimal": ","}`.
     It also maps columns, as `{"datasets": "data_name"}`, and gives directions, as `{"lower": ["Toxicity"]}`.
     `drop` leaves out runs, each written `STATE:SEED`. A run that seems to have diverged is named, and kept.
@@ -241,7 +243,8 @@ def _opened(
             note(f"`{PAPER}` means the authors' published scores; write ./{PAPER} for what is in this folder")
         table = published_states(Path(data_dir) if data_dir else None)
         return replace(_from_table(table, {}, PAPER, "accuracy"), published=True)
-    if "://" in str(location) or path.is_dir():
+    folder, plan = split_plan(str(path))
+    if "://" in str(location) or path.is_dir() or (plan and Path(folder, "scores").is_dir()):
         return _from_folder(str(location))
     if not path.exists():
         raise InputError(f"{location} does not exist; give a results folder, a state table, or `{PAPER}`")
@@ -261,7 +264,6 @@ def _from_table(
 
 
 def _from_folder(location: str) -> Results:
-    from statevec.store.reader import open_results
     from statevec.study.probing import declared_metrics
 
     stored = open_results(location)
@@ -275,6 +277,8 @@ def _from_folder(location: str) -> Results:
         note(problem)
     if len(problems) > 20:
         note(f"{len(problems) - 20:,} more runs lack scores; `statevec status` lists them")
+    if left_out := stored.left_out():
+        note(left_out)
     about = stored.about
     items = ItemReader(stored.items, metrics)
     return Results(about.name, scores, about.datasets, metrics, about, items, tuple(problems))

@@ -126,6 +126,7 @@ def status(results: str, everything: bool, checkpoints: bool, format_name: str) 
     """Show done, missing and failed runs, each failure with its cause."""
     import polars as pl
 
+    from statevec.report.formats.grid import visible
     from statevec.store.reader import open_results
 
     stored = open_results(results)
@@ -143,6 +144,8 @@ def status(results: str, everything: bool, checkpoints: bool, format_name: str) 
     table = [(run.model, run.variant, run.datasets, run.seed, *rest) for run, *rest in rows]
     summary = ", ".join(f"{counts[name]:,} {name}" for name in ("done", "missing", "failed"))
     click.echo(f"{len(statuses):,} runs: {summary}", err=format_name != "table")
+    if left_out := stored.left_out():
+        click.echo(f"note: {visible(left_out)}", err=True)
     if table or format_name != "table":
         print_sections([(pl.DataFrame(table, columns | last, orient="row"), "")], format_name)
     if counts["done"] < len(statuses):

@@ -1,5 +1,6 @@
 """The work that a plan still needs, given what a results folder holds."""
 
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, replace
 
 from statevec.planning.graph import Command, Run
@@ -42,7 +43,8 @@ class Work:
         return replace(self, runs=[run for run in runs if run.checkpoints])
 
 
-def find_work(plan: Plan, location: Location) -> Work:
+def find_work(plan: Plan, location: Location, kept: Container[str | None] = ()) -> Work:
+    """What the results lack of a plan. `kept` are the checkpoints that another study there keeps."""
     planned = [checkpoint for run in plan.runs.values() for checkpoint in run.checkpoints.values()]
     scores = take_inventory(location, "scores", (key for c in planned for key in (*c.probes, *c.own)))
     wanted = {
@@ -54,7 +56,10 @@ def find_work(plan: Plan, location: Location) -> Work:
     # Children come first here: a child that must train needs its parents, which may then need theirs.
     left, parents = [], set[str]()
     for run in reversed(plan.runs.values()):
-        marked = {step: replace(c, has_children=c.key in parents) for step, c in run.checkpoints.items()}
+        marked = {
+            step: replace(c, has_children=c.key in parents, kept=c.key in kept)
+            for step, c in run.checkpoints.items()
+        }
         run = replace(run, checkpoints=marked)
         run = run.remaining(scores.whole.__contains__, checkpoints.whole.__contains__)
         if run.to_train:
@@ -74,9 +79,9 @@ def to_retrain(plan: Plan, work: Work) -> int:
     return sum(scores(run) < scores(plan.runs[run.key]) for run in again)
 
 
-def delete_checkpoints(plan: Plan, work: Work, location: Location) -> None:
-    """Delete the plan's checkpoints, but for those that `work` still needs."""
-    needed = {checkpoint.key for run in work.runs for checkpoint in run.checkpoints.values()}
+def delete_checkpoints(plan: Plan, work: Work, location: Location, kept: Iterable[str]) -> None:
+    """Delete the plan's checkpoints, but for those that `work` still needs and those that are `kept`."""
+    needed = {*kept, *(checkpoint.key for run in work.runs for checkpoint in run.checkpoints.values())}
     needed |= {parent.checkpoint for run in work.trainings for parent in run.parents}
     planned = {checkpoint.key for run in plan.runs.values() for checkpoint in run.checkpoints.values()}
     stored = take_inventory(location, "checkpoints", filter(None, planned - needed))

@@ -1,6 +1,7 @@
 """The results folder itself: its format version, its plans, and the causes of its failed runs."""
 
 import json
+import re
 import uuid
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from statevec.store.results import About
 
 FORMAT = 1
 MARKER = "statevec.json"
+PLAN_NAME = r"plans/[0-9]+-[^/]*\.json"
 
 
 class RunName(NamedTuple):
@@ -60,6 +62,14 @@ class PlannedRun(BaseModel):
         return str(RunName(self.model, self.variant, self.datasets, self.seed))
 
 
+class Origin(BaseModel):
+    """Where a plan's study file was. It tells two studies of one name apart."""
+
+    file: str
+    from_results: str | None = None
+    """Its path from a results folder on a disk, which stays the same when the two move together."""
+
+
 class StoredPlan(BaseModel):
     """A plan as it is stored: what joins a study's names to the keys of its results."""
 
@@ -71,6 +81,8 @@ class StoredPlan(BaseModel):
     """The mean length of each tokenised dataset's examples, which is kept for the same reason."""
     former_keys: dict[str, str] = {}
     """The key under which a score is really stored, where an earlier release gave it another than ours."""
+    origin: Origin | None = None
+    """None in the plans of the first release."""
 
 
 def holds_results(location: Location) -> bool:
@@ -79,12 +91,18 @@ def holds_results(location: Location) -> bool:
         content = None if location.info().is_file else location.read(MARKER)
     except OSError as error:
         raise InputError(f"cannot read {location.uri}: {error}") from None
+    marker = json.dumps({"format": FORMAT})
     if content is None:
+        # Another driver may have claimed the folder since the first look.
+        if not location.info().is_file and plan_names(location) and not location.info(MARKER).is_file:
+            raise InputError(
+                f"{location.uri} holds statevec's plans, but has lost its {MARKER}; to repair it, "
+                f"write {marker} into {location.show(MARKER)}"
+            )
         return False
     try:
         version = int(json.loads(content)["format"])
     except (ValueError, KeyError, TypeError):
-        marker = json.dumps({"format": FORMAT})
         raise InputError(f"{location.show(MARKER)} is damaged; it should hold {marker}") from None
     if version > FORMAT:
         raise InputError(f"{location.uri} has format {version}, from a newer statevec; upgrade to read it")
@@ -106,7 +124,8 @@ def save_plan(location: Location, plan: StoredPlan) -> str:
     try:
         if not holds_results(location):
             location.write(MARKER, json.dumps({"format": FORMAT}).encode())
-        number = max((int(name.partition("-")[0]) for name in _plan_names(location)), default=0) + 1
+        numbers = (int(name.removeprefix("plans/").partition("-")[0]) for name in plan_names(location))
+        number = max(numbers, default=0) + 1
         name = f"plans/{number:06}-{uuid.uuid4().hex[:8]}.json"
         location.write(name, plan.model_dump_json().encode())
     except OSError as error:
@@ -115,19 +134,23 @@ def save_plan(location: Location, plan: StoredPlan) -> str:
 
 
 def latest_plan(location: Location) -> StoredPlan | None:
-    names = _plan_names(location)
-    if not names:
-        return None
-    name = f"plans/{max(names)}"
+    names = plan_names(location)
+    return read_plan(location, names[-1]) if names else None
+
+
+def read_plan(location: Location, name: str) -> StoredPlan:
     try:
         return StoredPlan.model_validate_json(location.read(name) or b"")
     except ValidationError:
         raise InputError(f"{location.show(name)} is damaged; `statevec run` writes a new plan") from None
 
 
-def _plan_names(location: Location) -> list[str]:
-    names = (info.base_name for info in location.entries("plans"))
-    return [name for name in names if name.partition("-")[0].isdecimal() and name.endswith(".json")]
+def plan_names(location: Location) -> list[str]:
+    """The plans' files in the results folder, from the first to the latest."""
+    if location.info("plans").is_file:
+        return []
+    names = (f"plans/{info.base_name}" for info in location.entries("plans"))
+    return sorted(name for name in names if re.fullmatch(PLAN_NAME, name))
 
 
 def save_failure(location: Location, run: str, failure: Failure) -> None:

@@ -1,6 +1,7 @@
 """Reading a results folder: the latest plan, joined with the scores that are stored."""
 
 import io
+import re
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,16 @@ import polars as pl
 
 from statevec.errors import InputError, StatevecError
 from statevec.store.entries import Entry
-from statevec.store.folder import PlannedRun, StoredPlan, holds_results, latest_plan
+from statevec.store.folder import (
+    PLAN_NAME,
+    PlannedRun,
+    StoredPlan,
+    holds_results,
+    latest_plan,
+    plan_names,
+    read_plan,
+)
+from statevec.store.history import left_out_note
 from statevec.store.inventory import Inventory, RunStatus, read_each, run_statuses, take_inventory
 from statevec.store.location import Location
 from statevec.store.results import ITEMS, SCORES
@@ -22,16 +32,17 @@ _PLANNED = pl.Schema(
 
 
 class StoredResults:
-    """A results folder that is open for reading, as its latest plan describes it."""
+    """A results folder that is open for reading, as one of its plans describes it."""
 
-    def __init__(self, location: Location, plan: StoredPlan) -> None:
+    def __init__(self, location: Location, plan: StoredPlan, is_latest: bool) -> None:
         self.location = location
         self.plan = plan
+        self._is_latest = is_latest
         self.about = plan.about
         self._keys = {score.key for run in plan.runs for score in run.scores}
 
     def scores(self) -> pl.DataFrame:
-        """Every stored score of the latest plan, in the plan's order."""
+        """Every stored score of the plan, in the plan's order."""
         rows = [
             (run.model, run.variant, run.datasets, run.seed, score.step, score.probe, score.key)
             for run in self.plan.runs
@@ -53,6 +64,10 @@ class StoredResults:
         statuses = run_statuses(self.location, self.plan.runs, Inventory(frozenset(files), damaged))
         said = {"missing": "is missing", "failed": "failed"}
         return [f"{s.run} {said[s.status]}: {s.cause}" for s in statuses if s.status != "done"]
+
+    def left_out(self) -> str | None:
+        """A note on the stored runs that this plan lacks, unless the user has asked for this very plan."""
+        return left_out_note(self.location, self.plan) if self._is_latest else None
 
     def statuses(self) -> list[RunStatus]:
         """Each run's status, after checking every file of its scores."""
@@ -77,11 +92,21 @@ class StoredResults:
 
 
 def open_results(location: str | Path) -> StoredResults:
-    place = Location.at(location)
-    plan = latest_plan(place) if holds_results(place) else None
-    if plan is None:
-        raise InputError(f"{location} holds no statevec results; give the --out of a `statevec run`")
-    return StoredResults(place, plan)
+    """Open a results folder as its latest plan describes it, or one of its plans' files as that one does."""
+    folder, name = split_plan(str(location))
+    place = Location.at(folder)
+    if holds_results(place):
+        if name and name not in plan_names(place):
+            raise InputError(f"{location} does not exist; give {folder}, or one of the files in its plans/")
+        if plan := read_plan(place, name) if name else latest_plan(place):
+            return StoredResults(place, plan, is_latest=not name)
+    raise InputError(f"{folder} holds no statevec results; give the --out of a `statevec run`")
+
+
+def split_plan(location: str) -> tuple[str, str | None]:
+    """A results folder, and the name of the plan in it that `location` is, if it is one."""
+    match = re.fullmatch(f"(.*/)?({PLAN_NAME})", location)
+    return (match[1] or ".", match[2]) if match else (location, None)
 
 
 def _combine(files: Iterable[bytes], schema: pl.Schema) -> pl.DataFrame:

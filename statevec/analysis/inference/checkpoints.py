@@ -68,9 +68,15 @@ def _tests(
             alone = (items.influences([source], panel.place.metric) for source in sources)
             yield {
                 **panel.place._asdict(),
-                "datasets": contrast.datasets, "reference": contrast.reference,
-                "se": se[0], "df": df[0], "ci_low": estimate - half, "ci_high": estimate + half,
-                "p": p, "cautious_p": p, "items": count[0],
+                "datasets": contrast.datasets,
+                "reference": contrast.reference,
+                "se": se[0],
+                "df": df[0],
+                "ci_low": estimate - half,
+                "ci_high": estimate + half,
+                "p": p,
+                "cautious_p": p,
+                "items": count[0],
                 "note": "no variance" if np.isnan(p) else ONLY_THESE,
                 "same_items": all(own is not None and own.size == count[0] for own in alone),
             }
