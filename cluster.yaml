@@ -4,7 +4,7 @@
 #     ray submit cluster.yaml ray_jobs/sweep.py -- configs/paper.yaml --out s3://BUCKET/paper
 #     ray down cluster.yaml
 #
-# docs/clusters.md has the one-time step that lets workers reach S3.
+# docs/clusters.md has the one-time step that lets the head start workers.
 cluster_name: statevec
 auth_mode: token
 max_workers: 4
@@ -18,9 +18,11 @@ provider:
 auth:
   ssh_user: ubuntu
 
+# Three things must agree on CUDA: torch 2.13, which pip installs for CUDA 13.0; this image; and the machines'
+# driver, which must be 580 or later. Without `ImageId`, Ray would start Ubuntu 18.04 with CUDA 11.2.
 docker:
   container_name: statevec
-  image: rayproject/ray:2.61.0-py311-cu128
+  image: rayproject/ray:2.61.0-py311-cu130
   pull_before_run: false
   run_options: ["--ulimit nofile=65536:65536"]
 
@@ -31,6 +33,8 @@ available_node_types:
     resources: {CPU: 0}
     node_config:
       InstanceType: m6i.2xlarge
+      # EC2 looks up AWS's latest Deep Learning Base image for the region. An AMI's id here pins one.
+      ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
       BlockDeviceMappings: &disk
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200}}
   gpu:
@@ -39,6 +43,7 @@ available_node_types:
     resources: {CPU: 48, GPU: 4}
     node_config:
       InstanceType: g5.12xlarge
+      ImageId: *image
       InstanceMarketOptions: {MarketType: spot}
       IamInstanceProfile: {Name: ray-autoscaler-v1}
       BlockDeviceMappings: *disk
@@ -52,6 +57,9 @@ setup_commands:
   - cd ~/project && pip install --constraint constraints.txt '.[lora]'
 head_setup_commands:
   - pip install boto3
+# A worker whose GPU torch cannot use does not join, and `ray monitor cluster.yaml` shows why.
+worker_setup_commands:
+  - python -c "from statevec.model.cuda import gpu_fault; raise SystemExit(gpu_fault(0))"
 
 # Ray's defaults would open the dashboard, which runs any job, to every address, and would let a second
 # `ray up` end a running sweep.

@@ -1,5 +1,6 @@
 """What an analysis says beside its table: a warning in Python, a line on standard error in a command."""
 
+import unicodedata
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -41,3 +42,14 @@ def first_few(names: Iterable[str], total: int | None = None, most: int = 20) ->
 def remark_notes(where: str, remarks: Mapping[str, int], total: int) -> list[str]:
     """A note for each way in which some of `total` examples are not read as they were written."""
     return [f"{where}: in {count:,} of {total:,} examples, {what}" for what, count in sorted(remarks.items())]
+
+
+def visible(text: str) -> str:
+    """Text that cannot move a cursor, break a line or turn the direction of writing."""
+    return "".join(ascii(c)[1:-1] if _is_control(c) else c for c in text)
+
+
+def _is_control(character: str) -> bool:
+    directing = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
+    kind = unicodedata.category(character)
+    return kind in ("Cc", "Zl", "Zp") or unicodedata.bidirectional(character) in directing

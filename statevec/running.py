@@ -10,13 +10,12 @@ from rich.console import Console
 
 from statevec.analysis.results import Results, load_results
 from statevec.errors import InputError, StatevecError, named
-from statevec.notes import first_few
+from statevec.notes import first_few, visible
 from statevec.planning.former_keys import with_former_keys
 from statevec.planning.other_studies import HiddenStudy, hidden_study, kept_by_others
 from statevec.planning.plan import Plan, make_plan
 from statevec.planning.prepare import Prepared, prepare
 from statevec.planning.work import Work, delete_checkpoints, find_work, to_retrain
-from statevec.report.formats.grid import visible
 from statevec.store import folder
 from statevec.store.entries import delete_abandoned
 from statevec.store.history import origin_of

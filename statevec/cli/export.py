@@ -43,7 +43,7 @@ def export(
     overrides: Sequence[str],
 ) -> None:
     """Write the exact rows that a run trains on, for TRL, axolotl or another trainer."""
-    from statevec.report.formats.grid import visible
+    from statevec.notes import visible
     from statevec.study.choosing import choose
     from statevec.study.file import load_study
     from statevec.study.variants import expand

@@ -58,7 +58,7 @@ def init(
     """
     from statevec.drafting.draft import draft_study
     from statevec.drafting.naming import gather, with_globs
-    from statevec.report.formats.grid import visible
+    from statevec.notes import visible
 
     if not (files or base or probes):
         raise InputError("give at least one file, as in `statevec init reviews.csv tickets.xlsx`")
@@ -101,7 +101,7 @@ def init(
 def _note_unused_labels(files: Sequence[Path], entries: Sequence["SurveyedSource"]) -> None:
     """Name each file that was passed over as another's labels, and that the other did not need."""
     from statevec.data.readers.label_files import label_file
-    from statevec.report.formats.grid import visible
+    from statevec.notes import visible
     from statevec.tables.table import quote
 
     for entry in entries:

@@ -49,7 +49,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except StatevecError as error:
-            from statevec.report.formats.grid import visible
+            from statevec.notes import visible
 
             click.echo("Error: " + "\n".join(map(visible, str(error).split("\n"))), err=True)
             ctx.exit(2 if isinstance(error, InputError) else 1)

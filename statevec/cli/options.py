@@ -125,7 +125,7 @@ def read_settings(texts: Sequence[str]) -> dict[str, object]:
 @contextmanager
 def printed_notes() -> Iterator[None]:
     """Print a block's notes to standard error when it ends, also if it fails: they may hold the cause."""
-    from statevec.report.formats.grid import visible
+    from statevec.notes import visible
 
     notes: list[str] = []
     try:

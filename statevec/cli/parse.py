@@ -27,7 +27,7 @@ def parse(study: str, dataset: str, out: Path, parser: str, data_dir: Path | Non
     """
     from statevec.data.load import load_dataset
     from statevec.data.parse import write_treebank
-    from statevec.report.formats.grid import visible
+    from statevec.notes import visible
     from statevec.study.file import load_study
     from statevec.tables.table import listing, quote
 

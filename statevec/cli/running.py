@@ -126,7 +126,7 @@ def status(results: str, everything: bool, checkpoints: bool, format_name: str) 
     """Show done, missing and failed runs, each failure with its cause."""
     import polars as pl
 
-    from statevec.report.formats.grid import visible
+    from statevec.notes import visible
     from statevec.store.reader import open_results
 
     stored = open_results(results)
@@ -172,7 +172,7 @@ def _share_lines(states: Sequence["Shares"]) -> list[str]:
 
 
 def _echo(lines: Sequence[str]) -> None:
-    from statevec.report.formats.grid import visible
+    from statevec.notes import visible
 
     for line in lines:
         click.echo(visible(line))

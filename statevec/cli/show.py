@@ -35,7 +35,7 @@ def show(
     format_name: str,
 ) -> None:
     """Print examples exactly as the model reads them, with the scored stretches marked."""
-    from statevec.report.formats.grid import visible
+    from statevec.notes import visible
     from statevec.study.file import load_study
 
     loaded = load_study(study, overrides)
@@ -58,7 +58,7 @@ def show(
 
 def _marked_text(passage: "Passage") -> str:
     """The text with its scored stretches in brackets. Nothing in it can pass for a bracket or a heading."""
-    from statevec.report.formats.grid import visible
+    from statevec.notes import visible
 
     def plain(text: str) -> str:
         return f"{_NEW_LINE}\n  ".join(visible(line).translate(_OUR_MARKS) for line in text.split("\n"))

@@ -10,6 +10,7 @@ from torch import Tensor
 from statevec.model.attention import on_device
 from statevec.model.forward import AnyPooling, autocast, layer_states, reduce_runs
 from statevec.model.network import Network
+from statevec.model.threads import side_by_side
 from statevec.model.tokens import Indices, Tokens, offsets_of, ranges
 from statevec.model.word_alignment import WordTokens
 
@@ -28,29 +29,38 @@ def in_batches(
 ) -> Iterator[tuple[Indices, R]]:
     """Compute something of every sentence, longest first, and say which sentences each result is of.
 
-    When a batch runs out of memory it is tried again, and all after it, at half the size.
+    When a batch runs out of memory it is tried again, and all after it, at half the size. Batches may be
+    computed side by side, so `compute` must change nothing that another batch reads.
     """
     budget = budget or TOKEN_BUDGET[network.device.type]
-    order = np.argsort(-tokens.lengths, kind="stable")
-    offsets = offsets_of(tokens.lengths[order])
-    start = 0
+    left = np.argsort(-tokens.lengths, kind="stable")
+
+    def computed(indices: Indices) -> tuple[Indices, R]:
+        with torch.no_grad(), autocast(network, precision):
+            return indices, compute(indices, tokens.take(indices))
+
+    while len(left):
+        try:
+            for indices, result in side_by_side(network, computed, _batches(network, tokens, left, budget)):
+                yield indices, result
+                left = left[len(indices) :]
+        except torch.OutOfMemoryError:
+            too_large = next(_batches(network, tokens, left, budget))
+            if len(too_large) == 1:
+                raise
+            budget = int(tokens.lengths[too_large].sum()) // 2
+
+
+def _batches(network: Network, tokens: Tokens, order: Indices, budget: int) -> Iterator[Indices]:
+    """These sentences, which are longest first, in batches of at most `budget` tokens with their padding."""
+    offsets, start = offsets_of(tokens.lengths[order]), 0
     while start < len(order):
         if network.packed:
             count = int(np.searchsorted(offsets, offsets[start] + budget, side="right")) - 1 - start
         else:
             count = budget // int(tokens.lengths[order[start]])
-        indices = order[start : start + max(count, 1)]
-        batch = tokens.take(indices)
-        try:
-            with torch.no_grad(), autocast(network, precision):
-                result = compute(indices, batch)
-        except torch.OutOfMemoryError:
-            if len(indices) == 1:
-                raise
-            budget = len(batch.ids) // 2
-            continue
-        yield indices, result
-        start += len(indices)
+        yield order[start : start + max(count, 1)]
+        start += max(count, 1)
 
 
 def encode_sentences(

@@ -6,7 +6,7 @@ A kind of probe is an entry of `PROBE_KINDS` and the module that the entry names
     measure(inputs.data, probe, encoder) -> list[Score]
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
@@ -71,10 +71,15 @@ def probe_inputs(
 
 
 def measure(
-    model: Model, seed: int, probes: Sequence[PreparedProbe], device: str
+    model: Model,
+    seed: int,
+    probes: Sequence[PreparedProbe],
+    device: str,
+    starting: Callable[[int], None] = lambda _: None,
 ) -> Iterator[tuple[int, list[Score]]]:
     """Each probe's index and scores, as soon as they are known. The model is loaded once.
 
+    `starting` is given each probe's index as it begins.
     Probes of the same sentences share one pass. Others never share a batch, since rounding depends on
     a batch's shape, and a score must be the same whichever probes it was measured with.
     """
@@ -86,6 +91,7 @@ def measure(
         readers.setdefault(probe.inputs.tokens.digest, []).append(index)
     for indices in readers.values():
         for index in indices:
+            starting(index)
             yield index, _scores(probes[index], encoder)
 
 

@@ -21,6 +21,9 @@ class Devices(Settings):
 class ProbeDevices(Devices):
     """What one probe task reserves."""
 
+    timeout_seconds: Annotated[float, Field(gt=0, le=1e9)] | None = None
+    """The longest that one probe of one checkpoint may take. By default there is no limit."""
+
     @model_validator(mode="after")
     def _one_device(self) -> Self:
         if self.gpus is not None and self.gpus > 1:

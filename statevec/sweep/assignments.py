@@ -10,6 +10,7 @@ from statevec.errors import StatevecError
 from statevec.planning.graph import PlannedDataset, Run
 from statevec.store.entries import Entry
 from statevec.store.location import Location
+from statevec.sweep.hub_token import HubToken
 from statevec.training.job import RunDataset
 
 if TYPE_CHECKING:
@@ -25,6 +26,20 @@ class Request:
     cpus: int
     gpus: float
     memory: int
+
+    def runtime_env(self, environment: dict[str, str]) -> dict[str, Any]:
+        threads = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+        return {"env_vars": environment | dict.fromkeys(threads, str(self.cpus))}
+
+    def task_options(self, environment: dict[str, str]) -> dict[str, Any]:
+        return {
+            # Not in the trial's placement group, which holds nothing but the trial's own memory.
+            "scheduling_strategy": "DEFAULT",
+            "num_cpus": self.cpus,
+            "num_gpus": self.gpus,
+            "memory": self.memory,
+            "runtime_env": self.runtime_env(environment),
+        }
 
 
 @dataclass(frozen=True)
@@ -46,19 +61,15 @@ class Sweep:
             )
         return location
 
+    @property
+    def hub_token(self) -> HubToken:
+        return self.coordinator.hub_token()
+
     def runtime_env(self, request: Request) -> dict[str, Any]:
-        threads = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-        return {"env_vars": self.environment | dict.fromkeys(threads, str(request.cpus))}
+        return request.runtime_env(self.environment)
 
     def task_options(self, request: Request) -> dict[str, Any]:
-        return {
-            # Not in the trial's placement group, which holds nothing but the trial's own memory.
-            "scheduling_strategy": "DEFAULT",
-            "num_cpus": request.cpus,
-            "num_gpus": request.gpus,
-            "memory": request.memory,
-            "runtime_env": self.runtime_env(request),
-        }
+        return request.task_options(self.environment)
 
 
 @dataclass(frozen=True)

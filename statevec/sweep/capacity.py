@@ -43,6 +43,15 @@ class Capacity:
     running: Sequence[Nodes]
     possible: Sequence[Nodes] = ()
     """All that the autoscaler may start, the running nodes included."""
+    gpus_usable: bool = True
+
+    @property
+    def has_gpus(self) -> bool:
+        return any(nodes.resources.get("GPU") for nodes in (*self.running, *self.possible))
+
+    @property
+    def is_one_machine(self) -> bool:
+        return len(self.running) == 1 and not self.possible
 
     def now(self, request: Request) -> int:
         return sum(nodes.fitting(request) for nodes in self.running)
@@ -52,9 +61,9 @@ class Capacity:
 
     def gpus_each(self, devices: Devices, processes: int) -> float:
         """The GPUs of each process. Unless the study says, that is one if the cluster can have any."""
-        if devices.gpus is not None:
-            return devices.gpus / processes
-        return float(any(nodes.resources.get("GPU") for nodes in (*self.running, *self.possible)))
+        if not self.gpus_usable:
+            return 0.0
+        return float(self.has_gpus) if devices.gpus is None else devices.gpus / processes
 
     def request(self, devices: Devices, processes: int, memory: int, key: str) -> Request:
         """What each process reserves. `memory` is our estimate, which never makes a request impossible."""

@@ -18,6 +18,8 @@ import statevec
 from statevec.errors import InputError
 from statevec.sweep.signals import stopping_on_sigterm
 
+# A socket's path may have 103 bytes on macOS, and Ray adds up to 64 to its folder's.
+_LONGEST_FOLDER = 39
 _TUNE = {
     # Tune's own handler makes an interrupted sweep look like a finished one.
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -64,10 +66,7 @@ def _local() -> Iterator[None]:
     me = psutil.Process()
     before = set(me.children(recursive=True))
     with (
-        # Ray's sockets go in here, and a socket's path may have about 100 characters.
-        tempfile.TemporaryDirectory(
-            prefix="statevec-", dir=os.environ.get("RAY_TMPDIR", "/tmp"), ignore_cleanup_errors=True
-        ) as ray_folder,
+        _ray_folder() as ray_folder,
         tempfile.TemporaryDirectory(prefix="statevec-", ignore_cleanup_errors=True) as scratch,
         patch.dict(os.environ, _LOCAL | {"TMPDIR": scratch}),
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
@@ -98,6 +97,28 @@ def _local() -> Iterator[None]:
                 with suppress(psutil.Error):
                     process.kill()
             psutil.wait_procs(ours, timeout=1)
+
+
+@contextmanager
+def _ray_folder() -> Iterator[str]:
+    """A new folder for Ray's files under RAY_TMPDIR, by a path that leaves room for its sockets' names."""
+    parent = Path(os.environ.get("RAY_TMPDIR") or "/tmp").absolute()
+    with ExitStack() as stack:
+
+        def new_folder(inside: str | Path) -> str:
+            return stack.enter_context(
+                tempfile.TemporaryDirectory(prefix="statevec-", dir=inside, ignore_cleanup_errors=True)
+            )
+
+        try:
+            parent.mkdir(parents=True, exist_ok=True)
+            folder = new_folder(parent)
+            if len(os.fsencode(folder)) > _LONGEST_FOLDER:
+                os.symlink(folder, link := f"{new_folder('/tmp')}/ray")
+                folder = link
+        except OSError as error:
+            raise InputError(f"cannot make a folder for Ray: {error}; set RAY_TMPDIR to another") from None
+        yield folder
 
 
 def _cores() -> int | None:
@@ -142,7 +163,8 @@ def _quiet() -> Iterator[None]:
     """Each failure reaches the user with its run, so Ray's own account of it is left out."""
     loggers = [logging.getLogger(name) for name in ("ray", "ray.tune", "ray.air", "ray.train")]
     levels = [logger.level for logger in loggers]
-    with warnings.catch_warnings():
+    # Ray prints a page on each worker that dies, whatever `log_to_driver` is.
+    with warnings.catch_warnings(), patch("ray._private.worker.print_to_stdstream", lambda *_, **__: None):
         warnings.filterwarnings("ignore", module=r"ray(\.|$)")
         for logger in loggers:
             logger.setLevel(logging.CRITICAL)

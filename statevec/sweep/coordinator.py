@@ -4,14 +4,18 @@ No result depends on what it is told. Only manifests say what is done.
 """
 
 import re
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import ray
 
 from statevec.metrics import Score
+from statevec.sweep.activities import Activities, Activity
 from statevec.sweep.assignments import Assignment
+from statevec.sweep.hub_token import HubToken
+from statevec.sweep.idle_cores import IdleCores
 
 Phase = Literal["train", "probe"]
 
@@ -30,6 +34,17 @@ class Metrics(NamedTuple):
 
     step: int
     values: dict[str, float]
+
+
+class Status(NamedTuple):
+    """How a sweep stands."""
+
+    done: dict[Phase, Tally]
+    failed: int
+    probes: list[tuple[Activity, float]]
+    """Each probe that has begun and not ended, with its seconds, the longest first."""
+    notes: list[str]
+    """All that workers have had to tell the user, each once."""
 
 
 def score_values(probe: str, scores: Iterable[Score]) -> dict[str, float]:
@@ -51,11 +66,15 @@ class Coordinator:
     assignments: dict[str, Assignment]
     costs: dict[str, float]
     """By the key of a run to train, or of a score to probe."""
+    token: HubToken
     shares: dict[str, float] = field(default_factory=dict)
     tallies: dict[Phase, Tally] = field(default_factory=lambda: {"train": Tally(), "probe": Tally()})
     causes: dict[str, str] = field(default_factory=dict)
     unreported: dict[str, list[Metrics]] = field(default_factory=dict)
     """For each run that has a trial, the metrics which that trial has not yet taken."""
+    activities: Activities = field(default_factory=Activities)
+    idle_cores: IdleCores = field(default_factory=IdleCores)
+    notes: dict[str, None] = field(default_factory=dict)
 
     def begin(self, run: str) -> Assignment:
         self.unreported[run] = []
@@ -83,16 +102,34 @@ class Coordinator:
     def failures(self) -> dict[str, str]:
         return self.causes
 
-    def progress(self) -> tuple[dict[Phase, Tally], int]:
-        return self.tallies, len(self.causes)
+    def status(self) -> Status:
+        return Status(self.tallies, len(self.causes), self.activities.probes(), list(self.notes))
+
+    def note(self, text: str) -> None:
+        self.notes[self.token.redacted(text)] = None
+
+    def hub_token(self) -> HubToken:
+        return self.token
+
+    def begin_activity(self, task: str, activity: Activity) -> None:
+        self.activities.begin(task, activity)
+
+    def end_activity(self, task: str) -> None:
+        self.activities.end(task)
+
+    def deaths(self, task: str) -> list[Activity]:
+        return self.activities.deaths(task)
+
+    def share_idle_cores(self, task: str, node: str, threads: int) -> int:
+        return self.idle_cores.share(node, task, threads, time.monotonic())
 
 
 class CoordinatorHandle:
     """Typed calls to a new `Coordinator` on the driver's node. The handle can be sent to any worker."""
 
-    def __init__(self, assignments: dict[str, Assignment], costs: dict[str, float]) -> None:
+    def __init__(self, assignments: dict[str, Assignment], costs: dict[str, float], token: HubToken) -> None:
         actor_class = ray.remote(Coordinator).options(num_cpus=0, label_selector=this_node())
-        self._actor = actor_class.remote(assignments, costs)
+        self._actor = actor_class.remote(assignments, costs, token)
 
     def begin(self, run: str) -> Assignment:
         """The assignment of a run whose trial is starting."""
@@ -104,7 +141,7 @@ class CoordinatorHandle:
 
     def add_metrics(self, run: str, metrics: Metrics) -> None:
         # Waiting makes sure that they have arrived when the trial sees its task end.
-        ray.get(self._actor.add_metrics.remote(run, metrics))
+        _answer(self._actor.add_metrics.remote(run, metrics))
 
     def take_metrics(self, run: str) -> list[Metrics]:
         return ray.get(self._actor.take_metrics.remote(run))
@@ -116,12 +153,38 @@ class CoordinatorHandle:
         """The cause of each failure so far, by the run's key."""
         return ray.get(self._actor.failures.remote())
 
-    def progress(self) -> tuple[dict[Phase, Tally], int]:
-        """What is done of each phase, and the number of failed runs."""
-        return ray.get(self._actor.progress.remote(), timeout=2)
+    def status(self, timeout: float | None = None) -> Status:
+        return ray.get(self._actor.status.remote(), timeout=timeout)
+
+    def note(self, text: str) -> None:
+        """Have the driver tell the user something, unless it has done so already."""
+        _answer(self._actor.note.remote(text))
+
+    def hub_token(self) -> HubToken:
+        return _answer(self._actor.hub_token.remote())
+
+    def begin_activity(self, task: str, activity: Activity) -> None:
+        # Waiting makes sure that it has arrived if the process dies next.
+        _answer(self._actor.begin_activity.remote(task, activity))
+
+    def end_activity(self, task: str) -> None:
+        _answer(self._actor.end_activity.remote(task))
+
+    def deaths(self, task: str) -> list[Activity]:
+        """What each earlier attempt of a task was doing when its process died."""
+        return _answer(self._actor.deaths.remote(task))
+
+    def share_idle_cores(self, task: str, node: str, threads: int) -> int:
+        """This task's part of the threads that a node has to spare."""
+        return _answer(self._actor.share_idle_cores.remote(task, node, threads))
 
     def stop(self) -> None:
         ray.kill(self._actor)
+
+
+def _answer(call: ray.ObjectRef) -> Any:
+    """A call's result. While a task waited in `ray.get`, Ray would start another task on its core."""
+    return call.future().result()
 
 
 def this_node() -> dict[str, str]:

@@ -13,23 +13,32 @@ from statevec.errors import StatevecError
 from statevec.store.entries import Damaged
 from statevec.store.folder import Failure
 from statevec.sweep.assignments import NO_GPU_MASK, Assignment, Sweep
-from statevec.sweep.failures import failure_of
+from statevec.sweep.failures import failure_of, unusable_gpu
+from statevec.sweep.tasks import gpu_task
+from statevec.sweep.worker_context import working
 
 
 def train_on_workers(sweep: Sweep, assignment: Assignment, resume_attempt: str | None) -> Failure | None:
     """Train a run. A failure that is final is returned, and one that may not be is raised as a `RayError`."""
     request, location, name = assignment.trial, sweep.location(), uuid.uuid4().hex
+    # Ray Train sets NCCL up before any code of ours runs, and would fail there without saying why.
+    if request.gpus and (fault := ray.get(gpu_task.options(**sweep.task_options(request)).remote())):
+        return failure_of(unusable_gpu(fault))
 
     def on_each_worker() -> None:
         import torch
 
+        from statevec.model.cuda import gpu_fault
         from statevec.sweep.train import train
 
         torch.set_num_threads(request.cpus)
         # accelerate takes its card from here, and Ray Train may have given this rank another.
         if (device := get_device()).type == "cuda":
             os.environ["LOCAL_RANK"] = str(device.index)
-        train(sweep, assignment, str(device), resume_attempt)
+        elif request.gpus:
+            raise unusable_gpu(gpu_fault(0) or "Ray Train has given a worker no card")
+        with working(sweep):
+            train(sweep, assignment, str(device), resume_attempt)
 
     # Ray Train shows each worker the cards of its whole group, which NCCL needs.
     environment = sweep.runtime_env(request)

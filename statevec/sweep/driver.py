@@ -8,6 +8,7 @@ import ray
 from rich.console import Console
 
 from statevec.errors import StatevecError
+from statevec.model.cuda import build_fault
 from statevec.planning.graph import Run
 from statevec.planning.plan import Plan
 from statevec.planning.prepare import Prepared
@@ -19,9 +20,10 @@ from statevec.sweep.capacity import GB, Capacity, find_capacity, running_nodes
 from statevec.sweep.connection import connected
 from statevec.sweep.coordinator import CoordinatorHandle, Phase, Tally
 from statevec.sweep.failures import failure_of, record_failure
-from statevec.sweep.progress import showing_progress
+from statevec.sweep.hub_token import HubToken
+from statevec.sweep.progress import showing_progress, warn
 from statevec.sweep.scheduling import probe_task_counts, starting_order
-from statevec.sweep.tasks import first_failure, launch_probes
+from statevec.sweep.tasks import gpu_task, launch_probes, probing_failure
 from statevec.sweep.tracking import tracker_callbacks
 from statevec.sweep.tuning import run_trials
 
@@ -41,15 +43,17 @@ def sweep_work(
     `begin` stores the plan and gives its name. It is called once the cluster is known to be large enough.
     """
     with connected(address) as local:
-        capacity = find_capacity(local)
+        capacity, environment = find_capacity(local), _environment(local, prepared)
+        if address is None and (fault := _own_gpu_fault(work, capacity, environment)):
+            warn(console, f"this machine's GPU cannot be used, so its cores do the work: {fault}")
+            capacity = replace(capacity, gpus_usable=False)
         costs, totals = _costs(work, prepared)
         assignments = _assignments(work, prepared, costs, capacity)
         callbacks = tracker_callbacks(plan.study.tracking, plan.study.name) if work.trainings else []
         plan_file = begin()
         if not local and not location.is_local:
             _upload_models(work, location)
-        coordinator = CoordinatorHandle(assignments, costs)
-        environment = _environment(local, prepared)
+        coordinator = CoordinatorHandle(assignments, costs, HubToken.of_this_process())
         sweep = Sweep(location.uri, plan_file, plan.study.keep_checkpoints, environment, coordinator)
         trainings = [each for each in assignments.values() if each.run.to_train]
         needs = {(each.probe, 1) for each in assignments.values()}
@@ -70,7 +74,7 @@ def sweep_work(
                 if trainings:
                     run_trials(trainings, sweep, capacity, callbacks)
                 for key, tasks in probe_tasks.items():
-                    if failure := first_failure(tasks):
+                    if failure := probing_failure(tasks):
                         record_failure(sweep, key, failure)
             return coordinator.failures()
         except (ray.exceptions.RayError, RuntimeError) as error:
@@ -82,6 +86,17 @@ def sweep_work(
             raise StatevecError(f"Ray itself has failed ({cause}); run the same command to go on") from error
         finally:
             coordinator.stop()
+
+
+def _own_gpu_fault(work: Work, capacity: Capacity, environment: dict[str, str]) -> str | None:
+    """Why torch cannot use the GPU that Ray has found, if this is the only machine and a run would take it.
+
+    A worker tries the GPU, since the driver would hold some of its memory ever after.
+    """
+    wanted = [run.resources.probe for run in work.runs] + [run.resources.trial for run in work.trainings]
+    if not (capacity.is_one_machine and capacity.has_gpus and any(each.gpus != 0 for each in wanted)):
+        return None
+    return build_fault() or ray.get(gpu_task.options(**Request(1, 1, 0).task_options(environment)).remote())
 
 
 def _assignments(

@@ -1,36 +1,66 @@
 """Probing one checkpoint on a worker, and writing each score as soon as it is known."""
 
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 
 import ray
 
+from statevec.model.threads import with_spare_threads
 from statevec.probes.measure import measure
 from statevec.store.entries import Entry
 from statevec.store.folder import Failure
 from statevec.store.scores import save_scores
 from statevec.study.models import Model
+from statevec.sweep.activities import Activity
 from statevec.sweep.assignments import Assignment, Sweep
 from statevec.sweep.coordinator import Metrics, score_values
+from statevec.sweep.deaths import Watch, probe_given_up
 from statevec.sweep.failures import failure_of
+from statevec.sweep.idle_cores import borrowing
 from statevec.sweep.worker import local_model, made_on, stored_checkpoint
 
 
-def probe(sweep: Sweep, assignment: Assignment, device: str, label: str, keys: list[str]) -> Failure | None:
-    """Compute these scores, and return the first failure. A probe that fails does not stop the others."""
+def probe(
+    sweep: Sweep,
+    assignment: Assignment,
+    device: str,
+    label: str,
+    keys: list[str],
+    watch: Watch,
+    deaths: Sequence[Activity],
+) -> list[Failure]:
+    """Compute these scores, and return the failures. A probe that fails does not stop the others.
+
+    `deaths` says what each earlier attempt of this task was doing when its process died.
+    """
     run, checkpoint, location = assignment.run, assignment.run.checkpoints[label], sweep.location()
     left = {
         key: ray.get(assignment.inputs[checkpoint.probes[key]])
         for key in keys
         if not Entry(location, "scores", key).is_whole(content=True)
     }
+    died = {key: [each for each in deaths if each.score == key] for key in left}
+    failures = []
+    for key in filter(died.get, died):
+        if failure := probe_given_up(sweep, run, left[key].name, died[key]):
+            failures.append(failure)
+            del left[key]
     if not left:
-        return None
+        return failures
     since = time.monotonic()
+    subject = str(run.name) + ("" if label == "final" else f" at {label}")
 
     def score(model: Model, batch: list[str]) -> None:
         nonlocal since
-        for index, scores in measure(model, run.seed, [left[key] for key in batch], device):
+
+        def starting(index: int) -> None:
+            watch.begin(f"probe {left[batch[index]].name} of {subject}", batch[index])
+
+        watch.begin("loading")
+        for index, scores in measure(model, run.seed, [left[key] for key in batch], device, starting):
+            watch.begin("storing")
             key, seconds = batch[index], time.monotonic() - since
             made = made_on(device, assignment.probe) | {"run": run.key, "seconds": round(seconds, 3)}
             save_scores(location, key, scores, made)
@@ -41,18 +71,24 @@ def probe(sweep: Sweep, assignment: Assignment, device: str, label: str, keys: l
             since = time.monotonic()
 
     with ExitStack() as stack:
+        share = partial(sweep.coordinator.share_idle_cores, watch.task)
+        stack.enter_context(
+            with_spare_threads(borrowing(share, assignment.probe.cpus, assignment.probe.memory))
+        )
         if checkpoint.key:
             folder = stack.enter_context(stored_checkpoint(checkpoint.key, run.model, location))
             model = Model(path=str(folder), trust_remote_code=run.model.settings.trust_remote_code)
         else:
             model = local_model(run.model, location)
-        failures = []
-        # All together first, since they share the model and some passes. Then one by one, for what is left.
-        for batch in [list(left), *([key] for key in left if len(left) > 1)]:
+        # Together first, since they share the model and some passes. Then one by one for what is left, and
+        # last of all those during which a process has died.
+        together = [key for key in left if not died[key]]
+        alone = [[key] for key in sorted(left, key=lambda key: len(died[key]))]
+        for batch in [together, *alone] if len(together) > 1 else alone:
             try:
                 if batch[0] in left:
                     score(model, batch)
             except Exception as error:
                 if len(batch) == 1:
                     failures.append(failure_of(error, f"probe {left[batch[0]].name}: "))
-    return next(iter(failures), None)
+    return failures

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 
@@ -10,10 +10,13 @@ import ray
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from statevec.sweep.coordinator import CoordinatorHandle, Phase, Tally
+from statevec.notes import visible
+from statevec.sweep.activities import Activity
+from statevec.sweep.coordinator import CoordinatorHandle, Phase, Status, Tally
 
 _POLL_SECONDS = 2
 _LOG_SECONDS = 30
+_SLOW_SECONDS = 30
 
 
 def seconds_left(done: Mapping[Phase, Tally], totals: Mapping[Phase, Tally], working: float) -> float | None:
@@ -35,8 +38,11 @@ def showing_progress(
     totals: Mapping[Phase, Tally],
     waiting: Callable[[], str],
 ) -> Iterator[None]:
-    """Show progress while the block runs. `waiting` says why nothing can run at the moment, if that is so."""
-    ended = threading.Event()
+    """Show progress and the workers' notes while the block runs.
+
+    `waiting` says why nothing can run at the moment, if that is so.
+    """
+    ended, said = threading.Event(), set[str]()
     bar = Progress(
         BarColumn(20),
         TextColumn("{task.description}", markup=False),
@@ -46,17 +52,25 @@ def showing_progress(
         refresh_per_second=1,
     )
 
+    def say(notes: Iterable[str]) -> None:
+        for text in notes:
+            if text not in said:
+                said.add(text)
+                warn(console, text)
+
     def watch() -> None:
         task, began, logged, reason = bar.add_task("starting", total=1), None, time.monotonic(), ""
         while not ended.wait(_POLL_SECONDS):
             with suppress(ray.exceptions.RayError):
-                (done, failed), now = coordinator.progress(), time.monotonic()
+                status, now = coordinator.status(_POLL_SECONDS), time.monotonic()
+                say(status.notes)
+                done = status.done
                 if began is None and any(each.cost for each in done.values()):
                     began = now - max(each.seconds for each in done.values())
                 working = 0.0 if began is None else now - began
                 left = seconds_left(done, totals, working)
                 before, reason = reason, waiting()
-                line = _line(done, totals, failed, left, reason)
+                line = visible(_line(status, totals, left, reason))
                 bar.update(
                     task, description=line, completed=0 if left is None else working / (working + left)
                 )
@@ -72,11 +86,15 @@ def showing_progress(
         finally:
             ended.set()
             thread.join(3)
+        say(coordinator.status().notes)
 
 
-def _line(
-    done: Mapping[Phase, Tally], totals: Mapping[Phase, Tally], failed: int, left: float | None, reason: str
-) -> str:
+def warn(console: Console, text: str) -> None:
+    console.print(f"warning: {visible(text)}", markup=False, highlight=False, soft_wrap=True)
+
+
+def _line(status: Status, totals: Mapping[Phase, Tally], left: float | None, reason: str) -> str:
+    done, failed = status.done, status.failed
     names: dict[Phase, str] = {"train": "runs trained", "probe": "probes scored"}
     parts = [
         f"{done[s].finished}/{total.finished} {names[s]}" for s, total in totals.items() if total.finished
@@ -85,4 +103,17 @@ def _line(
         parts.append(f"{failed} failed")
     if reason or left is not None:
         parts.append(reason or f"about {timedelta(seconds=round(left or 0))} left")
-    return ", ".join(parts)
+    return ", ".join(parts) + _slow_probes(status.probes)
+
+
+def _slow_probes(probes: Iterable[tuple[Activity, float]]) -> str:
+    """The end of the line, which names the probe that has run for longest, if that is long."""
+    slow = [(each, seconds) for each, seconds in probes if seconds >= _SLOW_SECONDS]
+    # A probe whose process has died is not ended until its task's next attempt.
+    alive = ray._private.state.workers() if slow else {}
+    running = [(each, seconds) for each, seconds in slow if each.worker in alive]
+    if not running:
+        return ""
+    (longest, seconds), *others = running
+    more = f" (and {len(others):,} more for over {_SLOW_SECONDS} s)" if others else ""
+    return f"; {longest.name} has run for {timedelta(seconds=round(seconds))}{more}"

@@ -9,8 +9,10 @@ import ray
 from statevec.store.entries import Damaged
 from statevec.store.folder import Failure
 from statevec.sweep.assignments import Assignment, Sweep
-from statevec.sweep.failures import RETRIES, failure_after_retries, failure_of
+from statevec.sweep.deaths import death_failure, watched
+from statevec.sweep.failures import RETRIES, failure_after_retries, failure_of, joined
 from statevec.sweep.scheduling import split_probes
+from statevec.sweep.worker_context import working
 
 
 @contextmanager
@@ -25,50 +27,70 @@ def _importing() -> Iterator[None]:
 
 @ray.remote(max_retries=0)
 def train_task(sweep: Sweep, assignment: Assignment, resume_attempt: str | None) -> Failure | None:
-    with _importing():
-        from statevec.sweep.train import train
-        from statevec.sweep.worker import granted_device
+    with working(sweep), watched(sweep, assignment.run, assignment.run.key):
+        with _importing():
+            from statevec.sweep.train import train
+            from statevec.sweep.worker import granted_device
 
-    try:
-        with granted_device(assignment.trial) as device:
-            train(sweep, assignment, device, resume_attempt)
-    except (Damaged, ray.exceptions.RayError):
-        raise  # Another attempt may do better.
-    except Exception as error:
-        return failure_of(error)
+        try:
+            with granted_device(assignment.trial) as device:
+                train(sweep, assignment, device, resume_attempt)
+        except (Damaged, ray.exceptions.RayError):
+            raise  # Another attempt may do better.
+        except Exception as error:
+            return failure_of(error)
     return None
 
 
-@ray.remote(max_retries=RETRIES)
-def probe_task(sweep: Sweep, assignment: Assignment, label: str, keys: list[str]) -> Failure | None:
-    with _importing():
-        from statevec.sweep.probe import probe
-        from statevec.sweep.worker import granted_device
+@ray.remote
+def probe_task(sweep: Sweep, assignment: Assignment, label: str, keys: list[str]) -> list[Failure]:
+    """Ray begins this again whenever its process dies. Each attempt decides what is still worth trying."""
+    task = ray.get_runtime_context().get_task_id()
+    deaths = sweep.coordinator.deaths(task)
+    if len(outside_probes := [each for each in deaths if not each.score]) > RETRIES:
+        return [death_failure(sweep, "the process that loads its model for probing", outside_probes[-1])]
+    with working(sweep), watched(sweep, assignment.run, task) as watch:
+        with _importing():
+            from statevec.sweep.probe import probe
+            from statevec.sweep.worker import granted_device
 
-    try:
-        with granted_device(assignment.probe) as device:
-            return probe(sweep, assignment, device, label, keys)
-    except Exception as error:
-        return failure_of(error)
+        try:
+            with granted_device(assignment.probe) as device:
+                return probe(sweep, assignment, device, label, keys, watch, deaths)
+        except Exception as error:
+            return [failure_of(error)]
+
+
+@ray.remote
+def gpu_task() -> str | None:
+    """Why torch cannot use the GPU that this task is granted."""
+    with _importing():
+        from statevec.model.cuda import gpu_fault
+        from statevec.sweep.worker import granted_card
+
+    return gpu_fault(granted_card())
 
 
 def launch_probes(sweep: Sweep, assignment: Assignment) -> list[ray.ObjectRef]:
     """Start the probe tasks of each of a run's checkpoints that is stored already."""
-    task = probe_task.options(**sweep.task_options(assignment.probe))
+    options = sweep.task_options(assignment.probe)
     return [
-        task.remote(sweep, assignment, label, keys)
+        # Each probe has attempts of its own, and so has loading the model.
+        probe_task.options(**options, max_retries=(RETRIES + 1) * (len(keys) + 1)).remote(
+            sweep, assignment, label, keys
+        )
         for label, checkpoint in assignment.run.checkpoints.items()
         if not checkpoint.to_train
         for keys in split_probes(checkpoint.probes, assignment.passes, assignment.probe_tasks)
     ]
 
 
-def first_failure(probe_tasks: list[ray.ObjectRef]) -> Failure | None:
-    """Wait for all of these tasks, and return the first one's failure that has any."""
+def probing_failure(probe_tasks: list[ray.ObjectRef]) -> Failure | None:
+    """Wait for all of these tasks, and return their failures as one."""
     failures = []
     for task in probe_tasks:
         try:
-            failures.append(ray.get(task))
+            failures += ray.get(task)
         except ray.exceptions.RayError as error:
             failures.append(failure_after_retries(error, "a probe task"))
-    return next(filter(None, failures), None)
+    return joined(failures)

@@ -18,9 +18,10 @@ from statevec.store.entries import Damaged, Entry
 from statevec.store.folder import Failure
 from statevec.store.location import Location
 from statevec.sweep.assignments import Assignment, Sweep
+from statevec.sweep.deaths import death_failure
 from statevec.sweep.failures import RETRIES, failure_after_retries, failure_of, record_failure
 from statevec.sweep.search import TRAINED
-from statevec.sweep.tasks import first_failure, launch_probes, train_task
+from statevec.sweep.tasks import launch_probes, probing_failure, train_task
 
 _REPORT_SECONDS = 5
 
@@ -45,7 +46,7 @@ def _train_and_probe(sweep: Sweep, assignment: Assignment, location: Location) -
     # A run that diverged late still has its earlier steps to probe.
     probe_tasks = launch_probes(sweep, assignment.remaining(location))
     tune.report({TRAINED: True})
-    if (in_probing := first_failure(probe_tasks)) and not failure:
+    if (in_probing := probing_failure(probe_tasks)) and not failure:
         record_failure(sweep, run.key, in_probing)
     _report_metrics(sweep, run)
     if not sweep.keep_checkpoints:
@@ -86,13 +87,19 @@ def _train(sweep: Sweep, assignment: Assignment, location: Location) -> Failure 
                 failure = train_on_workers(sweep, left, attempt)
         except ray.exceptions.RayError as error:
             if (deaths := deaths + 1) > RETRIES:
-                return failure_after_retries(error, "its worker")
+                return _given_up(sweep, left.run, error)
             continue
         if failure:
             return failure
         break
     point.delete()
     return None
+
+
+def _given_up(sweep: Sweep, run: Run, error: ray.exceptions.RayError) -> Failure:
+    if isinstance(error, ray.exceptions.WorkerCrashedError) and (deaths := sweep.coordinator.deaths(run.key)):
+        return death_failure(sweep, "its worker", deaths[-1])
+    return failure_after_retries(error, "its worker")
 
 
 def _lacking_parent(sweep: Sweep, parent: Parent) -> Failure:

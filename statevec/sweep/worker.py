@@ -14,6 +14,7 @@ import ray
 import torch
 
 from statevec.errors import InputError, StatevecError
+from statevec.model.cuda import gpu_fault
 from statevec.model.kernels import PROCESSOR
 from statevec.planning.graph import PinnedModel
 from statevec.planning.models import ADAPTER, pin
@@ -21,26 +22,34 @@ from statevec.store.entries import Entry
 from statevec.store.location import Location
 from statevec.study.models import Model
 from statevec.sweep.assignments import Request
+from statevec.sweep.failures import unusable_gpu
 
 
 @contextmanager
 def granted_device(request: Request) -> Iterator[str]:
-    """The device that Ray gave this task.
-
-    A warm worker goes from card to card, and CUDA reads CUDA_VISIBLE_DEVICES only once. So Ray is told to
-    leave that variable alone, and the card is chosen here.
-    """
+    """The device that Ray gave this task. A GPU that torch cannot use is an error."""
     torch.set_num_threads(request.cpus)
-    if not request.gpus or not torch.cuda.is_available():
+    if not request.gpus:
         yield "cpu"
         return
-    granted, visible = str(ray.get_gpu_ids()[0]), os.environ.get("CUDA_VISIBLE_DEVICES")
-    index = visible.split(",").index(granted) if visible else int(granted)
+    index = granted_card()
+    if fault := gpu_fault(index):
+        raise unusable_gpu(fault)
     torch.cuda.set_device(index)
     try:
         yield f"cuda:{index}"
     finally:
         torch.cuda.empty_cache()
+
+
+def granted_card() -> int:
+    """torch's index of the GPU that Ray gave this task.
+
+    A warm worker goes from card to card, and CUDA reads CUDA_VISIBLE_DEVICES only once. So Ray is told to
+    leave that variable alone, and the card is chosen here.
+    """
+    granted, visible = str(ray.get_gpu_ids()[0]), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",").index(granted) if visible else int(granted)
 
 
 def made_on(device: str, request: Request, workers: int = 1) -> dict[str, Any]:

@@ -13,14 +13,16 @@ from itertools import islice
 from pathlib import Path
 
 import pytest
+import torch
 import yaml
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from benchmarks.soak import soak
 from statevec.store.entries import Entry, stored_keys
 from statevec.store.location import Location
+from statevec.store.reader import open_results
 from tests.servers import needs, ray_cluster, seaweedfs
-from tests.studies import all_numbers, command, make_project, statevec_command
+from tests.studies import all_numbers, command, make_project, manifests, statevec_command
 
 ROOT = Path(__file__).parents[2]
 
@@ -49,7 +51,7 @@ def test_killing_the_driver_a_trial_a_task_or_a_node_changes_no_score(tmp_path):
 def test_two_nodes_with_results_on_s3_give_a_local_runs_scores(tmp_path, demo):
     needs("unshare", root=True)
     (study, local), project = demo, make_project(tmp_path / "project", design=["a"], seeds=[1])
-    with seaweedfs(tmp_path) as bucket, ray_cluster(2, num_cpus=1, num_gpus=1) as cluster:
+    with seaweedfs(tmp_path) as bucket, ray_cluster(2, num_cpus=1) as cluster:
         joining = ["--address", cluster.address]
         result = statevec_command("run", study, "--out", f"{bucket}/demo", *joining)
         assert result.returncode == 0, result.stderr
@@ -59,7 +61,6 @@ def test_two_nodes_with_results_on_s3_give_a_local_runs_scores(tmp_path, demo):
         location = Location.at(f"{bucket}/demo")
         made = [Entry(location, "scores", key).manifest().made for key in stored_keys(location, "scores")]
         assert {each["node"] for each in made} == {node.node_id for node in cluster.worker_nodes}
-        assert all(each["gpus"] == ["0"] for each in made)
 
         # The study, its data and its model are on a disk that only the driver has.
         private = tmp_path / "private"
@@ -79,8 +80,10 @@ def test_two_nodes_with_results_on_s3_give_a_local_runs_scores(tmp_path, demo):
 
 
 @pytest.mark.slow
-def test_a_sweep_says_that_it_waits_for_the_autoscaler_and_goes_on_when_a_node_joins(tmp_path):
-    project = make_project(tmp_path, design=["a"], seeds=[1])
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a torch that can use no GPU")
+def test_a_sweep_waits_for_the_autoscaler_and_names_the_cause_if_the_new_nodes_gpu_is_unusable(tmp_path):
+    variants = {"one": {}, "two": {"train.epochs": 2, "resources.trial.gpus": 2}}
+    project = make_project(tmp_path, design=["a"], seeds=[1], variants=variants)
     # `ray up` leaves this file in the head's home folder.
     shutil.copy(ROOT / "cluster.yaml", tmp_path / "ray_bootstrap_config.yaml")
     home = {"HOME": str(tmp_path), "RAY_AUTH_TOKEN_PATH": str(Path.home() / ".ray/auth_token")}
@@ -89,10 +92,13 @@ def test_a_sweep_says_that_it_waits_for_the_autoscaler_and_goes_on_when_a_node_j
         with subprocess.Popen(arguments, env=os.environ | home, stderr=subprocess.PIPE, text=True) as driver:
             try:
                 assert any("waiting for the autoscaler" in line for line in islice(driver.stderr, 6))
-                cluster.add_node(num_cpus=1, num_gpus=1)
-                assert driver.wait(600) == 0, driver.stderr.read()
+                cluster.add_node(num_cpus=2, num_gpus=2)
+                assert driver.wait(600) == 1, driver.stderr.read()
             finally:
                 driver.kill()
+    causes = {each.cause for each in open_results(project.out).statuses()}
+    assert len(causes) == 1 and causes.pop().startswith("Ray granted a GPU that torch cannot use: torch ")
+    assert not manifests(project.out, "scores")
 
 
 @pytest.mark.slow
@@ -177,3 +183,24 @@ def test_cluster_yaml_passes_rays_own_validation_and_keeps_its_doors_shut():
     assert "--dashboard-host=127.0.0.1" in " ".join(config["head_start_ray_commands"])
     (pinned,) = (line for line in (ROOT / "constraints.txt").read_text().split() if line.startswith("ray=="))
     assert config["docker"]["image"].startswith(f"rayproject/ray:{pinned.removeprefix('ray==')}-")
+
+
+def test_cluster_yamls_machine_image_container_and_torch_agree_on_cuda_13():
+    from ray.autoscaler._private.aws.config import _check_ami
+    from ray.autoscaler._private.util import prepare_config
+
+    config = prepare_config(yaml.safe_load((ROOT / "cluster.yaml").read_text()))
+    _check_ami(config)  # This is where Ray puts in its own image of Ubuntu 18.04.
+    for kind in config["available_node_types"].values():
+        assert "/base-oss-nvidia-driver-gpu-ubuntu-24.04/" in kind["node_config"]["ImageId"]
+    assert config["docker"]["image"].endswith("-cu130")
+    # Another release of torch may be built for another CUDA, and then all three must move together.
+    assert "torch==2.13.0" in (ROOT / "constraints.txt").read_text().split()
+
+
+@pytest.mark.slow
+def test_a_workers_set_up_fails_exactly_where_torch_cannot_use_a_gpu():
+    (check,) = yaml.safe_load((ROOT / "cluster.yaml").read_text())["worker_setup_commands"]
+    result = subprocess.run([sys.executable, *shlex.split(check)[1:]], capture_output=True, text=True)
+    assert (result.returncode == 0) == torch.cuda.is_available()
+    assert result.returncode == 0 or ("CUDA" in result.stderr and "Traceback" not in result.stderr)

@@ -315,6 +315,36 @@ def test_a_task_has_one_thread_and_none_of_the_drivers_keys(project, monkeypatch
     assert seen_by_workers(project, f"torch.get_num_threads() + 100 * ({leaked})", design=[]) == [1]
 
 
+def test_a_worker_has_the_drivers_hub_token_which_reaches_no_result_and_no_log(project, monkeypatch):
+    # Ray is running already, so its workers have not inherited this.
+    monkeypatch.setenv("HF_TOKEN", "open-sesame")
+    (project.folder / "mine.py").write_text(
+        "from huggingface_hub import get_token\ndef score(subject):\n    raise KeyError(get_token())\n"
+    )
+    project.change(probes={"Mine": source("Q", function="mine.py:score")}, design=["a"], seeds=[3])
+
+    with pytest.raises(statevec.RunsFailed, match=r"KeyError: '\[hub token\]'"):
+        statevec.run(project.study, project.out)
+
+    rays = Path(ray._private.worker.global_worker.node.get_logs_dir_path())
+    files = [file for folder in (project.out, rays) for file in folder.rglob("*") if file.is_file()]
+    assert not [file for file in files if b"open-sesame" in file.read_bytes()]
+
+
+def test_a_note_that_several_workers_make_reaches_the_user_once(project, capfd):
+    noting = "__import__('statevec.notes').notes.note('it fell back') or 1"
+    assert seen_by_workers(project, noting, design=["a"]) == [1, 1, 1]
+    assert capfd.readouterr().err.count("warning: it fell back\n") == 1
+
+
+def test_a_lone_probe_may_use_every_other_core(project):
+    # Ray's count of idle cores lags, so the probe asks for a few seconds.
+    spare = "__import__('statevec.model.threads').model.threads._spare.get()"
+    most = f"max(__import__('time').sleep(1) or {spare}() for _ in range(3))"
+    (seen,) = seen_by_workers(project, most, design=[], resources={"probe": {"memory_gb": 0.01}})
+    assert seen == ray.cluster_resources()["CPU"] - 1
+
+
 @pytest.mark.parametrize("asked", [{"gpus": 64}, {"cpus": 4096}, {"workers": 4096}, {"memory_gb": 1e6}])
 def test_a_request_that_can_never_be_met_is_refused_before_anything_is_written(project, asked):
     project.change(resources={"trial": asked})

@@ -1,5 +1,8 @@
+import os
+
 import pytest
 from pyarrow import fs
+from ray.exceptions import WorkerCrashedError
 
 from statevec.errors import StatevecError
 from statevec.planning.models import pin
@@ -7,7 +10,8 @@ from statevec.store.entries import Entry
 from statevec.store.folder import Failure
 from statevec.store.location import Location
 from statevec.study.models import Model
-from statevec.sweep.failures import failure_of
+from statevec.sweep.failures import failure_after_retries, failure_of
+from statevec.sweep.hub_token import HubToken
 from statevec.sweep.worker import local_model
 from tests.studies import save_model
 
@@ -29,3 +33,18 @@ def test_a_worker_never_uses_another_version_of_a_models_folder(tmp_path):
 @pytest.mark.parametrize("message", ["no score", "probe P: no score"])
 def test_a_failure_names_its_probe_once(message):
     assert failure_of(StatevecError(message), "probe P: ") == Failure("probe P: no score")
+
+
+def test_a_hub_token_is_not_given_to_a_worker_that_uses_another_hub(monkeypatch):
+    monkeypatch.delenv("HF_TOKEN", raising=False)
+    monkeypatch.setenv("HF_ENDPOINT", "http://127.0.0.1:1")
+    with HubToken("secret", "http://127.0.0.1:2").in_environment():
+        assert "HF_TOKEN" not in os.environ
+    with HubToken("secret", "http://127.0.0.1:1").in_environment():
+        assert os.environ["HF_TOKEN"] == "secret"
+    assert "HF_TOKEN" not in os.environ and "secret" not in repr(HubToken("secret"))
+
+
+def test_a_workers_death_does_not_point_to_rays_logs():
+    assert ".log" in str(WorkerCrashedError())
+    assert ".log" not in failure_after_retries(WorkerCrashedError(), "its worker").cause

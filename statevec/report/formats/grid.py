@@ -1,12 +1,13 @@
 """A long frame laid out for reading: a probe to a column, and a grid for each model and unit."""
 
 import math
-import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import polars as pl
+
+from statevec.notes import visible
 
 _ROW_LABELS = ("variant", "rank", "datasets", "reference", "comparison", "against", "seed", "step", "layer")
 _ROW_REMARKS = ("source", "gain", "limits", "verdict")
@@ -35,17 +36,6 @@ class Grid:
 
     def is_numeric(self, column: int) -> bool:
         return any(row[column].number for row in self.rows)
-
-
-def visible(text: str) -> str:
-    """Text that cannot move a cursor, break a line or turn the direction of writing."""
-    return "".join(ascii(c)[1:-1] if _is_control(c) else c for c in text)
-
-
-def _is_control(character: str) -> bool:
-    directing = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
-    kind = unicodedata.category(character)
-    return kind in ("Cc", "Zl", "Zp") or unicodedata.bidirectional(character) in directing
 
 
 def grids_of(frame: pl.DataFrame) -> list[Grid]:

@@ -2,7 +2,8 @@
 
 import re
 
-from statevec.report.formats.grid import Cell, Grid, visible
+from statevec.notes import visible
+from statevec.report.formats.grid import Cell, Grid
 
 _ESCAPES = str.maketrans(
     {

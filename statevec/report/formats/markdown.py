@@ -3,7 +3,8 @@
 import html
 import re
 
-from statevec.report.formats.grid import Cell, Grid, visible
+from statevec.notes import visible
+from statevec.report.formats.grid import Cell, Grid
 
 
 def escape(text: str) -> str:

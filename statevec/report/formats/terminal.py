@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from rich.cells import cell_len
 
-from statevec.report.formats.grid import Cell, Grid, visible
+from statevec.notes import visible
+from statevec.report.formats.grid import Cell, Grid
 
 _GAP = "  "
 
