@@ -41,8 +41,8 @@ def with_spare_threads(spare: Callable[[], int]) -> Iterator[None]:
 def side_by_side(network: Network, function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """The function's result for each item, in order.
 
-    The calls must not depend on each other. torch keeps `no_grad` and `autocast` for each thread, so the
-    function must enter them itself.
+    Calls begin in order, so one may wait for an earlier one. Each runs under the caller's `no_grad` and
+    `autocast`, which torch keeps for each thread.
     """
     spare = _spare.get()
     if network.device.type != "cpu":
@@ -51,11 +51,18 @@ def side_by_side(network: Network, function: Callable[[T], R], items: Iterable[T
     if not _is_reentrant(network):
         if spare():
             note(
-                f"a probe of a {network.module.config.model_type} model leaves spare cores idle, since its "
+                f"a probe of a {network.base.config.model_type} model leaves spare cores idle, since its "
                 "forward pass may change the model; raise resources.probe.cpus to use them"
             )
         yield from map(function, items)
         return
+    grad, dtype = torch.is_grad_enabled(), torch.get_autocast_dtype("cpu")
+    casting = torch.is_autocast_enabled("cpu")
+
+    def in_thread(item: T) -> R:
+        with torch.set_grad_enabled(grad), torch.autocast("cpu", dtype, enabled=casting):
+            return function(item)
+
     started: deque[Future[R]] = deque()
     with ThreadPoolExecutor(MOST_THREADS, initializer=torch.init_num_threads) as pool:
         for item in items:
@@ -64,7 +71,7 @@ def side_by_side(network: Network, function: Callable[[T], R], items: Iterable[T
             while started and started[0].done():
                 yield started.popleft().result()
             if threads:
-                started.append(pool.submit(function, item))
+                started.append(pool.submit(in_thread, item))
             else:
                 yield function(item)
         while started:
@@ -78,6 +85,6 @@ def _is_reentrant(network: Network) -> bool:
     ropes = " ".join(str(getattr(each, "rope_type", "")) for each in module.modules())
     return (
         type(module).__module__.startswith("transformers.")
-        and module.config.model_type not in STATEFUL
+        and network.base.config.model_type not in STATEFUL
         and not ("dynamic" in ropes or "longrope" in ropes)
     )

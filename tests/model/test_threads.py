@@ -10,6 +10,10 @@ from transformers import AutoConfig, AutoModel
 
 from statevec.model import encode
 from statevec.model.encode import encode_sentences, in_batches
+from statevec.model.engine import prefill
+from statevec.model.engine.generation import generate
+from statevec.model.engine.likelihood import log_likelihoods, make_queries
+from statevec.model.engine.prompts import Prompt
 from statevec.model.loading import load_network
 from statevec.model.network import Network
 from statevec.model.threads import side_by_side, with_spare_threads
@@ -37,6 +41,43 @@ def test_features_have_the_same_bits_however_threads_come_and_go(build, monkeypa
 
     torch.testing.assert_close(shared, alone, atol=0, rtol=0)
     assert not shared[3].requires_grad
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("kind", ["mistral", "opt"])
+def test_likelihoods_and_answers_have_the_same_bits_too(build, monkeypatch, kind, precision):
+    monkeypatch.setitem(encode.TOKEN_BUDGET, "cpu", 40)
+    monkeypatch.setitem(prefill.CHUNK_TOKENS, "cpu", 11)
+    network, draw = load_network(build(kind)[0], lm_head="causal"), np.random.default_rng(0)
+    sequences = [np.append([5] * 13, draw.integers(1, 4, length)) for length in draw.integers(1, 9, 12)]
+    queries = make_queries(sequences, [np.arange(len(ids)) > 11 for ids in sequences])
+
+    def outcome():
+        answers = generate(network, [Prompt(ids, 2) for ids in sequences], precision)
+        return log_likelihoods(network, queries, precision).sums.tolist(), [
+            list(each.ids) for each in answers
+        ]
+
+    alone = outcome()
+    with with_spare_threads(changing(1)):
+        assert outcome() == alone
+
+
+def test_a_chunk_that_fails_in_a_thread_leaves_none_waiting_for_its_keys(build, monkeypatch):
+    monkeypatch.setitem(prefill.CHUNK_TOKENS, "cpu", 8)
+    network = load_network(build("llama")[0], lm_head="causal")
+    queries = make_queries([np.arange(1, 40)], [np.arange(39) > 0])
+    expected, cached_states = log_likelihoods(network, queries, "fp32").sums, prefill.cached_states
+
+    def short_of_memory(network, ids, positions, *more):
+        if positions[0] == 8 and len(ids) > 4:
+            time.sleep(0.05)
+            raise torch.OutOfMemoryError
+        return cached_states(network, ids, positions, *more)
+
+    monkeypatch.setattr(prefill, "cached_states", short_of_memory)
+    with with_spare_threads(lambda: 3):
+        assert log_likelihoods(network, queries, "fp32").sums == pytest.approx(expected, rel=1e-5)
 
 
 def test_as_many_batches_run_at_once_as_there_are_threads(bert):

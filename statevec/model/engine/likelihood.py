@@ -1,6 +1,7 @@
 """How likely a causal language model finds given tokens."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor
 from statevec.metrics import Floats
 from statevec.model.attention import on_device
 from statevec.model.encode import in_batches
-from statevec.model.engine.prefill import prefill
+from statevec.model.engine.prefill import map_chunks
 from statevec.model.engine.support import shares_prefixes
 from statevec.model.engine.tree import Ids, PrefixTree, prefix_tree
 from statevec.model.forward import autocast, hidden_states, logits
@@ -68,33 +69,37 @@ def log_likelihoods(network: Network, queries: Queries, precision: str) -> Likel
     rows_at_once = max(1, LOGITS_AT_ONCE[network.device.type] // len(network.tokenizer))
     counts = np.diff(queries.offsets)
     answers, missed = np.empty(len(queries.targets)), np.empty(len(queries.targets))
+
+    def score(nodes: Indices, hidden: Tensor) -> None:
+        for start in range(0, len(nodes), rows_at_once):
+            some = nodes[start : start + rows_at_once]
+            asked = ranges(queries.offsets[some], counts[some])
+            cells = np.stack([np.repeat(np.arange(len(some)), counts[some]), queries.targets[asked]])
+            rows, targets = on_device(cells, network.device)
+            table = logits(network, hidden[start : start + rows_at_once]).log_softmax(dim=1)
+            found = table[rows, targets]
+            answers[asked], missed[asked] = torch.stack([found, found != table.amax(1)[rows]]).cpu().numpy()
+
     with torch.no_grad(), autocast(network, precision):
-        for nodes, hidden in _states(network, queries.tree, counts > 0, precision):
-            for start in range(0, len(nodes), rows_at_once):
-                some = nodes[start : start + rows_at_once]
-                asked = ranges(queries.offsets[some], counts[some])
-                cells = np.stack([np.repeat(np.arange(len(some)), counts[some]), queries.targets[asked]])
-                rows, targets = on_device(cells, network.device)
-                table = logits(network, hidden[start : start + rows_at_once]).log_softmax(dim=1)
-                found = table[rows, targets]
-                answers[asked], missed[asked] = (
-                    torch.stack([found, found != table.amax(1)[rows]]).cpu().numpy()
-                )
+        deque(_map_states(network, queries.tree, counts > 0, score, precision), maxlen=0)
     sums = np.bincount(queries.sequences, answers).astype(np.float64)
     return Likelihoods(sums, np.bincount(queries.sequences, missed) == 0)
 
 
-def _states(
-    network: Network, tree: PrefixTree, read: NDArray[np.bool_], precision: str
-) -> Iterator[tuple[Indices, Tensor]]:
-    """The nodes that `read` marks, some at a time, with their hidden states."""
+def _map_states(
+    network: Network,
+    tree: PrefixTree,
+    read: NDArray[np.bool_],
+    use: Callable[[Indices, Tensor], None],
+    precision: str,
+) -> Iterator[object]:
+    """Give `use` the nodes that `read` marks, some at each step, with their hidden states."""
     if shares_prefixes(network):
-        yield from ((chunk.read, chunk.hidden) for chunk in prefill(network, tree, np.flatnonzero(read)))
-        return
+        return map_chunks(network, tree, np.flatnonzero(read), lambda chunk: use(chunk.read, chunk.hidden))
 
-    def whole(branches: Indices, batch: Tokens) -> tuple[Indices, Tensor]:
+    def whole(branches: Indices, batch: Tokens) -> None:
         nodes = tree.branches.positions(branches)
         rows = np.repeat(batch.offsets[:-1], tree.branches.lengths[branches]) + tree.positions[nodes]
-        return nodes[read[nodes]], hidden_states(network, batch)[on_device(rows[read[nodes]], network.device)]
+        use(nodes[read[nodes]], hidden_states(network, batch)[on_device(rows[read[nodes]], network.device)])
 
-    yield from (found for _, found in in_batches(network, tree.whole_sequences(), whole, precision))
+    return in_batches(network, tree.whole_sequences(), whole, precision)

@@ -4,9 +4,10 @@ Between chunks only the keys and values on the path to the next node are kept, s
 one chunk and the longest sequence, however many sequences there are.
 """
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -17,7 +18,10 @@ from statevec.model.attention import on_device
 from statevec.model.engine.tree import PrefixTree
 from statevec.model.forward import cached_states
 from statevec.model.network import Network
+from statevec.model.threads import side_by_side
 from statevec.model.tokens import Indices
+
+R = TypeVar("R")
 
 CHUNK_TOKENS = {"cpu": 1024, "cuda": 16_384}
 # A call of the attention kernel takes this many neighbouring nodes, and masks those on other branches.
@@ -38,37 +42,88 @@ class Chunk:
     held: Indices
     """The nodes in `cache`, in order."""
     cache: KeysAndValues
+    """Empty without `keep_paths`."""
 
 
 def prefill(network: Network, tree: PrefixTree, read: Indices, keep_paths: bool = False) -> Iterator[Chunk]:
     """The chunks of the tree in turn, with the hidden states at `read`, which is sorted.
 
-    With `keep_paths`, a chunk's cache holds the whole path to each of its nodes. When a chunk runs out of
-    memory it is tried again, and all after it, at half the size.
+    With `keep_paths`, a chunk's cache holds the whole path to each of its nodes.
     """
-    device, start = network.device, 0
-    size, held, cache = CHUNK_TOKENS[device.type], np.empty(0, np.int64), KeysAndValues()
-    while start < len(tree):
-        end = min(start + size, len(tree))
-        wanted = read[slice(*np.searchsorted(read, [start, end]))]
-        nodes = np.concatenate([held, np.arange(start, end)])
-        kept = np.flatnonzero(tree.on_path(nodes, end) | keep_paths)
+    return map_chunks(network, tree, read, lambda chunk: chunk, keep_paths)
+
+
+def map_chunks(
+    network: Network, tree: PrefixTree, read: Indices, use: Callable[[Chunk], R], keep_paths: bool = False
+) -> Iterator[R]:
+    """What `use` makes of each chunk of `prefill`, in the thread that computed the chunk.
+
+    When a chunk runs out of memory it is tried again, and all after it, at half the size.
+    """
+    size, reached = CHUNK_TOKENS[network.device.type], _Boundary(0, np.empty(0, np.int64))
+    reached.close()
+
+    def computed(ends: tuple[_Boundary, _Boundary]) -> tuple[_Boundary, R]:
+        before, after = ends
+        start, end = before.node, after.node
         try:
-            attention = _TreeAttention(tree, nodes, end - start, cache, on_device(kept, device))
+            wanted = read[slice(*np.searchsorted(read, [start, end]))]
+            nodes = np.concatenate([before.path, np.arange(start, end)])
+            attention = _TreeAttention(tree, nodes, before, after, keep_paths, network.device)
             ids, positions = tree.branches.ids[start:end], tree.positions[start:end]
             # The pass takes no empty selection, and a long prefix may fill a chunk.
             at = wanted - start if len(wanted) else np.zeros(1, np.int64)
             hidden = cached_states(network, ids, positions, attention, at)[: len(wanted)]
+        finally:
+            after.close()
+        return after, use(Chunk(wanted, hidden, nodes, attention.kept))
+
+    while reached.node < len(tree):
+        try:
+            for after, result in side_by_side(network, computed, _chunk_ends(tree, reached, size)):
+                reached = after
+                yield result
         except torch.OutOfMemoryError:
-            if end - start == 1:
+            size = min(size, len(tree) - reached.node) // 2
+            if not size:
                 raise
-            size = (end - start) // 2
-            continue
-        start, held, cache = end, nodes[kept], attention.kept
-        yield Chunk(wanted, hidden, held, cache)
-        if keep_paths:
-            onward = np.flatnonzero(tree.on_path(held, start))
-            held, cache = held[onward], select(cache, on_device(onward, device))
+
+
+class _Boundary:
+    """The keys and values on the path to a chunk's first node, which the chunk before gives layer by layer.
+
+    So chunks can be computed side by side, each a layer behind the last.
+    """
+
+    def __init__(self, node: int, path: Indices) -> None:
+        self.node, self.path = node, path
+        self._pairs: KeysAndValues = {}
+        self._closed, self._changed = False, threading.Condition()
+
+    def give(self, module: Any, pairs: Tensor) -> None:
+        with self._changed:
+            self._pairs[module] = pairs
+            self._changed.notify()
+
+    def close(self) -> None:
+        """Say that no more will come, so that nothing waits for a chunk that has failed."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+
+    def take(self, module: Any) -> Tensor:
+        with self._changed:
+            self._changed.wait_for(lambda: module in self._pairs or self._closed)
+            return self._pairs[module]
+
+
+def _chunk_ends(tree: PrefixTree, before: _Boundary, size: int) -> Iterator[tuple[_Boundary, _Boundary]]:
+    while before.node < len(tree):
+        end = min(before.node + size, len(tree))
+        nodes = np.concatenate([before.path, np.arange(before.node, end)])
+        after = _Boundary(end, nodes[tree.on_path(nodes, end)])
+        yield before, after
+        before = after
 
 
 def select(cache: KeysAndValues, tokens: Tensor) -> KeysAndValues:
@@ -76,29 +131,40 @@ def select(cache: KeysAndValues, tokens: Tensor) -> KeysAndValues:
 
 
 class _TreeAttention:
-    """Attention in which each of the last `count` of `nodes` sees its own path. The others are in `past`."""
+    """Attention in which each node between two boundaries sees its own path. `nodes` has the first's too."""
 
-    def __init__(self, tree: PrefixTree, nodes: Indices, count: int, past: KeysAndValues, keep: Tensor):
+    def __init__(
+        self,
+        tree: PrefixTree,
+        nodes: Indices,
+        before: _Boundary,
+        after: _Boundary,
+        keep: bool,
+        device: torch.device,
+    ):
         self.kept: KeysAndValues = {}
-        self._past, self._keep = past, keep
-        self._block = BLOCK_TOKENS[keep.device.type]
-        self._facts = on_device(np.stack([nodes, tree.ends[nodes], tree.positions[nodes]]), keep.device)
+        self._before, self._after, self._keep = before, after, keep
+        self._onward = on_device(np.searchsorted(nodes, after.path), device)
+        self._block = BLOCK_TOKENS[device.type]
+        self._facts = on_device(np.stack([nodes, tree.ends[nodes], tree.positions[nodes]]), device)
         self._masks: dict[int | None, list[Tensor]] = {}
         self._blocks: list[tuple[slice, Tensor]] = []
-        for first in range(len(nodes) - count, len(nodes), self._block):
+        for first in range(len(before.path), len(nodes), self._block):
             # Whatever a block's nodes see from before the block is on the path to its first node.
             seen = tree.on_path(nodes, nodes[first])
             seen[first : first + self._block] = True
             own = slice(first, first + self._block)
-            self._blocks.append((own, on_device(np.flatnonzero(seen), keep.device)))
+            self._blocks.append((own, on_device(np.flatnonzero(seen), device)))
 
     def attend(
         self, module: Any, query: Tensor, key: Tensor, value: Tensor, scale: float | None, window: int | None
     ) -> Tensor:
         pairs = torch.stack([key.transpose(0, 1), value.transpose(0, 1)])
-        if module in self._past:
-            pairs = torch.cat([self._past[module], pairs], dim=2)
-        self.kept[module] = pairs.index_select(2, self._keep)
+        if len(self._before.path):
+            pairs = torch.cat([self._before.take(module), pairs], dim=2)
+        self._after.give(module, pairs.index_select(2, self._onward))
+        if self._keep:
+            self.kept[module] = pairs
         if window not in self._masks:
             self._masks[window] = [self._mask(own, seen, window) for own, seen in self._blocks]
         # The key heads serve as the batch, since CUDA's kernels for masks take no grouped queries.
