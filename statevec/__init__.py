@@ -24,6 +24,7 @@ _PUBLIC = {
     "power": "analysis.power",
     "import_scores": "importers.harness",
     "decodability": "analysis.decodability",
+    "answers": "analysis.answers",
     "render_report": "report.page",
     "dataset_card": "report.card",
     "Subject": "probes.custom",

@@ -103,7 +103,27 @@ class Choice:
     answer: int
 
 
-Example = Labelled | Utterance | Tagged | Tree | Text | Chat | Completion | Preference | MinimalPair | Choice
+@dataclass(frozen=True)
+class Question:
+    """The turns that ask for an answer in the model's own words, and each answer that counts as right."""
+
+    asked: Chat
+    answers: tuple[str, ...]
+
+
+Example = (
+    Labelled
+    | Utterance
+    | Tagged
+    | Tree
+    | Text
+    | Chat
+    | Completion
+    | Preference
+    | MinimalPair
+    | Choice
+    | Question
+)
 E = TypeVar("E", bound=Example, covariant=True)
 
 Task = str
@@ -146,6 +166,8 @@ def content(example: Example) -> dict[str, object]:
     """
     if isinstance(example, Preference):
         return {"chosen": content(example.chosen), "rejected": content(example.rejected)}
+    if isinstance(example, Question):
+        return {"asked": content(example.asked), "answers": example.answers}
     if isinstance(example, Chat):
         return {name: value for name, value in vars(example).items() if value or name == "messages"}
     return vars(example)

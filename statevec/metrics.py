@@ -36,6 +36,8 @@ class Metric:
         return 100.0 if self.unit == "points" else 1.0
 
 
+CUT_OFF = "answers_cut_off"
+
 METRICS: dict[str, Metric] = {
     "accuracy": Metric("points"),
     "f1": Metric("points"),
@@ -53,6 +55,7 @@ METRICS: dict[str, Metric] = {
     "root_accuracy": Metric("points"),
     "likelihood_margin": Metric("nats", diagnostic=True),
     "accuracy_per_character": Metric("points", diagnostic=True),
+    CUT_OFF: Metric("points", higher_is_better=False, diagnostic=True, reserved=False),
     "chain_uuas": Metric("points", items="none", diagnostic=True),
     "conditional_accuracy": Metric("points"),
     "conditional_f1": Metric("points"),
@@ -86,6 +89,16 @@ class Items:
 
 
 @dataclass(frozen=True)
+class Answers:
+    """What a model wrote for each of a score's items, in their order."""
+
+    questions: Sequence[str]
+    expected: Sequence[Sequence[str]]
+    texts: Sequence[str]
+    cut_off: Sequence[bool]
+
+
+@dataclass(frozen=True)
 class Score:
     """One metric's value at one layer, with the test items behind it if it has any."""
 
@@ -93,6 +106,7 @@ class Score:
     value: float
     layer: str = "last"
     items: Items | None = None
+    answers: Answers | None = None
 
 
 def score_items(

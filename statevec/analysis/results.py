@@ -1,6 +1,6 @@
 """The scores to analyse, from a results folder, a state table, or the first paper's published runs."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os.path import expanduser
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
+from statevec.analysis.cut_off import note_cut_off
 from statevec.analysis.diverged import note_diverged, without_runs
 from statevec.analysis.inference.items import ItemReader
 from statevec.errors import InputError
@@ -65,6 +66,8 @@ class Results:
     """The runs that the user asked to leave out, as `--drop` wrote them."""
     derived_from: "Results | None" = field(default=None, repr=False)
     """Where these scores were made from a few of other results', those results. They lend their variance."""
+    answers: Callable[[Iterable[str]], pl.DataFrame] | None = field(default=None, repr=False)
+    """Reads what models wrote, by the column `result`, with the columns of `store.results.ANSWERS`."""
 
     @property
     def replicates(self) -> str:
@@ -279,6 +282,9 @@ def _from_folder(location: str) -> Results:
         note(f"{len(problems) - 20:,} more runs lack scores; `statevec status` lists them")
     if left_out := stored.left_out():
         note(left_out)
+    note_cut_off(scores)
     about = stored.about
     items = ItemReader(stored.items, metrics)
-    return Results(about.name, scores, about.datasets, metrics, about, items, tuple(problems))
+    return Results(
+        about.name, scores, about.datasets, metrics, about, items, tuple(problems), answers=stored.answers
+    )

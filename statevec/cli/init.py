@@ -53,6 +53,7 @@ def init(
     """Write a study from your own files.
 
     Each FILE becomes a dataset, or a probe if it holds trees, minimal pairs or multiple-choice questions.
+    A --probe of questions with short or numeric answers is scored on the answers that the model writes.
     Files such as x_train.csv and x_test.csv become the splits of one dataset.
     Where a file's task is not plain, this stops and shows the --read flags that settle it.
     """

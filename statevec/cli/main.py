@@ -28,6 +28,7 @@ COMMANDS = {
     "recommend": "forecast:recommend",
     "power": "forecast:power",
     "decodability": "decodability:decodability",
+    "answers": "answers:answers",
     "report": "report:report",
     "card": "card:card",
     "import": "harness:import_scores",

@@ -44,6 +44,20 @@ def amounts(context: click.Context, option: click.Parameter, texts: Sequence[str
     return found or None
 
 
+def _by_column(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> dict[str, list[str]]:
+    wanted: dict[str, list[str]] = {}
+    for column, value in pairs(texts, "--where", "probe=Tense"):
+        wanted.setdefault(column, []).append(value)
+    return wanted
+
+
+where_option = click.option(
+    "--where",
+    multiple=True,
+    callback=_by_column,
+    metavar="COLUMN=VALUE",
+    help="Keep these rows. Repeat it for more values or more columns.",
+)
 _PAIRED = "`paired` tests each row against its own variance alone, where the default shares variance."
 method_option = click.option(
     "--method",
@@ -165,19 +179,11 @@ def table_command(function: Callable[..., "pl.DataFrame | list[Section]"]) -> cl
 
     @click.command(epilog="RESULTS is a results folder or its URI, a state table, or `paper`.")
     @results_argument
-    @click.option(
-        "--where",
-        multiple=True,
-        metavar="COLUMN=VALUE",
-        help="Keep these rows. Repeat it for more values or more columns.",
-    )
+    @where_option
     @format_option
     @wraps(function)
-    def printed(results: "Results", where: Sequence[str], format_name: str, **options: Any) -> None:
-        wanted: dict[str, list[str]] = {}
-        for column, value in pairs(where, "--where", "probe=Tense"):
-            wanted.setdefault(column, []).append(value)
-        found = function(results, wanted, **options)
+    def printed(results: "Results", where: dict[str, list[str]], format_name: str, **options: Any) -> None:
+        found = function(results, where, **options)
         if not isinstance(found, list):
             found = [
                 (found, legend_of(found, options.get("method", "default"), options.get("correction", "bh")))

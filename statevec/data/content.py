@@ -12,6 +12,7 @@ from statevec.corpus import (
     Labelled,
     MinimalPair,
     Preference,
+    Question,
     Tagged,
     Text,
     Tree,
@@ -42,6 +43,8 @@ def texts(example: Example) -> tuple[str, ...]:
             return (example.good, example.bad)
         case Choice():
             return (example.question, *example.choices)
+        case Question():
+            return (*texts(example.asked), *example.answers[:1])
 
 
 def squeezed(text: str) -> str:

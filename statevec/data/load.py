@@ -15,6 +15,7 @@ from statevec.corpus import (
     Labelled,
     MinimalPair,
     Preference,
+    Question,
     Tagged,
     Task,
     Text,
@@ -24,6 +25,7 @@ from statevec.corpus import (
 from statevec.data.builtin.catalogue import Builtin, look_up
 from statevec.data.content import as_answer, as_labelled, as_text, class_of, texts
 from statevec.data.fingerprints import classes_of
+from statevec.data.questions import as_question, with_listed_answers, with_shots
 from statevec.data.readers.columns import Columns
 from statevec.data.readers.examples import Found, Parts, Wanted, read_examples
 from statevec.data.readers.files import open_path
@@ -69,6 +71,7 @@ _CONVERTERS: dict[type, Callable[[Example], Example | None]] = {
     Labelled: as_labelled,
     Text: as_text,
     Completion: as_answer,
+    Question: as_question,
 }
 # What messages call each type of example.
 _CALLED: dict[type, str] = {
@@ -108,9 +111,9 @@ def load_dataset(name: str, dataset: Dataset, data_dir: Path | None) -> LoadedDa
             notes += further.notes
             ignorable |= further.ignorable
         notes += _idle_ignore_notes(f"dataset {name}", dataset, ignorable)
-        if builtin and builtin.question and reads.converted_to is Completion:
-            splits = {split: [_in_words(e, builtin) for e in each] for split, each in splits.items()}
-        corpus = Corpus(_convert(splits, reads, "task", task), tuple(dict.fromkeys(notes)))
+        corpus = Corpus(
+            _convert(_in_words(splits, builtin, reads), reads, "task", task), tuple(dict.fromkeys(notes))
+        )
     metrics = builtin.metrics if builtin and task == builtin.task else ()
     return LoadedDataset(
         task,
@@ -125,24 +128,27 @@ def load_probe(name: str, probe: Probe, data_dir: Path | None) -> LoadedProbe:
     """Read, split and convert a study's probe.
 
     The corpus has `train`, `dev` and `test`, or as few of them as the probe's kind takes.
+    The `train` of a probe with shots is those shots.
     """
     with named(f"probes.{name}"):
         builtin = look_up(probe.builtin) if probe.builtin else None
-        reads = PROBE_KINDS[probe.kind].reads if probe.kind else None
-        found = read_source(probe, reads, data_dir, is_probe=True)
-        kind = probe.kind or kind_of(found)
-        if probe.kind is None:
+        given = probe.kind or (builtin.kind if builtin else None)
+        found = read_source(probe, PROBE_KINDS[given].reads if given else None, data_dir, is_probe=True)
+        kind = given or kind_of(found)
+        reads = PROBE_KINDS[kind].reads
+        if given is None:
             refuse_quantities(name for each in found.splits.values() for name in classes_of(each))
         splits, notes = _probe_splits(name, probe, kind, found.splits)
         notes += _idle_ignore_notes(f"probe {name}", probe, found.ignorable)
         sizes = {**(builtin.sizes if builtin else {}), **probe.sizes.model_dump(exclude_none=True)}
         for split, examples in splits.items():
-            if (size := sizes.get(split, "all")) != "all":
+            if (size := sizes.get(split, "all")) != "all" and not (split == "train" and probe.shots):
                 splits[split] = at_most(examples, int(size))
-        corpus = Corpus(
-            _convert(splits, PROBE_KINDS[kind].reads, "kind", kind),
-            tuple(dict.fromkeys([*found.notes, *notes])),
-        )
+        splits = _convert(_in_words(splits, builtin, reads), reads, "kind", kind)
+        if reads.converted_to is Question and probe.several_answers and not builtin:
+            splits, listed = with_listed_answers(name, splits)
+            notes += listed
+        corpus = Corpus(splits, tuple(dict.fromkeys([*found.notes, *notes])))
     return LoadedProbe(kind, corpus, probe.family or (builtin.family if builtin else None))
 
 
@@ -178,7 +184,7 @@ def read_source(
 
 
 def _wanted(reads: Reads, guess: bool = False) -> Wanted:
-    return Wanted(reads.shapes, reads.numbers, guess, as_written=reads.converted_to is Completion)
+    return Wanted(reads.shapes, reads.numbers, guess, reads.takes_answers, reads.converted_to is Question)
 
 
 def task_of(found: Found) -> Task:
@@ -227,6 +233,9 @@ def _probe_splits(
 ) -> tuple[dict[str, Sequence[Example]], list[str]]:
     """The splits that this kind of probe takes, and a note if it could have tested on more rows."""
     takes = PROBE_KINDS[kind].splits
+    if takes == "test" and probe.shots:
+        shots, test, notes = with_shots(name, given, probe.shots)
+        return {"train": shots, "test": test}, notes
     if takes == "test":
         return for_testing(given), []
     if takes == "optional_train" and given.keys() <= {"dev", "test"}:
@@ -298,11 +307,18 @@ def _idle_ignore_notes(where: str, source: Source, ignorable: Collection[str]) -
     return [f"{note}{rows}; correct or remove it"] if idle else []
 
 
-def _in_words(example: Example, builtin: Builtin) -> Example:
-    if not isinstance(example, Labelled):
-        return example
-    answer = builtin.answers.get(class_of(example) or "", str(example.label))
-    return Completion("\n".join((builtin.question, *texts(example))), answer)
+def _in_words(splits: Splits, builtin: Builtin | None, reads: Reads) -> Splits:
+    """Built-in labelled texts as questions with answers, where the model is to write those."""
+    if not (builtin and builtin.question and reads.takes_answers):
+        return splits
+
+    def worded(example: Example) -> Example:
+        if not isinstance(example, Labelled):
+            return example
+        answer = builtin.answers.get(class_of(example) or "", str(example.label))
+        return Completion("\n".join((builtin.question, *texts(example))), answer)
+
+    return {split: mapped(each, worded) for split, each in splits.items()}
 
 
 def _check_own_keys(dataset: Dataset, task: Task) -> None:

@@ -56,6 +56,12 @@ def at_most(examples: Sequence[Example], size: int) -> Sequence[Example]:
     return subset(examples, np.sort(np.argsort(_ranks(examples), kind="stable")[:size]).tolist())
 
 
+def last_drawn(examples: Sequence[Example], count: int) -> Sequence[Example]:
+    """Up to `count` different examples from the end of the draw, which `at_most` reaches last."""
+    _, firsts = np.unique(_ranks(examples), return_index=True)
+    return subset(examples, firsts[::-1][:count].tolist())
+
+
 def _with_train(splits: Splits) -> dict[str, Sequence[Example]]:
     whole = {name or "train": examples for name, examples in splits.items()}
     if "train" not in whole:

@@ -20,7 +20,11 @@ SMALL_DECODER_TOKENS = 8192
 
 _MOST_EXAMPLES = 10_000
 _MOST_FOR_PAIRS = 5
-_REMARKS = {"skip_bad_rows": "  # some rows cannot be used; `statevec plan` names them"}
+_REMARKS = {
+    "skip_bad_rows": "  # some rows cannot be used; `statevec plan` names them",
+    "check": "  # exact, contains, number, f1, {regex: PATTERN} or {function: file.py:name}",
+    "shots": "  # solved examples before each question, which show the form of an answer",
+}
 _SENTEVAL = {
     "Length": "length",
     "Depth": "depth",

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from statevec.corpus import Chat, Choice, Completion, Corpus, Kind, Labelled, Preference, Task, Text
+from statevec.corpus import Chat, Choice, Completion, Corpus, Example, Kind, Labelled, Preference, Task, Text
 from statevec.data.checks import dataset_notes, probe_notes
 from statevec.data.content import class_of, shared_start
 from statevec.data.load import (
@@ -30,6 +30,7 @@ from statevec.data.readers.labels import UnsureOfTask
 from statevec.data.readers.paths import split_in_name
 from statevec.data.readers.rows import Reading
 from statevec.data.readers.verdicts import BadRows
+from statevec.drafting.checks import generation_keys
 from statevec.drafting.naming import Files
 from statevec.drafting.unknown import UnknownTask, classes_or_quantities, refuse_a_guess
 from statevec.errors import InputError
@@ -68,7 +69,8 @@ class SurveyedSource:
     @property
     def summary(self) -> str:
         """Its task or kind, the sizes of its splits, and its classes."""
-        sizes = ", ".join(f"{len(examples):,} {split}" for split, examples in self.corpus.splits.items())
+        called = {"train": "shots"} if "shots" in self.keys else {}
+        sizes = ", ".join(f"{len(each):,} {called.get(s, s)}" for s, each in self.corpus.splits.items())
         classes = Counter(filter(None, map(class_of, self.corpus.splits.get("train", ()))))
         named = f"; {len(classes):,} classes: {listing(sorted(classes), 6)}" if classes else ""
         return f"{self.task or self.kind}; {sizes}{named}"
@@ -172,7 +174,8 @@ def _survey(name: str, files: Files, given: Mapping[str, object], as_probe: bool
                 "give it without --probe, as a dataset, whose held-out rows are scored"
             )
         if "kind" not in keys and not isinstance(first, Labelled):
-            keys["kind"] = kind_of(found)
+            keys |= _as_generation(name, {**keys, "path": path}, first) or {"kind": kind_of(found)}
+            keys |= source.model_dump(mode="json", exclude_defaults=True, exclude={"path"})
         probe = load_probe(name, Probe.model_validate({**keys, "path": path}), None)
         notes = probe_notes(name, probe.kind, probe.corpus)
         keys |= {"kind": probe.kind}
@@ -193,6 +196,14 @@ def _survey(name: str, files: Files, given: Mapping[str, object], as_probe: bool
     )
     kind = None if is_made_an_answer else TASKS[task].probed_by
     return SurveyedSource(name, files, keys, task, kind, corpus, doubts, notes, further)
+
+
+def _as_generation(name: str, keys: Mapping[str, Any], first: Example) -> dict[str, Any] | None:
+    """The keys that have a model write this probe's answers, if they are answers that can be checked."""
+    if not isinstance(first, Chat | Completion):
+        return None
+    probe = Probe.model_validate({**keys, "kind": "generation", "shots": None})
+    return generation_keys(load_probe(name, probe, None).corpus.splits["test"])
 
 
 def _reads(source: Dataset | Probe) -> Reads | None:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from statevec.corpus import Chat, Choice, Completion, Labelled, MinimalPair, Text, Tree, Utterance
+from statevec.corpus import Chat, Choice, Completion, Labelled, MinimalPair, Question, Text, Tree, Utterance
 from statevec.kinds.reads import ANYTHING, CLASSES, TEXTS, Reads
-from statevec.metrics import METRICS
+from statevec.metrics import CUT_OFF, METRICS
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ def _fitted_metrics(main: str, *others: str) -> tuple[str, ...]:
 
 
 _PASS = ("max_tokens", "precision")
+_PROMPT = (*_PASS, "shots", "chat_template")
 _FIT = (*_PASS, "layers", "conditional", "decodability")
 _CLASSIFIER = (*_FIT, "l2", "loss_threshold")
 _CLASSIFIER_METRICS = (
@@ -108,10 +109,19 @@ PROBE_KINDS: dict[str, ProbeKind] = {
         "statevec.probes.behaviour.multiple_choice",
         Reads(("choice",), (Choice,)),
         splits="test",
-        settings=_PASS,
+        settings=_PROMPT,
         metrics=("accuracy", "likelihood_margin", "accuracy_per_character"),
         lm_head="causal",
         default_for=(Choice,),
+    ),
+    "generation": ProbeKind(
+        "statevec.probes.behaviour.generation",
+        Reads(("chat", "choice", "utterance", "completion", "labelled"), converted_to=Question),
+        splits="test",
+        settings=(*_PROMPT, "check", "max_new_tokens", "stop", "several_answers"),
+        metrics=("accuracy", "f1", CUT_OFF),
+        lm_head="causal",
+        implied_by="check",
     ),
     "loss": ProbeKind(
         "statevec.probes.behaviour.loss",

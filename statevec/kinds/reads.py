@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from statevec.corpus import Labelled, Text
+from statevec.corpus import Completion, Labelled, Question, Text
 
 Shape = Literal[
     "labelled", "text", "utterance", "chat", "completion", "minimal_pair", "choice", "tagged", "preference"
@@ -20,9 +20,15 @@ class Reads:
     as_they_are: tuple[type, ...] = ()
     """The types of example that it takes unchanged."""
     converted_to: type | None = None
-    """The type into which other examples are turned where they can be: Labelled, Text or Completion."""
+    """The type into which other examples are turned where they can be: Labelled, Text, Completion or
+    Question."""
     numbers: bool | None = None
     """Whether labels are numbers or classes. None leaves that to the file."""
+
+    @property
+    def takes_answers(self) -> bool:
+        """Whether labels are answers to be written, which keep their spelling."""
+        return self.converted_to in (Completion, Question)
 
     @property
     def types(self) -> tuple[type, ...]:

@@ -64,7 +64,19 @@ class ChatTemplate:
         }
         self._dropped: dict[str, set[Part]] = {}
 
-    def render(self, chat: Chat) -> Rendered:
+    def prompt(self, asked: Chat) -> str:
+        """The turns, and the opening of the answer that a model is to write."""
+        return self._write(*self._arguments(asked), prompt=True)
+
+    def around_answer(self, asked: Chat) -> tuple[str, str]:
+        """The white space between this prompt and its answer, and the special token that ends the answer."""
+        messages, options = self._arguments(asked)
+        text = self._write([*messages, {"role": "assistant", "content": _MARKER}], options)
+        before, _, after = text.rpartition(_MARKER)
+        gap = before.removeprefix(self.prompt(asked))
+        return gap if gap.isspace() else "", after[: self._closed(after, 0)].lstrip()
+
+    def _arguments(self, chat: Chat) -> tuple[list[Message], dict[str, Any]]:
         messages = [{"role": role, "content": content} for role, content in chat.messages]
         for index, details in chat.details:
             messages[index] |= json.loads(details)
@@ -72,6 +84,10 @@ class ChatTemplate:
         # A file's row must not choose the template itself, nor what the call returns.
         if reserved := sorted(options.keys() & self._reserved):
             raise Refused(f"`{reserved[0]}` is no variable of a template")
+        return messages, options
+
+    def render(self, chat: Chat) -> Rendered:
+        messages, options = self._arguments(chat)
 
         def write(turns: list[Message], prompt: bool = False) -> str:
             return self._write(turns, options, prompt)

@@ -47,7 +47,7 @@ class _ProbeCost:
     pooling: Pooling
     """`last` where the deepest layer is computed at one token, and `mean` where at all."""
     fitting: float
-    """In seconds."""
+    """In seconds, with the time to write any answers."""
 
 
 class _Enough(Exception):
@@ -67,6 +67,8 @@ def disk_needed(work: Work, prepared: Prepared) -> float:
 def time_needed(plan: Plan, work: Work, prepared: Prepared) -> TimeNeeded:
     import torch
     from threadpoolctl import threadpool_limits
+
+    from statevec.planning.writing_time import writing_seconds
 
     resources = work.runs[0].resources
     gpus = torch.cuda.device_count() if resources.trial.gpus != 0 else 0
@@ -90,10 +92,16 @@ def time_needed(plan: Plan, work: Work, prepared: Prepared) -> TimeNeeded:
             fit = (shape, source.kind, classes, probe.conditional, probe.decodability)
             layers = len(probe.layers) if "layers" in kind.settings else 1
             fitting = rate(fit, threads, partial(_fitting, source, kind.timed_on, device)) * layers
+        writing = 0.0
+        if prompts := tokenised.inputs.prompts:
+            sample = partial(writing_seconds, source.model, prompts, probe.precision, device)
+            writing = rate(name, threads, sample)
         shared = (prepared.pass_of(name), probe.layers, probe.pooling)
         encoded = tokenised.tokens * _share_of_layers(source)
         at_one_token = "pooling" in kind.settings and probe.pooling != "mean"
-        return _ProbeCost(shared, encoded, "last" if at_one_token else "mean", tokenised.tokens * fitting)
+        return _ProbeCost(
+            shared, encoded, "last" if at_one_token else "mean", tokenised.tokens * fitting + writing
+        )
 
     def encoding(run: Run, pooling: Pooling) -> float:
         sample = partial(_encoding, run, prepared, pooling, device)

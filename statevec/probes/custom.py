@@ -1,13 +1,9 @@
 """A user's own probe: a function in a file, from a `Subject` to scores."""
 
 import copy
-import sys
-import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,7 +12,6 @@ from numpy.typing import NDArray
 from transformers import set_seed
 
 from statevec.corpus import Corpus, Example
-from statevec.errors import InputError
 from statevec.metrics import METRICS, Items, Metric, Score, add_up
 from statevec.model.encode import Encoder, encode_sentences
 from statevec.model.forward import default_pooling
@@ -24,10 +19,9 @@ from statevec.model.loading import layer_number, load_config
 from statevec.model.network import Network
 from statevec.model.tokens import Tokens, tokenise
 from statevec.probes.inputs import Inputs
+from statevec.probes.own_function import OwnFunction
 from statevec.study.models import Model
-from statevec.study.probing import Probe, function_source
-
-MODULE = "statevec_custom_probe"
+from statevec.study.probing import Probe
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,13 +62,9 @@ class Subject:
 
 @dataclass(frozen=True)
 class Custom:
-    """A user's function, as its file's text, with the examples and layers that it is given."""
+    """A user's function, with the examples and layers that it is given."""
 
-    name: str
-    file: str
-    """For messages only: a worker need not have the file."""
-    function: str
-    source: str
+    function: OwnFunction
     splits: Mapping[str, Sequence[Example]]
     test_ids: Sequence[str]
     layers: dict[str, int]
@@ -82,15 +72,10 @@ class Custom:
 
 def prepare(name: str, corpus: Corpus[Example], probe: Probe, model: Model) -> Inputs:
     """Read the user's file, and check that it runs and has the function."""
-    found = function_source(probe)
-    assert found and probe.function
     config = load_config(model)
     layers = {str(layer): layer_number(layer, config, name) for layer in probe.layers}
     test_ids = corpus.item_ids("test") if "test" in corpus.splits else []
-    custom = Custom(name, probe.function.rpartition(":")[0], *found, corpus.splits, test_ids, layers)
-    # A file that cannot be run should fail now, and not after the training.
-    _load(custom)
-    return Inputs(custom, Tokens.of([]))
+    return Inputs(Custom(OwnFunction.of(name, probe), corpus.splits, test_ids, layers), Tokens.of([]))
 
 
 def measure(custom: Custom, probe: Probe, encoder: Encoder) -> list[Score]:
@@ -100,69 +85,48 @@ def measure(custom: Custom, probe: Probe, encoder: Encoder) -> list[Score]:
     for label, number in custom.layers.items():
         # Neither the function's draws nor what it keeps may depend on what the worker did before.
         set_seed(0)
-        function = _load(custom)
+        function = custom.function.load()
         splits = {split: list(examples) for split, examples in custom.splits.items()}
-        with _blaming(custom), torch.enable_grad():
+        with custom.function.blaming(), torch.enable_grad():
             returned = function(Subject(splits, number, encoder.network, probe))
         if not isinstance(returned, Mapping) or not returned:
-            raise _wrong(custom, f'{returned!r:.60}; return a dictionary such as {{"accuracy": 0.8}}')
+            raise custom.function.returned(
+                f'{returned!r:.60}; return a dictionary such as {{"accuracy": 0.8}}'
+            )
         scores += [_score(custom, metrics, name, value, label) for name, value in returned.items()]
     return scores
 
 
-def _load(custom: Custom) -> Callable[[Subject], object]:
-    # A dataclass in the user's file looks its module up by name.
-    module = sys.modules[MODULE] = ModuleType(MODULE)
-    with _blaming(custom):
-        exec(compile(custom.source, custom.file, "exec"), vars(module))
-    function = getattr(module, custom.function, None)
-    if not callable(function):
-        raise InputError(
-            f"probe {custom.name}: {custom.file} has no function {custom.function}; define it, or correct "
-            "the probe's `function`"
-        )
-    return function
-
-
-@contextmanager
-def _blaming(custom: Custom) -> Iterator[None]:
-    """Turn a failure of the user's code into one message with its line."""
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        frames = traceback.walk_tb(error.__traceback__)
-        lines = [line for frame, line in frames if frame.f_code.co_filename == custom.file]
-        place = f"{custom.file}, line {lines[-1]}" if lines else custom.file
-        raise InputError(f"probe {custom.name}: {place}: {type(error).__name__}: {error}") from error
-
-
 def _score(custom: Custom, metrics: Mapping[str, Metric], name: str, value: Any, layer: str) -> Score:
     if name not in metrics:
-        raise _wrong(custom, f"the unknown metric {name!r}; declare its unit under the probe's `metrics`")
+        raise custom.function.returned(
+            f"the unknown metric {name!r}; declare its unit under the probe's `metrics`"
+        )
     metric = metrics[name]
     try:
         values = np.asarray(value.detach().double().cpu() if torch.is_tensor(value) else value, np.float64)
     except (TypeError, ValueError, RuntimeError) as error:
-        raise _wrong(custom, f"{value!r:.60} for {name}; return a number, or a list of numbers") from error
+        raise custom.function.returned(
+            f"{value!r:.60} for {name}; return a number, or a list of numbers"
+        ) from error
     if not np.isfinite(values).all():
-        raise _wrong(custom, f"a value of {name} that is not a finite number; return one for every input")
+        raise custom.function.returned(
+            f"a value of {name} that is not a finite number; return one for every input"
+        )
     if metric.unit == "points" and (np.abs(values) > 1 + 1e-6).any():
-        raise _wrong(
-            custom, f"{np.abs(values).max():g} for {name}, which is in points; return it from 0 to 1"
+        raise custom.function.returned(
+            f"{np.abs(values).max():g} for {name}, which is in points; return it from 0 to 1"
         )
     if values.ndim == 0:
         return Score(name, metric.scale * float(values), layer)
     if metric.items != "ratio":
-        raise _wrong(custom, f"a list for {name}, which is no mean over examples; return one number")
+        raise custom.function.returned(
+            f"a list for {name}, which is no mean over examples; return one number"
+        )
     if not len(values) or values.shape != (len(custom.test_ids),):
-        raise _wrong(
-            custom,
+        raise custom.function.returned(
             f"{name} in the shape {values.shape}; return one number, or one for each of the "
             f"{len(custom.test_ids):,} test examples",
         )
     items = Items(custom.test_ids, values, np.ones_like(values))
     return Score(name, add_up(metric, items.x, items.y), layer, items)
-
-
-def _wrong(custom: Custom, what: str) -> InputError:
-    return InputError(f"probe {custom.name}: {custom.function} in {custom.file} returned {what}")

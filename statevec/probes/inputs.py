@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from statevec.model.engine.prompts import Prompt
 from statevec.model.marked import MarkedTokens
 from statevec.model.tokens import Tokens
 
@@ -20,3 +21,5 @@ class Inputs:
     tested: Sequence[Sequence[MarkedTokens]] = ()
     """For `statevec show`: the whole sequences of each test example. A kind may leave this out if nothing
     in them is scored, and `tokens` has one for each example with the test split last."""
+    prompts: Sequence[Prompt] = ()
+    """For `statevec plan`: the prompts after which the model writes, which takes time beyond `tokens`."""

@@ -23,8 +23,8 @@ from statevec.store.folder import (
 from statevec.store.history import left_out_note
 from statevec.store.inventory import Inventory, RunStatus, read_each, run_statuses, take_inventory
 from statevec.store.location import Location
-from statevec.store.results import ITEMS, SCORES
-from statevec.store.scores import ITEMS_FILE, SCORES_FILE, STORED_SCORES
+from statevec.store.results import ANSWERS, ITEMS, SCORES
+from statevec.store.scores import ANSWERS_FILE, ITEMS_FILE, SCORES_FILE, STORED_SCORES
 
 _PLANNED = pl.Schema(
     {name: kind for name, kind in SCORES.items() if name not in ("layer", "metric", "score")}
@@ -57,6 +57,19 @@ class StoredResults:
         if damaged:
             raise StatevecError(next(iter(damaged.values())))
         return _combine(files.values(), ITEMS)
+
+    def answers(self, results: Iterable[str]) -> pl.DataFrame:
+        """The generated answers of those results that have any."""
+
+        def read(entry: Entry) -> bytes | None:
+            manifest = entry.manifest()
+            has_answers = manifest and f"{manifest.attempt}/{ANSWERS_FILE}" in manifest.files
+            return entry.read(ANSWERS_FILE) if has_answers else None
+
+        files, damaged = read_each(self.location, "scores", results, read)
+        if damaged:
+            raise StatevecError(next(iter(damaged.values())))
+        return _combine(files.values(), ANSWERS)
 
     def problems(self) -> list[str]:
         """A line for each run that lacks a score."""

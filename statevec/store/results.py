@@ -29,6 +29,18 @@ ITEMS = pl.Schema(
         "y": pl.Float64,
     }
 )
+ANSWERS = pl.Schema(
+    {
+        "result": pl.String,
+        "metric": pl.String,
+        "item": pl.String,
+        "question": pl.String,
+        "expected": pl.List(pl.String),
+        "text": pl.String,
+        "outcome": pl.Float64,
+        "cut_off": pl.Boolean,
+    }
+)
 
 
 @dataclass(frozen=True)

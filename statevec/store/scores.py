@@ -1,4 +1,4 @@
-"""Writing scores, with their test items beside them, as Parquet."""
+"""Writing scores, with their test items and any generated answers beside them, as Parquet."""
 
 import io
 import math
@@ -8,13 +8,14 @@ from typing import Any
 import polars as pl
 
 from statevec.errors import StatevecError
-from statevec.metrics import Score
+from statevec.metrics import Answers, Items, Score
 from statevec.store.entries import Entry
 from statevec.store.location import Location
-from statevec.store.results import ITEMS, SCORES
+from statevec.store.results import ANSWERS, ITEMS, SCORES
 
 SCORES_FILE = "scores.parquet"
 ITEMS_FILE = "items.parquet"
+ANSWERS_FILE = "answers.parquet"
 STORED_SCORES = pl.Schema({column: SCORES[column] for column in ("result", "layer", "metric", "score")})
 
 
@@ -33,7 +34,21 @@ def save_scores(location: Location, key: str, scores: Sequence[Score], made: Map
         if s.items is not None
     ]
     files = {SCORES_FILE: _parquet(table), ITEMS_FILE: _parquet(pl.concat([ITEMS.to_frame(), *items]))}
+    if answers := [_answers(key, s.metric, s.items, s.answers) for s in scores if s.items and s.answers]:
+        files[ANSWERS_FILE] = _parquet(pl.concat(answers))
     Entry(location, "scores", key).write(files, made)
+
+
+def _answers(key: str, metric: str, items: Items, answers: Answers) -> pl.DataFrame:
+    columns = {
+        "item": list(items.ids),
+        "question": list(answers.questions),
+        "expected": list(map(list, answers.expected)),
+        "text": list(answers.texts),
+        "outcome": items.x,
+        "cut_off": list(answers.cut_off),
+    }
+    return pl.DataFrame({"result": key, "metric": metric, **columns}, ANSWERS)
 
 
 def _parquet(frame: pl.DataFrame) -> bytes:

@@ -1,13 +1,15 @@
 """The `probes` and `probing` blocks."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from statevec.corpus import Kind
 from statevec.errors import InputError
+from statevec.grading import CheckName
 from statevec.kinds.probes import PROBE_KINDS
 from statevec.metrics import METRICS, Metric
 from statevec.study.settings import Count, NameIn, Positive, Settings, Whole
@@ -69,10 +71,41 @@ class OwnMetric(Settings):
         return Metric(self.unit, self.higher_is_better)
 
 
+def _names_a_file_and_a_function(function: str) -> str:
+    file, _, name = function.rpartition(":")
+    if not file or not name.isidentifier():
+        raise ValueError("give a file and a function in it, as `my_probe.py:score`")
+    return function
+
+
+Function = Annotated[str, AfterValidator(_names_a_file_and_a_function)]
+
+
+class OwnCheck(Settings):
+    """A check of generated answers that you write yourself. Give one of the two keys."""
+
+    regex: str | None = None
+    """A regular expression whose first match, or that match's group, is the model's answer."""
+    function: Function | None = None
+    """`file.py:name` of a function from the text, the right answers and the question to true or false."""
+
+    @model_validator(mode="after")
+    def _is_one_that_works(self) -> "OwnCheck":
+        if bool(self.regex) == bool(self.function):
+            raise ValueError("give either `regex` or `function`")
+        try:
+            re.compile(self.regex or "")
+        except re.error as error:
+            raise ValueError(f"the regular expression is not valid: {error}") from None
+        return self
+
+
 class Probe(Source, Method):
     """A probe: where its examples come from, and how it scores a checkpoint."""
 
-    not_in_key = frozenset({*Source.model_fields, "family", "meaning", "sizes", "function"})
+    not_in_key = frozenset(
+        {*Source.model_fields, "family", "meaning", "sizes", "function", "several_answers"}
+    )
 
     kind: Annotated[str, NameIn(PROBE_KINDS)] | None = None
     """The kind of probe. By default it follows from the data."""
@@ -90,7 +123,19 @@ class Probe(Source, Method):
     """What an edge probe predicts; by default `upos`."""
     rank: Count = 128
     """The most dimensions into which a structural or depth probe projects."""
-    function: str | None = None
+    shots: Whole | None = None
+    """How many solved examples go before each question. They are the same for all questions."""
+    chat_template: bool | None = None
+    """Whether questions are asked in the model's chat template. By default only `generation` does so."""
+    check: CheckName | OwnCheck | None = None
+    """How a generated answer is judged: by default `number` if all answers are numbers, else `exact`."""
+    max_new_tokens: Count = 256
+    """A generated answer is cut off at this many tokens."""
+    stop: tuple[Annotated[str, Field(min_length=1)], ...] | None = None
+    """Texts at which a generated answer ends. By default an empty line, after shots in plain text."""
+    several_answers: bool = True
+    """Whether a list in the column of answers gives several right ones. If false, it is the answer."""
+    function: Function | None = None
     """A custom probe's function, as `file.py:name`; the file is relative to the study file."""
     metrics: dict[str, OwnMetric] = Field(default_factory=dict)
     """The unit and direction of each metric that a custom probe returns, other than the built-in ones."""
@@ -104,14 +149,10 @@ class Probe(Source, Method):
                     return {**values, "kind": name}
         return values
 
-    @field_validator("function")
+    @field_validator("stop", mode="before")
     @classmethod
-    def _names_a_file_and_a_function(cls, function: str | None) -> str | None:
-        if function is not None:
-            file, _, name = function.rpartition(":")
-            if not file or not name.isidentifier():
-                raise ValueError("give a file and a function in it, as `my_probe.py:score`")
-        return function
+    def _one_stop_or_several(cls, stop: object) -> object:
+        return [stop] if isinstance(stop, str) else stop
 
     @field_validator("metrics")
     @classmethod
@@ -145,6 +186,17 @@ class Probe(Source, Method):
         if self.loss_threshold and not self.decodability:
             raise InputError("`loss_threshold` applies only with `decodability: true`")
 
+    @property
+    def own_function(self) -> str | None:
+        """The user's function that this probe calls, to score a checkpoint or to check an answer."""
+        return self.check.function if isinstance(self.check, OwnCheck) else self.function
+
+    def for_key(self) -> dict[str, Any]:
+        """A check's function is left out, since its source is in the key and its path must not be."""
+        return {
+            key: value for key, value in super().for_key().items() if key != "check" or not self.own_function
+        }
+
     def under(self, probing: Probing) -> "Probe":
         """This probe, with the study's `probing` for whatever it does not set itself."""
         inherited = set(Method.model_fields) - self.model_fields_set
@@ -152,10 +204,10 @@ class Probe(Source, Method):
 
 
 def function_source(probe: Probe) -> tuple[str, str] | None:
-    """A custom probe's function as its name and its file's text, which decide a result; the path cannot."""
-    if probe.function is None:
+    """A probe's own function as its name and its file's text, which decide a result; the path cannot."""
+    if probe.own_function is None:
         return None
-    file, _, name = probe.function.rpartition(":")
+    file, _, name = probe.own_function.rpartition(":")
     try:
         return name, Path(file).read_text(encoding="utf-8-sig")
     except OSError as error:

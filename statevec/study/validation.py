@@ -42,6 +42,8 @@ def _anchor(study: Study, folder: Path) -> Study:
         for key in ("path", "function"):
             if isinstance(source.get(key), str):
                 source[key] = absolute(source[key])
+        if isinstance(check := source.get("check"), dict) and check.get("function"):
+            check["function"] = absolute(check["function"])
         for key in ("path", "tests"):
             if isinstance(source.get(key), dict):
                 source[key] = {

@@ -25,6 +25,7 @@ IGNORED = {
     "minimal_pairs": {"pooling", "layers", "l2"},
     "multiple_choice": {"pooling", "layers", "l2"},
     "loss": {"pooling", "layers", "l2"},
+    "generation": {"pooling", "layers", "l2"},
     "custom": {"l2"},
 }
 

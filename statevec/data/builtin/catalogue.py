@@ -6,8 +6,8 @@ from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 
-from statevec.corpus import Task
-from statevec.data.builtin import blimp, demo, leyzer
+from statevec.corpus import Kind, Task
+from statevec.data.builtin import benchmarks, blimp, demo, leyzer
 from statevec.data.builtin.download import Repository, from_github, from_hub, in_data_folder
 from statevec.data.builtin.published import FIRST_PAPER
 from statevec.data.readers.examples import Parts
@@ -41,6 +41,8 @@ class Builtin:
     question: str = ""
     answers: Mapping[str, str] = field(default_factory=dict)
     """`question` and `answers` put the task and its labels into words, for `task: sft`."""
+    kind: Kind | None = None
+    """Its kind as a probe, where that does not follow from its examples."""
     meaning: str = ""
     """A few plain words on what it measures as a probe, for the report."""
     meaning_by_kind: Mapping[str, str] = field(default_factory=dict)
@@ -215,6 +217,13 @@ CATALOGUE: dict[str, Builtin] = {
     "leyzer": Builtin(leyzer.as_published, "nlu", family="semantic", meaning="what a request asks for"),
     "leyzer/written": Builtin(leyzer.written, "nlu", family="semantic", meaning="what a request asks for"),
     "snips": Builtin(_snips, "nlu", family="semantic", meaning="what a request asks for"),
+    "gsm8k": Builtin(benchmarks.gsm8k, "sft", kind="generation", meaning="maths word problems"),
+    **{
+        f"bbh/{name}": Builtin(
+            partial(benchmarks.bbh, name), "sft", kind="generation", meaning=f"BBH's {name.replace('_', ' ')}"
+        )
+        for name in benchmarks.BBH_TASKS
+    },
     **{
         f"blimp/{name}": Builtin(
             partial(blimp.pairs, name),

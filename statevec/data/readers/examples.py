@@ -53,6 +53,8 @@ class Wanted:
     """Take the likeliest of several columns, where otherwise the user is asked."""
     as_written: bool = False
     """Labels are to be answers, and keep their spelling."""
+    all_answers: bool = False
+    """A row that lists several right answers keeps them all."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,7 @@ def _whole(table: Table, part: Path | Table, source: Source, wanted: Wanted) -> 
     """The table with all that makes an example in one row: what it nests, and labels from beside it."""
     if isinstance(part, Path):
         table = with_labels(table, part, source, wanted.shapes, only_start=is_cut(table, source))
-    return unnested(table, source, wanted.shapes)
+    return unnested(table, source, wanted.shapes, wanted.all_answers)
 
 
 def _columns(table: Table, source: Source, wanted: Wanted) -> Columns:

@@ -20,9 +20,10 @@ _NESTS = {"paragraphs": "qas", "qas": "question", "instances": "output", "questi
 _ROWS_LOOKED_AT = 20
 
 
-def unnested(table: Table, source: Source, wanted: Sequence[Shape]) -> Table:
+def unnested(table: Table, source: Source, wanted: Sequence[Shape], all_answers: bool) -> Table:
     """The table with a row for each nested example, and with one answer where it lists several.
 
+    With `all_answers` the lists stay whole.
     A study that names only columns of the outer rows gets those rows as they are.
     """
     named = named_columns(source)
@@ -37,7 +38,7 @@ def unnested(table: Table, source: Source, wanted: Sequence[Shape]) -> Table:
     for name in ("answers", "target") if table.listed_under == "examples" else ("answers",):
         is_usual = is_unsettled and (name == "target" or lists_right_answers(table))
         is_answer = fold(source.completion) == name if source.completion else is_usual
-        if is_answer and (column := table.find(name)):
+        if is_answer and not all_answers and (column := table.find(name)):
             table = _with_first_answers(table, column)
     return table
 
@@ -78,7 +79,7 @@ def _spread(table: Table, column: str) -> Table:
     )
 
 
-def _answers(cell: str) -> list[str]:
+def answers_in(cell: str) -> list[str]:
     """The different answers in a cell: SQuAD's objects with a `text`, the hub's `text` list, or texts."""
     value = json_cell(cell)
     if isinstance(value, dict) and isinstance(value.get("text"), list):
@@ -93,10 +94,10 @@ def _with_first_answers(table: Table, column: str) -> Table:
     index = table.header.index(column)
 
     def with_first(row: Sequence[str]) -> list[str]:
-        return [*row[:index], next(iter(_answers(row[index])), ""), *row[index + 1 :]]
+        return [*row[:index], next(iter(answers_in(row[index])), ""), *row[index + 1 :]]
 
     notes = list(table.notes)
-    if several := [row for row, (cell,) in enumerate(table.cells(column)) if len(_answers(cell)) > 1]:
+    if several := [row for row, (cell,) in enumerate(table.cells(column)) if len(answers_in(cell)) > 1]:
         notes.append(
             f"{table.source}: {quote(column)} lists several answers in {counted(table, several)}, "
             "and the first is used"

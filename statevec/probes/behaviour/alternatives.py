@@ -2,19 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from statevec.corpus import Text
-from statevec.errors import BadExamples, InputError
+from statevec.errors import BadExamples
 from statevec.metrics import Floats, Score, score_items
 from statevec.model.engine.likelihood import Queries, make_queries
 from statevec.model.engine.tree import common_prefix
 from statevec.model.loading import load_tokenizer
 from statevec.model.marked import MarkedTokens
-from statevec.model.templated import already_written, edges_of, special_tokens
-from statevec.model.tokens import CHUNK, Indices, offsets_of, token_limit
+from statevec.model.tokens import Indices, offsets_of, token_limit
+from statevec.probes.behaviour.prompting import after_start_token, have_started
 from statevec.probes.inputs import Inputs
 from statevec.study.models import Model
 from statevec.study.probing import Probe
@@ -44,7 +42,7 @@ class Alternatives:
 
 
 def prepare_alternatives(
-    name: str, ids: Sequence[str], items: Sequence[Item], probe: Probe, model: Model
+    name: str, ids: Sequence[str], items: Sequence[Item], probe: Probe, model: Model, templated: bool = False
 ) -> Inputs:
     """Tokenise each item's continuations, to be scored from the same token on."""
 
@@ -59,11 +57,10 @@ def prepare_alternatives(
         )
     tokenizer = load_tokenizer(model)
     offsets = offsets_of([len(item.continuations) for item in items])
-    special = special_tokens(tokenizer)
-    started = [already_written(edges_of(Text(item.prompt)), tokenizer, special).start for item in items]
-    prompts = _after_start_token(name, tokenizer, [item.prompt for item in items])
+    started = have_started(tokenizer, [item.prompt for item in items], templated)
+    prompts = after_start_token(name, tokenizer, [item.prompt for item in items])
     texts = [item.prompt + continuation for item in items for continuation in item.continuations]
-    sequences = _after_start_token(name, tokenizer, texts)
+    sequences = after_start_token(name, tokenizer, texts)
     limit = token_limit(tokenizer, probe.max_tokens)
     scored, tested, too_long, empty, tied = [], [], [], [], []
     for index, (prompt, first, end) in enumerate(zip(prompts, offsets, offsets[1:], strict=False)):
@@ -113,19 +110,4 @@ def preference_scores(alternatives: Alternatives, log_likelihoods: Floats) -> li
     return [
         score_items("accuracy", alternatives.ids, margin > 0),
         score_items("likelihood_margin", alternatives.ids, margin),
-    ]
-
-
-def _after_start_token(name: str, tokenizer: Any, texts: Sequence[str]) -> list[Indices]:
-    """Each text's tokens after a start token, which gives the first of them a probability too."""
-    start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
-    if start is None:
-        raise InputError(
-            f"probe {name}: the tokenizer of {tokenizer.name_or_path} has no start or end token to put "
-            "before a text; set its bos_token"
-        )
-    return [
-        np.array([start, *ids], dtype=np.int64)
-        for first in range(0, len(texts), CHUNK)
-        for ids in tokenizer(texts[first : first + CHUNK], add_special_tokens=False, verbose=False).input_ids
     ]

@@ -1,9 +1,14 @@
 """Multiple choice: after the question, does the model find the right choice the likeliest?"""
 
-from statevec.corpus import Choice, Corpus
+from collections.abc import Sequence
+from dataclasses import replace
+
+from statevec.corpus import Chat, Choice, Corpus, Question
 from statevec.metrics import Score, score_items
 from statevec.model.encode import Encoder
 from statevec.model.engine.likelihood import log_likelihoods
+from statevec.model.engine.support import slow_path_notes
+from statevec.model.loading import load_tokenizer
 from statevec.probes.behaviour.alternatives import (
     Alternatives,
     Item,
@@ -11,6 +16,7 @@ from statevec.probes.behaviour.alternatives import (
     preference_scores,
     prepare_alternatives,
 )
+from statevec.probes.behaviour.prompting import PARAGRAPH, in_template
 from statevec.probes.inputs import Inputs
 from statevec.study.models import Model
 from statevec.study.probing import Probe
@@ -18,8 +24,12 @@ from statevec.study.probing import Probe
 
 def prepare(name: str, corpus: Corpus[Choice], probe: Probe, model: Model) -> Inputs:
     """Tokenise each question with each of its choices."""
-    items = [_item(example) for example in corpus.splits["test"]]
-    return prepare_alternatives(name, corpus.item_ids("test"), items, probe, model)
+    shots, test = corpus.splits.get("train", ()), corpus.splits["test"]
+    items = _in_template(name, model, shots, test) if probe.chat_template else _as_text(shots, test)
+    inputs = prepare_alternatives(
+        name, corpus.item_ids("test"), items, probe, model, bool(probe.chat_template)
+    )
+    return replace(inputs, notes=(*inputs.notes, *(slow_path_notes(f"probe {name}", model) if shots else ())))
 
 
 def measure(questions: Alternatives, probe: Probe, encoder: Encoder) -> list[Score]:
@@ -32,6 +42,22 @@ def measure(questions: Alternatives, probe: Probe, encoder: Encoder) -> list[Sco
     ]
 
 
+def _as_text(shots: Sequence[Choice], test: Sequence[Choice]) -> list[Item]:
+    solved = "".join(shot.prompt + shot.continuations[0] + PARAGRAPH for shot in map(_item, shots))
+    return [Item(solved + item.prompt, item.continuations) for item in map(_item, test)]
+
+
+def _in_template(name: str, model: Model, shots: Sequence[Choice], test: Sequence[Choice]) -> list[Item]:
+    """Each question as a turn of the user, and its choices as the start of the answer."""
+
+    def asked(example: Choice) -> Chat:
+        return Chat((("user", example.question),))
+
+    solved = [Question(asked(shot), (shot.choices[shot.answer],)) for shot in shots]
+    prompts, gap, _ = in_template(name, load_tokenizer(model), solved, [asked(each) for each in test])
+    return [Item(prompt, _choices(example, gap)) for prompt, example in zip(prompts, test, strict=True)]
+
+
 def _item(example: Choice) -> Item:
     """A question as a prompt and its continuations, the right one first.
 
@@ -39,6 +65,10 @@ def _item(example: Choice) -> Item:
     """
     prompt = example.question.rstrip()
     gap = example.question[len(prompt) :] or (" " if prompt else "")
+    return Item(prompt, _choices(example, gap))
+
+
+def _choices(example: Choice, gap: str) -> list[str]:
     choices = list(example.choices)
     choices.insert(0, choices.pop(example.answer))
-    return Item(prompt, [gap + choice.lstrip() if choice.strip() else "" for choice in choices])
+    return [gap + choice.lstrip() if choice.strip() else "" for choice in choices]

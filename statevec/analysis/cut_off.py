@@ -1,0 +1,20 @@
+"""Answers that reached `max_new_tokens`. They are judged unfinished, so a score may measure their length."""
+
+import polars as pl
+
+from statevec.metrics import CUT_OFF
+from statevec.notes import note
+
+
+def note_cut_off(scores: pl.DataFrame) -> None:
+    """Say of each probe how many of its answers were cut off, if any were."""
+    shares = scores.filter(metric=CUT_OFF)
+    for (probe,), rows in shares.group_by("probe", maintain_order=True):
+        worst = rows.sort("score", descending=True, maintain_order=True).row(0, named=True)
+        least, most = (f"{share:.3g}%" for share in (rows["score"].min(), worst["score"]))
+        if worst["score"]:
+            share = most if least == most else f"{least} to {most} (in {worst['datasets']})"
+            note(
+                f"probe {probe}: {share} of a checkpoint's answers were cut off at max_new_tokens, and were "
+                f"judged as far as they went; --where metric={CUT_OFF} gives each state's share"
+            )

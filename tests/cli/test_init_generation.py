@@ -1,0 +1,29 @@
+"""`init` makes a file of questions a probe of generated answers, where those can be checked."""
+
+import json
+
+import pytest
+
+from statevec.drafting.survey import survey
+
+NAMES = ["Ada Byron", "Alan Turing", "Grace Hopper"]
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "keys"),
+    [
+        ("{n} + 0?", "It stays.\n#### {n}", {"kind": "generation", "check": "number", "max_new_tokens": 256}),
+        ("Who is number {n}?", "{name}", {"kind": "generation", "check": "exact", "max_new_tokens": 32}),
+        ("{name} came in at {n}. Who came in?", "{name}", {"kind": "generation", "check": "f1", "shots": 3}),
+        ("Write essay {n}.", "There is much to say. " * 9, {"kind": "loss"}),
+    ],
+)
+def test_the_kind_and_the_check_follow_from_the_answers(tmp_path, question, answer, keys):
+    row = json.dumps({"question": question, "answer": answer})
+    rows = (row.replace("{n}", str(n)).replace("{name}", NAMES[n % 3]) for n in range(40))
+    (tmp_path / "q.jsonl").write_text("\n".join(rows))
+    assert survey("q", tmp_path / "q.jsonl", {}, as_probe=True).keys.items() >= keys.items()
+    if keys["kind"] == "generation":
+        given = survey("q", tmp_path / "q.jsonl", {"check": "contains", "shots": "1"}, as_probe=True)
+        assert (given.keys["check"], len(given.corpus.splits["train"])) == ("contains", 1)
+        assert survey("q", tmp_path / "q.jsonl", {"kind": "loss"}, as_probe=True).kind == "loss"

@@ -1,0 +1,273 @@
+"""Probes of generated answers, and shots: from a file to the prompts, the scores and the keys."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from statevec.data.load import load_probe
+from statevec.errors import InputError
+from statevec.model.encode import Encoder
+from statevec.model.engine.generation import generate
+from statevec.model.loading import load_network, load_tokenizer
+from statevec.planning.keys import probe_key
+from statevec.probes.behaviour import generation
+from statevec.probes.measure import prepare_probe, probe_inputs
+from statevec.study.file import load_study
+from statevec.study.models import Model
+from statevec.study.probing import Probe
+from tests.models import DISTILGPT2, SMOLLM
+
+SUMS = [{"question": f"What is {n} + 1?", "answer": n + 1} for n in range(8)]
+SYSTEM = (
+    "<|im_start|>system\nYou are a helpful AI assistant named SmolLM, trained by Hugging Face<|im_end|>\n"
+)
+
+
+def turn(role, text):
+    return f"<|im_start|>{role}\n{text}<|im_end|>\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Rows, or a mapping of splits to rows, into a probe and its corpus."""
+
+    def saved(name, rows):
+        (tmp_path / f"{name}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return str(tmp_path / f"{name}.jsonl")
+
+    def read(rows, kind="generation", **keys):
+        path = {s: saved(s, each) for s, each in rows.items()} if isinstance(rows, dict) else saved("q", rows)
+        probe = Probe(path=path, kind=kind, **keys)
+        return probe, load_probe("P", probe, None).corpus
+
+    return read
+
+
+@pytest.fixture
+def prompted(read):
+    """The inputs of a probe, and the text of each sequence of its first example."""
+
+    def prompted(rows, model, **keys):
+        probe, corpus = read(rows, **keys)
+        inputs = probe_inputs("P", probe.kind, corpus, probe, Model(path=model), corpus.splits["test"])
+        return inputs, [load_tokenizer(Model(path=model)).decode(each.ids) for each in inputs.tested[0]]
+
+    return prompted
+
+
+@pytest.fixture(scope="module")
+def gpt2():
+    return Encoder(load_network(Model(path=DISTILGPT2), lm_head="causal"))
+
+
+ONE_SHOT = {"train": SUMS[:1], "test": SUMS[1:2]}
+IN_TURNS = turn("user", "What is 0 + 1?") + turn("assistant", "1") + turn("user", "What is 1 + 1?")
+AS_TEXT = "What is 0 + 1?\nAnswer: 1\n\nWhat is 1 + 1?\nAnswer:"
+
+
+@pytest.mark.parametrize(
+    ("model", "keys", "text", "stop"),
+    [
+        (SMOLLM, {"shots": 1}, f"{SYSTEM}{IN_TURNS}<|im_start|>assistant\n", ("<|im_end|>",)),
+        (SMOLLM, {"shots": 1, "chat_template": False}, f"<|im_start|>{AS_TEXT}", ("\n\n",)),
+        (DISTILGPT2, {"shots": 1, "stop": "What"}, f"<|endoftext|>{AS_TEXT}", ("What",)),
+        (DISTILGPT2, {}, "<|endoftext|>What is 1 + 1?", ()),
+    ],
+)
+def test_a_prompt_is_the_shots_and_then_the_question(prompted, model, keys, text, stop):
+    inputs, [prompt] = prompted(ONE_SHOT, model, **keys)
+    assert (prompt, inputs.prompts[0].stop) == (text, stop)
+
+
+def test_a_conversation_is_asked_up_to_its_last_answer_with_the_shots_after_its_system_prompt(prompted):
+    def chat(*texts):
+        roles = ("system", "user", "assistant", "user", "assistant")
+        return [{"messages": [{"role": r, "content": t} for r, t in zip(roles, texts, strict=False)]}]
+
+    rows = {"train": chat("Other.", "Hi", "Ho"), "test": chat("Be brief.", "A?", "a", "B?", "b")}
+    inputs, [prompt] = prompted(rows, SMOLLM, shots=1)
+    turns = [("system", "Be brief."), ("user", "Hi"), ("assistant", "Ho"), ("user", "A?"), ("assistant", "a")]
+    assert prompt == "".join(turn(*each) for each in [*turns, ("user", "B?")]) + "<|im_start|>assistant\n"
+    assert inputs.data.expected == [("b",)]
+
+
+def test_a_prompt_that_is_in_the_template_already_is_not_put_in_it_again(prompted):
+    written = turn("user", "Hi") + "<|im_start|>assistant\n"
+    assert prompted([{"prompt": written, "completion": "Ho"}], SMOLLM)[1] == [written]
+
+
+def test_choices_follow_their_shots_as_text_or_in_the_template(prompted):
+    def asked(question, *choices):
+        return [{"question": question, "choices": choices, "answer": choices[1]}]
+
+    rows = {"train": asked("Snow is", "red", "white"), "test": asked("Coal is", "pink", "black")}
+    _, plain = prompted(rows, SMOLLM, kind="multiple_choice", shots=1)
+    assert plain == [f"<|im_start|>Snow is white\n\nCoal is {each}" for each in ("black", "pink")]
+    inputs, chat = prompted(rows, SMOLLM, kind="multiple_choice", shots=1, chat_template=True)
+    before = SYSTEM + turn("user", "Snow is") + turn("assistant", "white") + turn("user", "Coal is")
+    assert chat == [f"{before}<|im_start|>assistant\n{each}" for each in ("black", "pink")]
+    right = inputs.tested[0][0]
+    assert load_tokenizer(Model(path=SMOLLM)).decode(right.ids[right.scored]) == "black"
+    assert len(inputs.tokens.ids) == len(right.ids) - 1 + (len(inputs.tested[0][1].ids) - len(right.ids))
+
+
+def test_shots_are_never_tested_and_do_not_depend_on_the_order_of_rows(read):
+    _, alone = read(SUMS, shots=3)
+    assert len(alone.splits["train"]) == 3 and len({*alone.splits["train"], *alone.splits["test"]}) == 8
+    assert "3 shot(s) are rows that are then not tested" in alone.notes[0]
+    assert list(read(SUMS[::-1], shots=3)[1].splits["train"]) == list(alone.splits["train"])
+    _, apart = read({"train": SUMS, "test": SUMS[:6]}, shots=2, sizes={"train": 1})
+    assert {each.answers for each in apart.splits["train"]} == {("7",), ("8",)}
+    few = [list(read(SUMS, shots=shots, sizes={"test": 4})[1].splits["test"]) for shots in (0, 3)]
+    assert few[0] == few[1]
+    with pytest.raises(InputError, match="asks for 8 solved examples, and it can spare 7"):
+        read(SUMS, shots=8)
+
+
+@pytest.mark.parametrize(
+    ("row", "keys", "answers"),
+    [
+        ({"answer": ["UK", "Britain"]}, {}, ("UK", "Britain")),
+        ({"answers": ["UK", "Britain"]}, {}, ("UK", "Britain")),
+        ({"answers": {"text": ["UK", "Britain", "UK"], "answer_start": [1, 2, 3]}}, {}, ("UK", "Britain")),
+        ({"answer": {"value": "UK", "aliases": ["UK", "Britain"]}}, {}, ("UK", "Britain")),
+        ({"answer": "[1, 2]"}, {"several_answers": False}, ("[1, 2]",)),
+        ({"choices": ["Peru", "UK"], "answer": "UK"}, {}, ("B", "B. UK", "UK")),
+    ],
+)
+def test_a_row_may_have_several_right_answers(read, row, keys, answers):
+    [question] = read([{"question": "Where?", **row}], **keys)[1].splits["test"]
+    assert question.answers == answers
+    assert question.asked.messages[0][1] == "Where?" + "\nA. Peru\nB. UK" * ("choices" in row)
+
+
+def test_scores_and_texts_are_those_of_plain_generate(read, gpt2):
+    prompts = ["1, 2, 3, 4,", "Monday, Tuesday, Wednesday,", "The United States of"]
+    tokenizer, plain = AutoTokenizer.from_pretrained(DISTILGPT2), gpt2.network.module
+    texts = []
+    for prompt in prompts:
+        ids = tokenizer(f"<|endoftext|>{prompt}", return_tensors="pt")
+        new = plain.generate(**ids, max_new_tokens=3, do_sample=False)[0, ids.input_ids.shape[1] :]
+        texts.append(tokenizer.decode(new))
+    assert ["," in text for text in texts] == [True, True, False]
+    texts = [text.partition(",")[0] for text in texts]
+    answers = [["five", "5"], ["Sunday"], ["America"]]
+    rows = [{"prompt": prompt, "answers": each} for prompt, each in zip(prompts, answers, strict=True)]
+
+    def measured(check):
+        probe, corpus = read(rows, check=check, max_new_tokens=3, stop=[","])
+        inputs = prepare_probe("P", "generation", corpus, probe, Model(path=DISTILGPT2)).inputs
+        return generation.measure(inputs.data, probe, gpt2)
+
+    score, cut_off = measured("contains")
+    assert (score.answers.texts, score.answers.questions) == (texts, prompts)
+    assert (score.metric, score.items.x.tolist()) == ("accuracy", [1, 0, 1])
+    assert (cut_off.items.x.tolist(), cut_off.value) == ([0, 0, 1], pytest.approx(100 / 3))
+    assert measured("exact")[0].items.x.tolist() == [1, 0, 0]
+    assert measured({"regex": "[A-Z][a-z]+"})[0].items.x.tolist() == [0, 0, 1]
+    assert measured("f1")[0].metric == "f1"
+
+
+def test_a_check_of_your_own_is_in_the_key_by_its_source_and_not_by_its_path(read, tmp_path, gpt2):
+    _, corpus = read(SUMS[:2])
+
+    def probe_with(folder, body):
+        folder.mkdir(exist_ok=True)
+        (folder / "c.py").write_text(f"def check(text, answers, question):\n    return {body}\n")
+        keys = {"path": str(tmp_path / "q.jsonl"), "check": {"function": "c.py:check"}, "max_new_tokens": 1}
+        (folder / "s.yaml").write_text(
+            json.dumps({"models": [DISTILGPT2], "design": [], "probes": {"P": keys}})
+        )
+        return load_study(folder / "s.yaml").probes["P"]
+
+    def prepared(probe):
+        return prepare_probe("P", probe.kind, corpus, probe, Model(path=DISTILGPT2))
+
+    body = "(answers == ['2'] and question == 'What is 1 + 1?' and bool(text)) / 2"
+    first, moved, other = (probe_with(tmp_path / n, b) for n, b in (("a", body), ("b", body), ("c", "2")))
+    keys = [probe_key("generation", corpus, each) for each in (first, moved, other)]
+    assert keys[0] == keys[1] != keys[2]
+    inputs = prepared(first).inputs
+    Path(tmp_path, "a", "c.py").unlink()
+    assert generation.measure(inputs.data, first, gpt2)[0].items.x.tolist() == [0, 0.5]
+    with pytest.raises(InputError, match="returned 2; return True or False"):
+        prepared(other)
+    with pytest.raises(InputError, match=r"c\.py, line 2: ZeroDivisionError"):
+        prepared(probe_with(tmp_path / "d", "1 / 0"))
+
+
+def test_every_option_changes_the_key(read):
+    options = [{}, {"shots": 1}, {"chat_template": False}, {"max_new_tokens": 9}, {"stop": []}, {"stop": "x"}]
+    options += [{"check": each} for each in ("exact", "f1", {"regex": "a"}, {"regex": "b"})]
+    keys = {probe_key("generation", *read(SUMS, **each)[::-1]) for each in options}
+    assert len(keys) == len(options)
+
+
+@pytest.mark.parametrize(
+    ("rows", "keys", "message"),
+    [
+        (
+            [*SUMS, {"question": "Why?", "answer": "So"}],
+            {"check": "number"},
+            "has no number in 1 of 9 .*line 9",
+        ),
+        ([{"question": "Why?", "answers": []}], {}, "there is no right answer in 1 of 1"),
+        (SUMS, {"max_new_tokens": 1020}, "no room for 1,020 new tokens"),
+        (SUMS, {"max_tokens": 4}, "passes the limit of 4 tokens"),
+        (SUMS, {"chat_template": True}, "has no chat template"),
+        (SUMS, {"kind": "loss", "shots": 1}, "`shots` applies to probes of kind .*generation"),
+    ],
+)
+def test_bad_input_is_refused_before_any_weights_are_read(read, rows, keys, message):
+    probe, corpus = read(rows, **keys)
+    with pytest.raises(InputError, match=message):
+        prepare_probe("P", probe.kind, corpus, probe, Model(path=DISTILGPT2))
+
+
+@pytest.mark.parametrize(
+    "keys", [{"check": {"regex": "("}}, {"check": {}}, {"check": "near"}, {"stop": [""]}]
+)
+def test_a_check_or_a_stop_that_cannot_work_is_refused_in_the_study(keys):
+    with pytest.raises(ValueError, match=next(iter(keys))):
+        Probe(path="q.jsonl", **keys)
+
+
+def test_the_user_is_told_what_was_guessed_and_what_cannot_be_reached(prompted):
+    rows = [{"question": "Count", "answer": "1 2 3 4 5"}, {"question": "Go", "answer": "a, b"}]
+    assert prompted(rows, DISTILGPT2, max_new_tokens=4, stop=",")[0].notes == (
+        "probe P: its check is `exact` (`check` sets this)",
+        "probe P: in 1 of 2 examples the right answer is longer than max_new_tokens, which is 4",
+        "probe P: in 1 of 2 examples the right answer has a stop string in it",
+    )
+
+
+def test_the_built_in_benchmarks_are_their_published_rows(data_dir):
+    loaded = load_probe("P", Probe(builtin="gsm8k", shots=5), data_dir)
+    rows = [json.loads(line) for line in (data_dir / "gsm8k/test.jsonl").read_text().splitlines()]
+    found = [(each.asked.messages[0][1], *each.answers) for each in loaded.corpus.splits["test"]]
+    assert (loaded.kind, found) == ("generation", [(row["question"], row["answer"]) for row in rows])
+    assert len(loaded.corpus.splits["train"]) == 5 and not loaded.corpus.notes
+    for file in data_dir.glob("bbh/*.json"):
+        test = load_probe("P", Probe(builtin=f"bbh/{file.stem}"), data_dir).corpus.splits["test"]
+        rows = json.loads(file.read_text())["examples"]
+        assert [(q.asked.messages[0][1], *q.answers) for q in test] == [tuple(row.values()) for row in rows]
+    choices = load_probe("P", Probe(builtin="bbh/boolean_expressions", kind="multiple_choice"), data_dir)
+    assert choices.corpus.splits["test"][0].choices == ("False", "True")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", [DISTILGPT2, SMOLLM])
+def test_answers_to_bbh_equal_plain_generate_one_prompt_at_a_time(data_dir, path):
+    probe = Probe(builtin="bbh/word_sorting", shots=1, max_new_tokens=12, stop=[], sizes={"test": 4})
+    corpus = load_probe("P", probe, data_dir).corpus
+    prompts = prepare_probe("P", "generation", corpus, probe, Model(path=path)).inputs.prompts
+    ours = generate(load_network(Model(path=path), lm_head="causal"), prompts, "fp32")
+    plain = AutoModelForCausalLM.from_pretrained(path, dtype=torch.float32)
+    for prompt, answer in zip(prompts, ours, strict=True):
+        ids = torch.tensor(np.array([prompt.ids]))
+        whole = plain.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=12, do_sample=False)
+        assert answer.ids == whole[0, ids.shape[1] :].tolist()
