@@ -5,7 +5,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
-from statevec.corpus import Corpus, Example, Kind, Labelled, MinimalPair, Tagged, Task, Utterance
+from statevec.corpus import (
+    Chat,
+    Completion,
+    Corpus,
+    Example,
+    Kind,
+    Labelled,
+    MinimalPair,
+    Question,
+    Tagged,
+    Task,
+    Utterance,
+)
 from statevec.data.content import class_of, squeezed, texts
 from statevec.data.fingerprints import classes_of, fingerprint_of, fingerprints
 from statevec.kinds.probes import PROBE_KINDS
@@ -58,7 +70,7 @@ def overlap_notes(datasets: Mapping[str, Corpus[Any]], probes: Mapping[str, Corp
         for first, second in combinations(trained, 2)
         if (shared := trained[first] & trained[second])
     ]
-    tested = {name: [_parts(each) for each in corpus.splits["test"]] for name, corpus in probes.items()}
+    tested = {name: _telling_parts(corpus.splits["test"]) for name, corpus in probes.items()}
     asked = {part for items in tested.values() for parts in items for part in parts}
     for dataset, corpus in datasets.items() if asked else ():
         train = with_progress(corpus.splits["train"], f"Comparing {dataset} with the probes")
@@ -73,11 +85,19 @@ def overlap_notes(datasets: Mapping[str, Corpus[Any]], probes: Mapping[str, Corp
     return notes
 
 
-def _parts(example: Example) -> set[str]:
-    """The whole example, and each of its texts that could not be in another corpus by chance."""
-    parts = [squeezed(text) for text in texts(example)]
-    telling = isinstance(example, MinimalPair)
-    return {"".join(parts), *(part for part in parts if telling or len(part) >= _SHORTEST_TELLING_PART)}
+def _telling_parts(examples: Sequence[Example]) -> list[set[str]]:
+    """For each example: the whole of it, and its texts that could not be in another corpus by chance."""
+    # An answer that several questions share is the name of a class, however long it is.
+    answered = {texts(each) for each in examples if isinstance(each, Chat | Completion | Question)}
+    answers = Counter(squeezed(each[-1]) for each in answered if len(each) > 1)
+    classes = {answer for answer, count in answers.items() if count > 1}
+
+    def telling(example: Example) -> set[str]:
+        parts = [squeezed(text) for text in texts(example)]
+        shortest = 0 if isinstance(example, MinimalPair) else _SHORTEST_TELLING_PART
+        return {"".join(parts), *(part for part in parts if len(part) >= shortest and part not in classes)}
+
+    return [telling(example) for example in examples]
 
 
 def _parts_among(examples: Iterable[Example], asked: set[str]) -> Iterator[str]:

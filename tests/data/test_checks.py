@@ -52,6 +52,15 @@ def test_shared_examples_are_found_whatever_their_case_spaces_or_labels():
     assert len(notes) == 3
 
 
+def test_a_long_name_of_a_class_is_no_shared_text_but_a_leaked_question_is():
+    asked = [f"Where is film number {n} showing?" for n in range(6)]
+    examples = [Completion(text, "SearchScreeningEvent") for text in asked]
+    probes = {"P": Corpus({"test": examples[:3]})}
+    assert overlap_notes({"x": Corpus({"train": examples[3:]})}, probes) == []
+    (note,) = overlap_notes({"x": Corpus({"train": [Completion(asked[0], "Another answer")]})}, probes)
+    assert "1 of the 3 test examples" in note
+
+
 def test_half_of_a_pair_is_shared_text_but_a_stock_answer_or_system_turn_is_not():
     long, system = "A sentence that is long enough to tell.", ("system", "You are a helpful assistant.")
     dataset = Corpus(
