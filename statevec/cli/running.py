@@ -13,6 +13,7 @@ from statevec.cli.study_options import study_options
 
 if TYPE_CHECKING:
     from statevec.planning.shares import Shares
+    from statevec.running import CheckedStudy
 
 _STUDY = "STUDY is a study file, or `demo`."
 _MOST_LINES = 20
@@ -57,6 +58,7 @@ def plan(study: str, out: str | None, data_dir: str | None, overrides: Sequence[
         lines["Disk"] = f"about {size}" + (
             "" if planned.study.keep_checkpoints else " written, each dropped once probed"
         )
+        lines["Memory"] = _memory(checked)
     commands = (run.maker.pinned for run in planned.runs.values() if isinstance(run.maker, Command))
     if written := dict.fromkeys(shlex.join(each.arguments) for each in commands):
         lines["Command"] = "; ".join(written)
@@ -176,3 +178,17 @@ def _echo(lines: Sequence[str]) -> None:
 
     for line in lines:
         click.echo(visible(line))
+
+
+def _memory(checked: "CheckedStudy") -> str:
+    from statevec.planning.memory import memory_needed
+
+    training, probing = memory_needed(checked.work, checked.prepared)
+    parts = [f"probing holds {probing / 1e9:,.2f} GB of weights"] if probing else []
+    if training:
+        total, weights, optimiser, activations = (
+            f"{size / 1e9:,.2f}" for size in (training.total, *vars(training).values())
+        )
+        shares = f"weights {weights}, gradients and optimiser {optimiser}, activations {activations}"
+        parts.insert(0, f"about {total} GB on each device of the largest run ({shares})")
+    return "; ".join(parts) or "not known for train.command"

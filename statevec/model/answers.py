@@ -12,7 +12,7 @@ from statevec.corpus import Chat, Completion, Text
 from statevec.errors import BadExamples, InputError
 from statevec.model.chat_template import ChatTemplate, Refused, Rendered
 from statevec.model.templated import Written, already_written, edges_of, special_tokens
-from statevec.model.tokens import Tokens, token_limit
+from statevec.model.tokens import Tokens, check_embedded, token_limit
 from statevec.progress import with_progress
 
 Answered = Text | Chat | Completion
@@ -75,7 +75,9 @@ def tokenise_answers(
     if causes:
         may_grow = limit < tokenizer.model_max_length
         raise BadExamples(f"{where}: {_refusal(causes, examples, may_grow)}", causes)
-    return Answers(Tokens.of(rows, truncated=truncated), np.concatenate(marks), remarks)
+    tokens = Tokens.of(rows, truncated=truncated)
+    check_embedded(tokenizer, tokens.ids)
+    return Answers(tokens, np.concatenate(marks), remarks)
 
 
 def _check_model(tokenizer: Any, examples: Sequence[Answered], where: str) -> None:

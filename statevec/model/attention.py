@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.integrations.sdpa_attention import repeat_kv
 
 from statevec.model import kernels
 from statevec.model.tokens import Indices, offsets_of, ranges
@@ -18,6 +19,9 @@ IMPLEMENTATION = "statevec"
 
 # How many query-key pairs take as long as one more call of the attention kernel.
 CALL_COST = {"cpu": 2_000, "cuda": 200_000}
+
+FAULTY_FLASH: set[torch.device] = set()
+"""The devices on which flash attention has failed its check."""
 
 
 def on_device(array: NDArray[Any], device: torch.device) -> Tensor:
@@ -114,20 +118,25 @@ def attend(
 ) -> tuple[Tensor, None]:
     """The attention function that we register with transformers. Without `packing` it is plain SDPA."""
     if packing is None:
+        # With a mask, transformers repeats the shared heads itself.
+        if attention_mask is None and not has_flash(value.device, value.dtype, value.shape[-1]):
+            key, value = _for_fused_kernel(query, key, value)
         return AttentionInterface()["sdpa"](module, query, key, value, attention_mask, **options)
     # Rotary positions leave queries and keys in fp32 under autocast.
     query, key, value = (part.squeeze(0).transpose(0, 1).to(value.dtype) for part in (query, key, value))
     if not isinstance(packing, Packing):
         scale, window = options.get("scaling"), options.get("sliding_window")
         return packing.attend(module, query, key, value, scale, window)[None], None
-    kernel = _flash if _has_flash(value.device, value.dtype, value.shape[-1]) else _grouped
+    kernel = flash if has_flash(value.device, value.dtype, value.shape[-1]) else _grouped
     settings = (options.get("dropout", 0.0), options.get("scaling"), options.get("sliding_window"))
     return kernel(query, key, value, packing, module.is_causal, *settings)[None], None
 
 
-def _has_flash(device: torch.device, dtype: torch.dtype, head_width: int) -> bool:
+def has_flash(device: torch.device, dtype: torch.dtype, head_width: int) -> bool:
+    """Whether attention takes the flash kernel of variable length."""
     return (
         device.type == "cuda"
+        and device not in FAULTY_FLASH
         and dtype == torch.bfloat16
         and head_width % 8 == 0
         and head_width <= 192
@@ -136,7 +145,7 @@ def _has_flash(device: torch.device, dtype: torch.dtype, head_width: int) -> boo
     )
 
 
-def _flash(
+def flash(
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -182,6 +191,7 @@ def _grouped(
     outputs = []
     for group, *pieces in zip(grouping.groups, *(part.split(sizes) for part in parts), strict=True):
         q, k, v = (piece.unflatten(0, (group.count, group.length)).transpose(1, 2) for piece in pieces)
+        k, v = _for_fused_kernel(q, k, v)
         mask = _mask(group, causal, window, q.device)
         kernel = _with_fast_dropout if dropout and q.is_cpu else scaled_dot_product_attention
         output = kernel(
@@ -190,6 +200,18 @@ def _grouped(
         outputs.append(output.transpose(1, 2).flatten(0, 1))
     joined = outputs[0] if len(outputs) == 1 else torch.cat(outputs)
     return joined if grouping.scatter is None else joined.index_select(0, grouping.scatter)
+
+
+def _for_fused_kernel(query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+    """Keys and values, [sentences, heads, tokens, width], with on a GPU a head for each of the query's.
+
+    Only CUDA's flash kernel takes shared heads, and it has no fp32. torch would fall to its slowest kernel,
+    which also keeps every weight of attention for the backward pass.
+    """
+    copies = query.shape[1] // key.shape[1]
+    if query.is_cpu or copies == 1:
+        return key, value
+    return repeat_kv(key, copies), repeat_kv(value, copies)
 
 
 def _with_fast_dropout(

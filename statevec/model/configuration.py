@@ -9,14 +9,17 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from safetensors import safe_open
 from transformers import AutoConfig, AutoTokenizer
 from transformers.models.auto.modeling_auto import (
     MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES,
     MODEL_FOR_MASKED_LM_MAPPING_NAMES,
 )
 from transformers.utils import cached_file, logging
 
 from statevec.errors import InputError
+from statevec.model.parts import is_multimodal
 from statevec.study.models import Model
 
 logging.set_verbosity_error()
@@ -29,12 +32,23 @@ POSITIONS_AFTER_PADDING = {"roberta", "xlm-roberta", "camembert", "mpnet", "long
 
 
 def load_config(model: Model) -> Any:
+    """The settings of the model's text transformer, with the study's changes."""
+    return text_config(load_whole_config(model))
+
+
+def load_whole_config(model: Model) -> Any:
     """The model's configuration, with the study's changes. An adapter has its base model's."""
     if base := base_of_adapter(model):
-        return load_config(base)
+        return load_whole_config(base)
     with reading(model, "configuration"):
         config = AutoConfig.from_pretrained(model.path, **hub_options(model))
-    if config.is_encoder_decoder or not hasattr(config, "num_hidden_layers"):
+    text = text_config(config)
+    writes_text = config.model_type in MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES and is_decoder(text)
+    if (
+        config.is_encoder_decoder
+        or not hasattr(text, "num_hidden_layers")
+        or not (text is config or writes_text)
+    ):
         raise InputError(
             f"the model {model.path} ({config.model_type}) is not a plain text encoder or decoder; "
             "choose one that is, such as BERT or Llama"
@@ -42,14 +56,27 @@ def load_config(model: Model) -> Any:
     return _changed(config, model) if model.config else config
 
 
+def text_config(config: Any) -> Any:
+    """The part of a configuration that describes the text transformer: all of it, unless it is multimodal."""
+    if not is_multimodal(config):
+        return config
+    config.text_config.name_or_path = config.name_or_path
+    return config.text_config
+
+
 def load_tokenizer(model: Model) -> Any:
-    """The model's tokenizer, whose `model_max_length` is what the model can really take."""
+    """The model's tokenizer, which knows what the model can really take.
+
+    That is `model_max_length` tokens, each with an id below `embedded_tokens`.
+    """
     return _load_tokenizer(model.model_dump_json(), stamp(model))
 
 
 def is_decoder(config: Any) -> bool:
     """Whether the model is a decoder, in which a token sees only those before it."""
-    if getattr(config, "use_bidirectional_attention", False) or not getattr(config, "is_causal", True):
+    # Gemma 4 may say "vision", which leaves text causal.
+    both_ways = getattr(config, "use_bidirectional_attention", None) in (True, "all")
+    if both_ways or not getattr(config, "is_causal", True):
         return False
     if getattr(config, "is_decoder", False) or "AutoModelForCausalLM" in getattr(config, "auto_map", {}):
         return True
@@ -121,30 +148,32 @@ def reading(model: Model, what: str) -> Iterator[None]:
         fix = "check the hub id and revision, or the folder's files"
         if "trust_remote_code" in str(error):
             cause, fix = "it comes with code of its own", "set trust_remote_code: true if you trust it"
-        elif "safetensors" in cause and isinstance(error, OSError):
-            cause, fix = (
-                "no safetensors file was found, and pickles are never loaded",
-                "save it with save_pretrained",
-            )
         raise InputError(
             f"cannot read the {what} of the model {model.path}: {cause.rstrip('.')}; {fix}"
         ) from error
 
 
 def _changed(config: Any, model: Model) -> Any:
-    """The configuration with the study's changes. It is built anew, so that derived values follow."""
+    """The configuration with the study's changes to the text transformer.
+
+    It is built anew, so that derived values follow.
+    """
     with reading(model, "configuration"):
-        saved, _ = config.get_config_dict(model.path, revision=model.revision)
-    known = [*config.to_dict(), *config.attribute_map]
+        whole, _ = config.get_config_dict(model.path, revision=model.revision)
+    text = text_config(config)
+    saved = whole if text is config else whole.setdefault("text_config", {})
+    known = [*text.to_dict(), *text.attribute_map]
     for key in model.config:
         if key not in known and key not in saved:
             nearest = difflib.get_close_matches(key, known, n=1, cutoff=0)[0]
             raise InputError(f"the model {model.path} has no config key {key!r}; the nearest is {nearest!r}")
-    changes = {config.attribute_map.get(key, key): value for key, value in model.config.items()}
+    changes = {text.attribute_map.get(key, key): value for key, value in model.config.items()}
     if "num_hidden_layers" in changes:
-        saved.pop("layer_types", None)
+        for for_each_layer in ("layer_types", "no_rope_layers", "moe_layers", "per_layer_config"):
+            saved.pop(for_each_layer, None)
+    saved |= changes
     with reading(model, "changed configuration"):
-        changed = type(config).from_dict(saved | changes)
+        changed = type(config).from_dict(whole)
     changed.name_or_path = model.path
     return changed
 
@@ -152,21 +181,25 @@ def _changed(config: Any, model: Model) -> Any:
 @lru_cache(maxsize=4)
 def _load_tokenizer(settings: str, _stamp: object) -> Any:
     model = Model.model_validate_json(settings)
-    config, base = load_config(model), base_of_adapter(model)
+    whole, base = load_whole_config(model), base_of_adapter(model)
+    config = text_config(whole)
     if base and not find_file(model, "tokenizer_config.json"):
         return load_tokenizer(base)
     with reading(model, "tokenizer"):
-        tokenizer = AutoTokenizer.from_pretrained(model.path, config=config, **hub_options(model))
+        tokenizer = AutoTokenizer.from_pretrained(model.path, config=whole, **hub_options(model))
     # Given a folder without a vocabulary, transformers makes a tokenizer of special tokens alone.
     if len(tokenizer) <= len(tokenizer.get_added_vocab()) + len(tokenizer.all_special_ids):
         raise InputError(
             f"the model {model.path} has no tokenizer; save one into it with tokenizer.save_pretrained"
         )
-    if tokenizer.vocab_size > getattr(config, "vocab_size", tokenizer.vocab_size):
+    rows = max(getattr(config, "vocab_size", len(tokenizer)), _rows_in_adapter(model) if base else 0)
+    # Added tokens beyond the embeddings are common, and harmless until some text has one.
+    if tokenizer.vocab_size > rows:
         raise InputError(
-            f"the model {model.path} has {config.vocab_size} word embeddings, but its tokenizer has "
+            f"the model {model.path} has {rows} word embeddings, but its tokenizer has "
             f"{tokenizer.vocab_size} tokens; give it the tokenizer that it was trained with"
         )
+    tokenizer.embedded_tokens = rows
     positions = getattr(config, "max_position_embeddings", None) or 0
     if config.model_type in POSITIONS_AFTER_PADDING:
         positions -= config.pad_token_id + 1
@@ -174,3 +207,13 @@ def _load_tokenizer(settings: str, _stamp: object) -> Any:
         tokenizer.model_max_length = min(tokenizer.model_max_length, positions)
     tokenizer.truncation_side = "right"
     return tokenizer
+
+
+def _rows_in_adapter(adapter: Model) -> int:
+    """The most rows among the whole matrices that an adapter brings: those of any resized embeddings."""
+    path = find_file(adapter, "adapter_model.safetensors")
+    if path is None:
+        return 0
+    with reading(adapter, "adapter"), safe_open(path, "np") as file:
+        shapes = [file.get_slice(name).get_shape() for name in file.offset_keys() if "lora_" not in name]
+    return max((shape[0] for shape in shapes if len(shape) == 2), default=0)

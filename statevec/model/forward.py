@@ -13,6 +13,7 @@ from statevec.model.architectures import ARCHITECTURES, PackedRow
 from statevec.model.attention import Cache, Packing, on_device
 from statevec.model.configuration import is_decoder
 from statevec.model.network import Network
+from statevec.model.parts import path_below_head
 from statevec.model.tokens import Indices, Tokens
 from statevec.study.probing import Pooling
 
@@ -46,7 +47,7 @@ def layer_states(
     Layers are numbered as in transformers: 0 is the embeddings, and the last has the final norm.
     """
     if not network.packed:
-        states = _padded_states(network, tokens, layers)
+        states = (_states_by_length if network.reads_padding else _padded_states)(network, tokens, layers)
         return {layer: pool(state, tokens, pooling) if pooling else state for layer, state in states.items()}
     row = _pack(network, tokens)
     if pooling in ("cls", "last"):
@@ -93,11 +94,8 @@ def training_logits(network: Network, hidden: Tensor) -> Tensor:
     Heads differ in their modules and in how they scale or cap their output, so the model's own
     `forward` runs, around a transformer that only hands back the rows.
     """
-    path = [network.module.base_model_prefix]
-    if hasattr(network.base, "decoder"):  # OPT's head calls the decoder inside its base model.
-        path.append("decoder")
     ids = torch.zeros(1, len(hidden), dtype=torch.long, device=hidden.device)
-    head = _with_fixed_output(network.module, path, _Computed(hidden[None]))
+    head = _with_fixed_output(network.module, path_below_head(network.module), _Computed(hidden[None]))
     return head(input_ids=ids).logits.squeeze(0)
 
 
@@ -180,6 +178,14 @@ def _padded_states(network: Network, tokens: Tokens, layers: Sequence[int]) -> d
         layer: (output.hidden_states[layer] if layer in inner else output.last_hidden_state)[rows, columns]
         for layer in layers
     }
+
+
+def _states_by_length(network: Network, tokens: Tokens, layers: Sequence[int]) -> dict[int, Tensor]:
+    """Hidden states from the model's own forward pass, with a pass for each length so that none is padded."""
+    groups = [np.flatnonzero(tokens.lengths == length) for length in np.unique(tokens.lengths)]
+    states = [_padded_states(network, tokens.take(group), layers) for group in groups]
+    order = on_device(np.argsort(tokens.positions(np.concatenate(groups))), network.device)
+    return {layer: torch.cat([each[layer] for each in states])[order] for layer in layers}
 
 
 def _pooled_token(tokens: Tokens, pooling: AnyPooling) -> Indices:

@@ -29,6 +29,8 @@ def product(left: Tensor, right: Tensor) -> Tensor:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if not torch.is_autocast_enabled(x.device.type):
+        weight = weight.to(x.dtype)  # It may be held in bf16.
     if not _suits_onednn(x, weight):
         return functional.linear(x, weight, bias)
     return _Linear.apply(x.flatten(0, -2), weight, bias).unflatten(0, x.shape[:-1])
@@ -67,6 +69,23 @@ def use_fast_layers(module: nn.Module) -> None:
     faster: dict[type, type] = {nn.Linear: Linear, Conv1D: TransposedLinear, nn.Dropout: Dropout}
     for layer in module.modules():
         layer.__class__ = faster.get(type(layer), type(layer))
+
+
+def plain_matrices(module: nn.Module) -> list[Any]:
+    """The linear layers that only multiply by their weights, and share them with no other kind of layer."""
+    plain = (nn.Linear, Conv1D, Linear, TransposedLinear)
+    others = {id(w) for each in module.modules() if type(each) not in plain for w in each.parameters(False)}
+    return [each for each in module.modules() if type(each) in plain and id(each.weight) not in others]
+
+
+def hold_in_bf16(module: nn.Module) -> None:
+    """Round the linear layers' weights to bf16, in place, as `autocast` would at each use.
+
+    That halves their memory and changes no output under `autocast`. They can no longer be trained.
+    """
+    for layer in plain_matrices(module):
+        use_fast_layers(layer)
+        layer.weight.requires_grad_(False).data = layer.weight.data.bfloat16()
 
 
 def is_fp32_on_cpu(x: Tensor) -> bool:

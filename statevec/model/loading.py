@@ -1,18 +1,14 @@
-"""Loading a model's weights as a `Network`, and checking its fast paths against plain transformers."""
+"""Loading a model's weights as a `Network`."""
 
 import copy
-from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 import torch
-from torch import Tensor
-from transformers import AutoModel, AutoModelForCausalLM, AutoModelForMaskedLM
+from transformers import AutoModel, AutoModelForCausalLM, AutoModelForImageTextToText, AutoModelForMaskedLM
 
 from statevec.errors import InputError
 from statevec.model.adapters import merge_adapter
-from statevec.model.architectures import ARCHITECTURES
-from statevec.model.attention import IMPLEMENTATION
 from statevec.model.configuration import (
     base_of_adapter,
     hub_options,
@@ -20,24 +16,24 @@ from statevec.model.configuration import (
     layer_number,
     load_config,
     load_tokenizer,
+    load_whole_config,
     reading,
     stamp,
+    text_config,
 )
-from statevec.model.forward import hidden_states, logits, pool, sentence_vectors
-from statevec.model.kernels import use_fast_layers
-from statevec.model.network import LmHead, Network
-from statevec.model.tokens import Tokens, tokenise
+from statevec.model.kernels import hold_in_bf16, use_fast_layers
+from statevec.model.network import LmHead, MissingHead, Network
+from statevec.model.parts import is_multimodal, path_of, text_transformer
+from statevec.model.releasing import watch
+from statevec.model.verification import verified
+from statevec.model.weight_files import weight_files
+from statevec.notes import note
 from statevec.study.models import Model
 
 __all__ = ["is_decoder", "layer_number", "load_config", "load_network", "load_tokenizer"]
 
 CLASSES = {None: AutoModel, "causal": AutoModelForCausalLM, "masked": AutoModelForMaskedLM}
 DROPOUT_NAMES = ("dropout", "dropout_prob", "dropout_rate", "pdrop")
-TOLERANCE = 1e-4
-
-
-class MissingHead(InputError):
-    """The model has no language-model head of the kind asked for."""
 
 
 def load_network(
@@ -47,34 +43,69 @@ def load_network(
     lm_head: LmHead | Literal["any"] | None = None,
     dropout: float | None = None,
     device: str | torch.device = "cpu",
+    frozen_bf16: bool = False,
 ) -> Network:
     """A network with weights of its own, in fp32 and in evaluation mode.
 
     `lm_head="any"` keeps the head that the checkpoint has, if it has one. Only a random model and
     a missing pooler take weights from the seed, and the global random state stays as it was.
+
+    `frozen_bf16` holds the transformer's matrices in bf16, for a network that runs under bf16's `autocast`
+    and does not train them. It then computes the same in about half the memory.
     """
+    again = partial(load_network, model, seed=seed, dropout=dropout, device=device, frozen_bf16=frozen_bf16)
     decoder = is_decoder(load_config(model))
     natural: LmHead = "causal" if decoder else "masked"
     if lm_head == "any":
         try:
-            return load_network(model, seed=seed, lm_head=natural, dropout=dropout, device=device)
+            return again(lm_head=natural)
         except MissingHead:
-            return load_network(model, seed=seed, dropout=dropout, device=device)
+            return again()
     if lm_head not in (None, natural):
         have, need = ("a decoder", "an encoder") if decoder else ("an encoder", "a decoder")
         raise MissingHead(f"the model {model.path} is {have}, and a {lm_head} language model must be {need}")
     tokenizer = load_tokenizer(model)
     with torch.random.fork_rng(devices=[]), torch.autocast(torch.device(device).type, enabled=False):
-        module = _load_module(model, seed, lm_head, dropout).to(device).eval()
+        module = _load_module(model, seed, lm_head, dropout).eval()
+        if frozen_bf16:
+            hold_in_bf16(text_transformer(module))
+        watch(module.to(device))
         if module.device.type == "cpu":
             use_fast_layers(module)
-        return _checked(Network(module, tokenizer, decoder, lm_head, packed=False))
+        try:
+            return verified(Network(module, tokenizer, decoder, lm_head, packed=False))
+        except (RuntimeError, MissingHead) as error:
+            if not frozen_bf16 or isinstance(error, torch.OutOfMemoryError):
+                raise
+    # Some models compute with a layer's weights themselves, and need them in the type of the rest.
+    del module
+    network = again(lm_head=lm_head, frozen_bf16=False)
+    note(
+        f"a {network.base.config.model_type} model cannot be held in bf16; its weights take twice the memory"
+    )
+    return network
+
+
+def outline(model: Model, lm_head: LmHead | None = None) -> Any:
+    """The model's modules without any weights, which takes no memory however large it is."""
+    config = load_whole_config(model)
+    with reading(model, "configuration"), torch.device("meta"):
+        options = {"dtype": torch.float32, "trust_remote_code": model.trust_remote_code}
+        return _auto_class(model, config, lm_head).from_config(config, **options)
+
+
+def _auto_class(model: Model, config: Any, lm_head: LmHead | None) -> Any:
+    """A multimodal model is opened whole, so that what is saved of it has the architecture that it had."""
+    auto = AutoModelForImageTextToText if lm_head and is_multimodal(config) else CLASSES[lm_head]
+    if lm_head and type(config) not in auto._model_mapping and not model.trust_remote_code:
+        raise MissingHead(f"the model {model.path} has no {lm_head} language-model head; choose another")
+    return auto
 
 
 def _load_module(model: Model, seed: int, lm_head: LmHead | None, dropout: float | None) -> Any:
     if base := base_of_adapter(model):
         shared = _shared_base(base.model_dump_json(), stamp(base), dropout)
-        if lm_head and shared.base_model is shared:
+        if lm_head and shared.get_output_embeddings() is None:
             raise MissingHead(
                 f"the model {base.path} has no trained {lm_head} language-model head; "
                 "use a checkpoint that was saved with its head"
@@ -82,13 +113,11 @@ def _load_module(model: Model, seed: int, lm_head: LmHead | None, dropout: float
         module = copy.deepcopy(shared)
         merge_adapter(module, model)
         return module if lm_head else module.base_model
-    config = load_config(model)
+    config = load_whole_config(model)
     if dropout is not None:
-        for name, value in config.to_dict().items():
+        for name, value in text_config(config).to_dict().items():
             if name.endswith(DROPOUT_NAMES) and type(value) in (int, float):
-                setattr(config, name, dropout)
-    if lm_head and type(config) not in CLASSES[lm_head]._model_mapping and not model.trust_remote_code:
-        raise MissingHead(f"the model {model.path} has no {lm_head} language-model head; choose another")
+                setattr(text_config(config), name, dropout)
     torch.default_generator.manual_seed(seed)
     return (_random if model.init == "random" else _pretrained)(model, config, lm_head)
 
@@ -112,26 +141,31 @@ def _random(model: Model, config: Any, lm_head: LmHead | None) -> Any:
         bare = AutoModel.from_config(config, **options)
         if lm_head is None:
             return bare
-        module = CLASSES[lm_head].from_config(config, **options)
+        module = _auto_class(model, config, lm_head).from_config(config, **options)
     # A seed is one initial state, whichever head a run or a probe puts on it.
-    module.base_model.load_state_dict(bare.state_dict(), strict=False)
+    text_transformer(module).load_state_dict(text_transformer(bare).state_dict(), strict=False)
     return module
 
 
 def _pretrained(model: Model, config: Any, lm_head: LmHead | None) -> Any:
     with reading(model, "weights"):
-        module, report = CLASSES[lm_head].from_pretrained(
-            model.path,
-            config=config,
-            dtype=torch.float32,
-            use_safetensors=True,
-            output_loading_info=True,
-            ignore_mismatched_sizes=True,
-            **hub_options(model),
-        )
+        try:
+            module, report = _auto_class(model, config, lm_head).from_pretrained(
+                model.path,
+                config=config,
+                dtype=torch.float32,
+                use_safetensors=True,
+                output_loading_info=True,
+                ignore_mismatched_sizes=True,
+                **hub_options(model),
+            )
+        except OSError:
+            weight_files(model)  # Names the file, if one is missing.
+            raise
     drawn = [*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])]
     missing = sorted(name for name in drawn if "pooler" not in name.split("."))
-    in_base = [name for name in missing if lm_head is None or name.startswith(module.base_model_prefix + ".")]
+    body = path_of(module, text_transformer(module) if module.base_model is module else module.base_model)
+    in_base = [name for name in missing if lm_head is None or name.startswith(body + ".")]
     if in_base:
         raise InputError(
             f"the model {model.path} lacks {len(in_base)} of the weights that its config.json describes, "
@@ -143,34 +177,3 @@ def _pretrained(model: Model, config: Any, lm_head: LmHead | None) -> Any:
             "use a checkpoint that was saved with its head"
         )
     return module
-
-
-@torch.no_grad()
-def _checked(plain: Network) -> Network:
-    """The network on the packed path, if that gives what the model's own forward pass gives."""
-    module = plain.module
-    words = tokenise(plain.tokenizer, ["It rains all day.", "Yes.", "So we stay."], max_tokens=8)
-    sample = replace(words, types=(words.ids % 2).astype(words.types.dtype))
-    if plain.lm_head:
-        ids = torch.tensor(sample.take([0]).ids, device=plain.device).long()[None]
-        ours = logits(plain, hidden_states(plain, Tokens.of(ids.tolist())))
-        if not agree(ours, module(input_ids=ids).logits[0]):
-            raise MissingHead(f"the head of the model {module.name_or_path} reads more than its last layer")
-    if module.config.model_type not in ARCHITECTURES:
-        return plain
-    expected, own_attention = hidden_states(plain, sample), module.config._attn_implementation
-    module.set_attn_implementation(IMPLEMENTATION)
-    packed = replace(plain, packed=True)
-    try:
-        if agree(hidden_states(packed, sample), expected) and agree(
-            sentence_vectors(packed, sample, "last"), pool(expected, sample, "last")
-        ):
-            return packed
-    except (AttributeError, TypeError, RuntimeError):
-        pass  # A release of transformers that arranges this model's modules otherwise.
-    module.set_attn_implementation(own_attention)
-    return plain
-
-
-def agree(ours: Tensor, theirs: Tensor) -> bool:
-    return bool((ours - theirs).abs().max() <= TOLERANCE * theirs.abs().max().clamp(min=1))

@@ -1,11 +1,19 @@
 """A model loaded into memory, with its tokenizer."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import torch
 
+from statevec.errors import InputError
+from statevec.model.parts import text_transformer
+
 LmHead = Literal["causal", "masked"]
+
+
+class MissingHead(InputError):
+    """The model has no language-model head of the kind asked for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,11 +27,13 @@ class Network:
     lm_head: LmHead | None
     packed: bool
     """Whether the model runs without padding, which is checked against its own forward pass on loading."""
+    reads_padding: bool = False
+    """Whether padding changes its outputs, as in FNet, so that only sentences of one length share a pass."""
 
-    @property
+    @cached_property
     def base(self) -> Any:
-        """The transformer without any head."""
-        return self.module.base_model
+        """The transformer that reads text, without any head. Its `config` has the text's settings."""
+        return text_transformer(self.module)
 
     @property
     def width(self) -> int:

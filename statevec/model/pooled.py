@@ -25,6 +25,7 @@ def suits(attention: Any, hidden: Tensor, packing: Packing) -> bool:
         kernels.is_fp32_on_cpu(hidden)
         and not (torch.is_grad_enabled() or attention.training or attention.is_causal)
         and type(attention.key) is type(attention.value) is kernels.Linear
+        and attention.key.weight.dtype == hidden.dtype
         and len(packing.lengths) * packing.longest <= 4 * len(hidden)
     )
 

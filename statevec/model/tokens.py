@@ -102,7 +102,20 @@ def tokenise(
         separator = "\n" if special == tokenizer.num_special_tokens_to_add(pair=False) else ""
         columns.append([separator + pair for pair in pairs])
     chunks = [[column[start : start + CHUNK] for column in columns] for start in range(0, len(texts), CHUNK)]
-    return Tokens.join([Tokens.of([]), *(_tokenise_chunk(tokenizer, chunk, limit) for chunk in chunks)])
+    tokens = Tokens.join([Tokens.of([]), *(_tokenise_chunk(tokenizer, chunk, limit) for chunk in chunks)])
+    check_embedded(tokenizer, tokens.ids)
+    return tokens
+
+
+def check_embedded(tokenizer: Any, ids: ArrayLike) -> None:
+    """Refuse a token that was added to the tokenizer, and for which the model has no embedding."""
+    highest = int(np.max(ids, initial=0))
+    if highest >= getattr(tokenizer, "embedded_tokens", highest + 1):
+        raise InputError(
+            f"the token {tokenizer.convert_ids_to_tokens(highest)!r} has the id {highest}, but the model "
+            f"{tokenizer.name_or_path} has only {tokenizer.embedded_tokens} word embeddings; take it out "
+            "of the examples or the chat template, or save the model after resize_token_embeddings"
+        )
 
 
 def stand_in(tokenizer: Any) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from statevec.errors import InputError
-from statevec.model.tokens import CHUNK, Indices, Tokens, offsets_of, stand_in, token_limit
+from statevec.model.tokens import CHUNK, Indices, Tokens, check_embedded, offsets_of, stand_in, token_limit
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +73,10 @@ def tokenise_words(
         starts += [position - 1] * lost
         sizes += [0] * lost
     first = np.array(starts, dtype=np.int64)
+    tokens = Tokens.of(rows, truncated=0 if windows else too_long)
+    check_embedded(tokenizer, tokens.ids)
     return WordTokens(
-        Tokens.of(rows, truncated=0 if windows else too_long),
+        tokens,
         first,
         first + np.array(sizes, dtype=np.int64),
         offsets_of([len(words) for words in sentences]),

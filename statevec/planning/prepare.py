@@ -132,15 +132,11 @@ def _predicts(source: DatasetInput | ProbeInput) -> bool:
 
 def _open(model: Model, predicts: bool) -> tuple[int, bool]:
     """The model's size, and whether its weights were read: a cluster's head may be too small for them."""
-    import torch
-    from transformers import AutoModel
-
-    from statevec.model.loading import is_decoder, load_config, load_network, load_tokenizer
+    from statevec.model.loading import is_decoder, load_config, load_network, load_tokenizer, outline
 
     config = load_config(model)
     load_tokenizer(model)
-    with torch.device("meta"):
-        parameters = AutoModel.from_config(config, trust_remote_code=model.trust_remote_code).num_parameters()
+    parameters = outline(model).num_parameters()
     fits = 8 * parameters < psutil.virtual_memory().available
     if fits:
         # An encoder is refused where the data is prepared, with the name of the probe or dataset.

@@ -17,7 +17,8 @@ from statevec.errors import InputError, named
 from statevec.kinds.probes import PROBE_KINDS, ProbeKind
 from statevec.metrics import Score
 from statevec.model.encode import Encoder
-from statevec.model.loading import is_decoder, load_config, load_network
+from statevec.model.loading import is_decoder, load_config, load_network, load_tokenizer
+from statevec.model.tokens import check_embedded
 from statevec.probes.inputs import Inputs
 from statevec.study.models import Model
 from statevec.study.probing import Probe
@@ -67,7 +68,9 @@ def probe_inputs(
             f"{model.path} is an encoder; remove the probe, or put the decoders in a study of their own"
         )
     corpus = replace(corpus, splits={**corpus.splits, "test": test}) if test else corpus
-    return import_module(declared.module).prepare(name, corpus, probe, model)
+    inputs: Inputs = import_module(declared.module).prepare(name, corpus, probe, model)
+    check_embedded(load_tokenizer(model), inputs.tokens.ids)
+    return inputs
 
 
 def measure(
@@ -85,7 +88,9 @@ def measure(
     """
     heads = [probe.declaration.lm_head for probe in probes if probe.declaration.lm_head]
     lm_head = min(heads, key="any".__eq__, default=None)
-    encoder = Encoder(load_network(model, seed=seed, lm_head=lm_head, device=device))
+    encoder = Encoder(
+        load_network(model, seed=seed, lm_head=lm_head, device=device, frozen_bf16=holds_in_bf16(probes))
+    )
     readers: dict[str, list[int]] = {}
     for index, probe in enumerate(probes):
         readers.setdefault(probe.inputs.tokens.digest, []).append(index)
@@ -93,6 +98,11 @@ def measure(
         for index in indices:
             starting(index)
             yield index, _scores(probes[index], encoder)
+
+
+def holds_in_bf16(probes: Sequence[PreparedProbe]) -> bool:
+    """Whether these probes need the model's matrices only in bf16. A user's function is given the model."""
+    return all(probe.settings.precision == "bf16" and not probe.settings.function for probe in probes)
 
 
 def _scores(probe: PreparedProbe, encoder: Encoder) -> list[Score]:

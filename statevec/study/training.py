@@ -99,7 +99,7 @@ class Train(Settings):
     select_every: Count = 6
     """Steps between two looks at the loss, for `select`."""
     precision: Literal["fp32", "bf16"] = "fp32"
-    """The precision of matrix products. Weights stay in fp32."""
+    """The precision of matrix products. Trained weights stay in fp32; `lora` holds the rest in bf16."""
     freeze_encoder: bool = False
     """Train the heads only."""
     intent_head: Literal["pooled", "mean", "sum"] = "pooled"
@@ -145,6 +145,11 @@ class Train(Settings):
         if self.freeze_encoder and self.lora:
             raise ValueError("`freeze_encoder` trains the heads alone, and `lora` an adapter too; remove one")
         return self
+
+    @property
+    def holds_base_in_bf16(self) -> bool:
+        """Whether the model's matrices are held in bf16: they are then neither trained nor saved."""
+        return self.precision == "bf16" and self.lora is not None
 
     def for_preparing(self) -> dict[str, Any]:
         """All that preparing a dataset reads of these settings, so that variants share the result."""

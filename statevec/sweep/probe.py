@@ -7,6 +7,7 @@ from functools import partial
 
 import ray
 
+from statevec.model.releasing import releasing_models
 from statevec.model.threads import with_spare_threads
 from statevec.probes.measure import measure
 from statevec.store.entries import Entry
@@ -52,6 +53,7 @@ def probe(
     since = time.monotonic()
     subject = str(run.name) + ("" if label == "final" else f" at {label}")
 
+    @releasing_models
     def score(model: Model, batch: list[str]) -> None:
         nonlocal since
 

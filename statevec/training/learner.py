@@ -63,7 +63,7 @@ class Learner(nn.Module):
 
     def features(self, examples: Examples) -> dict[Level, Tensor]:
         """A row for each thing to predict, and for nothing else."""
-        tokens, pooling = examples.tokens, forward.default_pooling(self.module.config)
+        tokens, pooling = examples.tokens, forward.default_pooling(self.network.base.config)
         if "token" not in examples.targets:
             return {"example": forward.sentence_vectors(self.network, tokens, pooling)}
         hidden = forward.hidden_states(self.network, tokens)
@@ -84,7 +84,8 @@ class Learner(nn.Module):
 
     def forward(self, loss: Callable[..., Tensor], head: str, part: Examples, batch: Examples) -> Tensor:
         """An objective's `Loss.share`, called from here so that mixed precision and DDP apply to it."""
-        return loss(self, head, part, batch)
+        with forward.autocast(self.network, self.settings.precision):
+            return loss(self, head, part, batch)
 
     def tensor(self, values: NDArray[Any]) -> Tensor:
         return on_device(values, self.network.device)

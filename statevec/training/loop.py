@@ -10,6 +10,7 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.state import AcceleratorState
 
 from statevec.errors import StatevecError
+from statevec.model.releasing import releasing_models
 from statevec.training.checkpoint import check_weights, write_checkpoint
 from statevec.training.draws import batches, draw
 from statevec.training.evaluate import Scores, dev_losses, held_out_scores
@@ -19,7 +20,7 @@ from statevec.training.reference import with_reference
 from statevec.training.resume import read_point, write_point
 from statevec.training.schedule import FINAL, learning_rate, step_of, total_steps
 from statevec.training.start import new_learner
-from statevec.training.step import adamw, backward, update
+from statevec.training.step import adamw, backward_within_memory, update
 from statevec.training.streams import stream
 from statevec.training.teacher import with_teacher
 
@@ -29,6 +30,7 @@ __all__ = ["Diverged", "fine_tune"]
 GPU_STEPS_UNREAD = 100
 
 
+@releasing_models
 def fine_tune(
     job: Job,
     *,
@@ -73,7 +75,7 @@ def fine_tune(
                     write_checkpoint(Path(folder), learner, job, progress, step)
                     on_step_saved(label, Path(folder), scores)
 
-    last_point = time.monotonic()
+    last_point, pieces = time.monotonic(), 1
     for batch in itertools.islice(batches(job.datasets, train.batch_size, job.seed), progress.step, last):
         step = progress.step + 1
         dataset = job.datasets[batch.dataset]
@@ -81,7 +83,9 @@ def fine_tune(
             drawn[batch.dataset].take(batch.indices), learner.network.tokenizer, stream(batch.seed)
         )
         learner.use_dropout(dataset.data.objective.dropout)
-        loss = backward(accelerator, parallel, dataset, examples, batch.seed, train.accumulation)
+        loss, pieces = backward_within_memory(
+            accelerator, parallel, dataset, examples, batch.seed, train.accumulation, pieces
+        )
         update(optimiser, learning_rate(step, total, train), train.clip, dataset.settings.weight)
         progress.record(batch.dataset, len(examples), loss)
 
@@ -113,7 +117,8 @@ def accelerator_for(job: Job) -> Accelerator:
     AcceleratorState._reset_state(reset_partial_state=True)
     accelerator = Accelerator(
         cpu=job.device == "cpu",
-        mixed_precision="bf16" if job.train.precision == "bf16" else "no",
+        # The learner has its own autocast. accelerate's would tie it into a cycle that outlives the run.
+        mixed_precision="no",
         # A batch uses only its own dataset's head.
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)],
     )

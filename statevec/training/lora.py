@@ -8,6 +8,9 @@ import torch
 from safetensors.torch import load_file
 from transformers.pytorch_utils import Conv1D
 
+from statevec.model.adapters import outside_text
+from statevec.model.configuration import text_config
+from statevec.model.parts import is_multimodal
 from statevec.study.models import Model
 from statevec.study.training import Lora
 from statevec.training.streams import derive_seed
@@ -27,6 +30,7 @@ def attach_lora(
         lora_alpha=lora.alpha,
         lora_dropout=lora.dropout,
         target_modules=lora.modules if isinstance(lora.modules, str) else list(lora.modules),
+        exclude_modules=_never_adapted(module),
         # GPT-2 stores its matrices transposed.
         fan_in_fan_out=any(isinstance(each, Conv1D) for each in module.modules()),
     )
@@ -44,3 +48,12 @@ def attach_lora(
         (folder / "README.md").unlink(missing_ok=True)
 
     return save
+
+
+def _never_adapted(module: Any) -> str | None:
+    """A pattern of the names of the modules that take no adapter, if there are any."""
+    patterns = [outside_text(module)] if is_multimodal(module.config) else []
+    if text_config(module.config).model_type == "llama4_text":
+        # It passes for a linear layer, but returns two tensors.
+        patterns.append(r".*\.router")
+    return "|".join(patterns) or None

@@ -62,7 +62,7 @@ def log_probabilities(learner: Learner, head: str, examples: Examples) -> Tensor
     exact = partial(learner.logits, head, "token")
     rows, targets = learner.features(examples)["token"], examples.targets["token"][asked]
     losses = _losses_in_chunks(learner, exact, rows, targets)
-    # Adding by index would take a GPU's terms in any order, and a run must repeat to the bit.
+    # Adding by index would take a GPU's terms in any order, and held-out scores must repeat.
     by_sequence = losses.split(np.diff(np.searchsorted(asked, tokens.offsets)).tolist())
     return -torch.stack([each.sum() for each in by_sequence]).view(len(examples), examples.sequences)
 
@@ -70,15 +70,25 @@ def log_probabilities(learner: Learner, head: str, examples: Examples) -> Tensor
 def in_parts(
     learner: Learner, examples: Examples, indices: Rows, compute: Callable[[Examples], Any]
 ) -> Iterator[tuple[Rows, Any]]:
-    """A function of some examples, without dropout or gradients, in parts no larger than training's."""
+    """A function of some examples, without dropout or gradients, in parts no larger than training's.
+
+    When a part runs out of memory it is tried again, and all after it, at half the size.
+    """
     train = learner.settings
-    size = max(1, train.batch_size // train.accumulation)
+    start, size = 0, max(1, train.batch_size // train.accumulation)
     learner.eval()
-    for start in range(0, len(indices), size):
+    while start < len(indices):
         rows = indices[start : start + size]
-        with torch.no_grad(), autocast(learner.network, train.precision):
-            result = compute(examples.take(rows))
+        try:
+            with torch.no_grad(), autocast(learner.network, train.precision):
+                result = compute(examples.take(rows))
+        except torch.OutOfMemoryError:
+            if len(rows) == 1:
+                raise
+            size = len(rows) // 2
+            continue
         yield rows, result
+        start += len(rows)
     learner.train()
 
 

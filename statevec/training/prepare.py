@@ -7,13 +7,13 @@ from pkgutil import resolve_name
 from typing import Any
 
 import torch
-from transformers import AutoModel
 
 from statevec.bad_examples import Sieve
 from statevec.corpus import Corpus, Task
 from statevec.errors import InputError
 from statevec.kinds.tasks import TASKS, tasks_on_plain_text
-from statevec.model.loading import is_decoder, load_config, load_network, load_tokenizer
+from statevec.model.loading import is_decoder, load_config, load_network, load_tokenizer, outline
+from statevec.model.parts import text_transformer
 from statevec.model.tokens import token_limit
 from statevec.notes import remark_notes
 from statevec.packed import subset
@@ -133,7 +133,7 @@ def check_training(
         _check_language_model(where, task, dataset, train, model)
     if train.lora:
         _check_lora(train.lora, model)
-    if train.gradient_checkpointing and not _outline(model).supports_gradient_checkpointing:
+    if train.gradient_checkpointing and not outline(model).supports_gradient_checkpointing:
         raise InputError(
             f"train.gradient_checkpointing: the model {model.path} does not support it; remove it"
         )
@@ -183,7 +183,7 @@ def _check_lora(lora: Lora, model: Model) -> None:
         )
     if lora.modules == "all-linear":
         return
-    paths = [path for path, module in _outline(model).named_modules() if _is_matrix(module)]
+    paths = [path for path, module in text_transformer(outline(model)).named_modules() if _is_matrix(module)]
     for wanted in lora.modules:
         if not any(f".{path}".endswith(f".{wanted}") for path in paths):
             known = ", ".join(sorted({path.rpartition(".")[2] for path in paths}))
@@ -192,9 +192,3 @@ def _check_lora(lora: Lora, model: Model) -> None:
 
 def _is_matrix(module: torch.nn.Module) -> bool:
     return any(weight.ndim == 2 for weight in module.parameters(recurse=False))
-
-
-def _outline(model: Model) -> Any:
-    """The model's modules without any weights, which takes no memory however large it is."""
-    with torch.device("meta"):
-        return AutoModel.from_config(load_config(model), trust_remote_code=model.trust_remote_code)

@@ -1,12 +1,15 @@
 """A run's learner before its first step: which weights it has, and which of them it trains."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from safetensors.torch import load_file
 
 from statevec.model.loading import load_network
+from statevec.model.parts import is_multimodal, text_paths
+from statevec.model.weight_files import save_weights
 from statevec.study.models import Model
 from statevec.training.checkpoint import HEAD_WEIGHTS
 from statevec.training.examples import Examples
@@ -24,7 +27,12 @@ def new_learner(job: Job, drawn: Sequence[Examples], device: torch.device) -> Le
     needed = next(filter(None, (each.data.declaration.lm_head for each in job.datasets)), None)
     # A language-model head that no dataset trains is still kept, since a probe may read it.
     network = load_network(
-        model, seed=job.seed, lm_head=needed or "any", dropout=train.dropout, device=device
+        model,
+        seed=job.seed,
+        lm_head=needed or "any",
+        dropout=train.dropout,
+        device=device,
+        frozen_bf16=train.holds_base_in_bf16,
     )
     learner = Learner(network, new_heads(job, network.width), train)
     if start:
@@ -38,6 +46,11 @@ def new_learner(job: Job, drawn: Sequence[Examples], device: torch.device) -> Le
             network.module, old
         )
         enable({"use_reentrant": False})
+    learner.save_network = partial(save_weights, network, model)
+    if is_multimodal(network.module.config):
+        network.module.requires_grad_(False)
+        for path in text_paths(network.module):
+            network.module.get_submodule(path).requires_grad_(True)
     embedding = network.base.get_input_embeddings()
     if train.freeze_encoder:
         network.module.requires_grad_(False)

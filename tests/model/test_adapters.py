@@ -1,16 +1,18 @@
 """Adapters as users' own trainers save them, beside peft with the adapter still attached."""
 
+from types import SimpleNamespace
+
 import peft
 import pytest
 import torch
 from torch.testing import assert_close
-from transformers import AutoModel, AutoModelForCausalLM, AutoModelForSequenceClassification
+from transformers import AutoModel, AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
 
 from statevec.errors import InputError
 from statevec.model import loading
 from statevec.model.forward import hidden_states, logits
 from statevec.model.loading import load_network
-from statevec.model.tokens import Tokens
+from statevec.model.tokens import Tokens, tokenise
 from statevec.study.models import Model
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
@@ -19,7 +21,7 @@ ROW = [101, 2009, 15811, 2035, 2154, 102]
 
 
 @torch.no_grad()
-def adapter(base, auto, folder, seed=0, **settings):
+def adapter(base, auto, folder, seed=0, row=ROW, **settings):
     """The adapter's folder, and what peft computes with it."""
     torch.manual_seed(seed)
     config = peft.LoraConfig(r=2, **({"target_modules": "all-linear"} | settings))
@@ -28,7 +30,7 @@ def adapter(base, auto, folder, seed=0, **settings):
         if weight.requires_grad:
             weight += 0.05 * torch.randn_like(weight)
     wrapped.save_pretrained(folder)
-    return Model(path=str(folder)), wrapped(input_ids=torch.tensor([ROW]), output_hidden_states=True)
+    return Model(path=str(folder)), wrapped(input_ids=torch.tensor([row]), output_hidden_states=True)
 
 
 @pytest.mark.parametrize(
@@ -78,3 +80,30 @@ def test_an_adapter_of_another_model_is_refused_and_not_ignored(build, tmp_path)
     (tmp_path / "adapter_model.safetensors").rename(tmp_path / "adapter_model.bin")
     with pytest.raises(InputError, match="pickles are never loaded"):
         load_network(model)
+
+
+@pytest.mark.parametrize(
+    ("kind", "rows", "settings"),
+    [
+        ("gpt2", 30523, {}),
+        ("llama", 30528, {"modules_to_save": ["embed_tokens", "lm_head"]}),
+        ("llama", 30523, {"target_modules": ["embed_tokens", "q_proj", "lm_head"]}),
+        ("llama", 30523, {"trainable_token_indices": [30522]}),
+    ],
+)
+@torch.no_grad()
+def test_an_adapter_with_resized_embeddings_computes_what_peft_does(build, tmp_path, kind, rows, settings):
+    def resized(path):
+        base = AutoModelForCausalLM.from_pretrained(path)
+        base.resize_token_embeddings(rows, mean_resizing=False)
+        return base
+
+    base, row = build(kind)[0], [*ROW, 30522]
+    model, expected = adapter(base, SimpleNamespace(from_pretrained=resized), tmp_path, row=row, **settings)
+    tokenizer = AutoTokenizer.from_pretrained(base.path)
+    tokenizer.add_tokens(["<tool>"])
+    tokenizer.save_pretrained(tmp_path)
+    network = load_network(model, lm_head="causal")
+    assert 30522 in tokenise(network.tokenizer, ["A <tool>"]).ids
+    found = logits(network, hidden_states(network, Tokens.of([row])))
+    assert_close(found, expected.logits[0], atol=1e-4, rtol=1e-4)

@@ -1,3 +1,4 @@
+import copy
 import json
 import shutil
 from dataclasses import replace
@@ -5,14 +6,20 @@ from dataclasses import replace
 import pytest
 import torch
 from torch.testing import assert_close
+from transformers import AutoModel
 
+from statevec.corpus import Text
 from statevec.errors import InputError
+from statevec.model.answers import tokenise_answers
 from statevec.model.architectures import ARCHITECTURES
 from statevec.model.encode import encode_sentences
 from statevec.model.loading import load_network
 from statevec.model.tokens import Tokens, tokenise
+from statevec.model.word_alignment import tokenise_words
+from statevec.notes import AnalysisNote
 from statevec.study.models import Model
 from tests.models import TINY_BERT
+from tests.training import runs
 
 TOKENS = Tokens.of([[5, 6, 7, 8], [9, 10]])
 
@@ -36,7 +43,8 @@ def folder(build, tmp_path):
 def test_a_packed_path_that_disagrees_with_the_model_is_not_taken(build, monkeypatch, fault):
     expected = features(load_network(build("bert")[0]))
     monkeypatch.setitem(ARCHITECTURES, "bert", replace(ARCHITECTURES["bert"], block_at=fault))
-    network = load_network(build("bert")[0])
+    with pytest.warns(AnalysisNote, match="attention without padding for bert failed its check on the CPU"):
+        network = load_network(build("bert")[0])
     assert not network.packed
     assert_close(features(network), expected, atol=1e-4, rtol=0)
 
@@ -107,3 +115,33 @@ def test_a_head_that_was_not_saved_is_not_made_up(folder):
 def test_a_misspelt_config_key_names_the_nearest():
     with pytest.raises(InputError, match="the nearest is 'num_hidden_layers'"):
         load_network(Model(path=TINY_BERT, init="random", config={"num_hiden_layers": 1}))
+
+
+def test_a_missing_shard_is_named(build, folder):
+    (folder / "model.safetensors").unlink()
+    build("bert")[1].save_pretrained(folder, max_shard_size="1MB")
+    assert load_network(Model(path=str(folder))).packed
+    last = max(folder.glob("*.safetensors"))
+    last.unlink()
+    with pytest.raises(InputError, match=f"lacks 1 of the . files .*{last.name}; copy or download"):
+        load_network(Model(path=str(folder)))
+
+
+def test_a_token_beyond_the_embeddings_is_refused_by_name_but_only_where_a_text_has_it(build, folder):
+    tokenizer = copy.deepcopy(load_network(build("bert")[0]).tokenizer)
+    tokenizer.add_tokens(["<tool>"])
+    tokenizer.save_pretrained(folder)
+    tokenizer = load_network(Model(path=str(folder))).tokenizer
+    for read in (
+        lambda text: tokenise(tokenizer, [text]),
+        lambda text: tokenise_words(tokenizer, [text.split()]),
+        lambda text: tokenise_answers(tokenizer, [Text(text)], None, "here"),
+    ):
+        read("Use a tool")
+        with pytest.raises(InputError, match=r"'<tool>' has the id 30522, but .* only 30522 word embeddings"):
+            read("Use a <tool>")
+
+
+def test_a_saved_bert_keeps_its_pooler(tmp_path):
+    saved = runs.run(runs.job(["classification"], runs.BERT, steps=1), tmp_path).checkpoint()
+    assert_close(*(AutoModel.from_pretrained(each).pooler.state_dict() for each in (saved, TINY_BERT)))

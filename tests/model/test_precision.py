@@ -7,8 +7,11 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from statevec.model.forward import autocast, logits
+from statevec.model.forward import autocast, hidden_states, logits
+from statevec.model.kernels import plain_matrices
 from statevec.model.loading import load_network
+from statevec.model.tokens import Tokens
+from statevec.notes import AnalysisNote
 from statevec.planning.plan import make_plan
 from statevec.study.file import load_study
 from statevec.study.models import Model
@@ -17,9 +20,10 @@ from tests.studies import make_project, source
 from tests.training import runs
 
 
+@pytest.mark.parametrize("kind", ["bert", "gpt2", "gemma2"])
 @torch.no_grad()
-def test_the_head_scores_in_fp32_under_bf16(twins):
-    network, _ = twins
+def test_the_head_scores_in_fp32_under_bf16(build, kind):
+    network = load_network(build(kind)[0], lm_head="any")
     hidden = torch.randn(5, network.width, generator=torch.Generator().manual_seed(0)).bfloat16()
     with autocast(network, "bf16"):
         found = logits(network, hidden)
@@ -74,3 +78,35 @@ def test_only_results_that_were_rounded_get_new_keys(tmp_path):
     }
     changed = {name for name in found if found[name] != released[name]}
     assert changed == {("bf16", "text"), ("bf16", "a+text"), ("bf16", "Loss")}
+
+
+@pytest.mark.parametrize("kind", ["bert", "gpt2", "llama", "gemma4", "qwen3_5", "llama4"])
+@pytest.mark.filterwarnings("error::statevec.notes.AnalysisNote")
+@torch.no_grad()
+def test_matrices_held_in_bf16_give_the_same_bits_under_autocast(build, kind):
+    whole, held = (load_network(build(kind)[0], lm_head="any", frozen_bf16=each) for each in (False, True))
+    assert {each.weight.dtype for each in plain_matrices(held.base)} == {torch.bfloat16}
+    assert held.module.get_output_embeddings().weight.dtype == torch.float32
+    tokens = Tokens.of([[5, 6, 7, 8], [9, 10]])
+    with autocast(whole, "bf16"):
+        assert torch.equal(*(logits(each, hidden_states(each, tokens)) for each in (whole, held)))
+
+
+def test_a_model_that_cannot_be_held_in_bf16_is_held_in_fp32_and_says_so(build, monkeypatch):
+    def with_bare_weights(self, hidden):
+        return hidden @ self.up_proj.weight.T @ self.down_proj.weight.T
+
+    monkeypatch.setattr(type(build("llama")[1].model.layers[0].mlp), "forward", with_bare_weights)
+    with pytest.warns(AnalysisNote, match="cannot be held in bf16"):
+        network = load_network(build("llama")[0], frozen_bf16=True)
+    assert {each.dtype for each in network.module.parameters()} == {torch.float32}
+
+
+def test_lora_on_a_base_in_bf16_learns_as_on_one_in_fp32_and_saves_fp32(build, tmp_path, monkeypatch):
+    job = runs.job(["causal_lm"], build("mistral3")[0], precision="bf16", lora={}, steps=3, eps=1e-3)
+    held = runs.run(job, tmp_path / "held")
+    monkeypatch.setattr(type(job.train), "holds_base_in_bf16", False)
+    whole = runs.run(job, tmp_path / "whole")
+    assert held.record()["losses"] == pytest.approx(whole.record()["losses"], rel=1e-3)
+    assert held.record()["losses"][0] == whole.record()["losses"][0]
+    assert {each.dtype for each in held.weights().values()} == {torch.float32}

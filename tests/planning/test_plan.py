@@ -139,6 +139,7 @@ def test_plan_gives_states_warnings_and_a_time_and_writes_nothing(project):
         "999 examples are asked for",
         "truncated to 6",
         "about 0:0",
+        "GB on each device of the largest run",
     ):
         assert line in result.stdout
     assert not project.out.exists()

@@ -1,18 +1,22 @@
 """Small datasets written by rule, and a run of `fine_tune` that keeps all that it hands back."""
 
+import itertools
 import json
 import random
 import shutil
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
+import torch
 from safetensors.torch import load_file
 
 from statevec.corpus import Chat, Completion, Corpus, Labelled, Preference, Tagged, Text, Utterance
 from statevec.study.models import Model
 from statevec.study.training import Dataset, Train
 from statevec.training.job import Job, RunDataset
+from statevec.training.learner import Learner
 from statevec.training.loop import fine_tune
 from statevec.training.prepare import prepare_dataset
 from tests.models import DISTILGPT2, SMOLLM, TINY_BERT
@@ -144,3 +148,15 @@ def run(job, folder, resume_from=None):
 def largest_difference(ours, theirs):
     assert ours.keys() == theirs.keys()
     return max(float((ours[name] - theirs[name]).abs().max()) for name in ours)
+
+
+def running_out(when):
+    """A block in which a forward pass raises CUDA's error if `when(number of the pass, its examples)`."""
+    features, calls = Learner.features, itertools.count(1)
+
+    def limited(learner, examples):
+        if when(next(calls), examples):
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return features(learner, examples)
+
+    return mock.patch.object(Learner, "features", limited)

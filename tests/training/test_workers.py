@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.training.runs import SMALL_LLAMA, Outputs, job, largest_difference, run, run_dataset
+from tests.training.runs import SMALL_LLAMA, Outputs, job, largest_difference, run, run_dataset, running_out
 
 
 def jobs():
@@ -35,6 +35,9 @@ def work(folder):
             for score in by_split["dev"]:
                 with (folder / f"{name}.txt").open("a") as file:
                     print(score.value, file=file)
+    # One worker alone runs out of memory, in its first pass and in a later one.
+    with running_out(lambda call, _: os.environ["RANK"] == "1" and call in (1, 6)):
+        run(replace(jobs()["unscaled"], workers=2), folder / "short of memory")
     with_dropout = replace(job(["classification", "nlu"]), workers=2, resume_seconds=0)
     run(with_dropout, folder / "clean")
     torch.distributed.barrier()
@@ -70,6 +73,14 @@ def test_two_workers_end_with_the_weights_and_scores_of_one(two, tmp_path):
         assert both.record()["losses"] == pytest.approx(one.record()["losses"], rel=1e-5)
         scores = [score.value for by_split in one.scores["final"].values() for score in by_split["dev"]]
         assert np.loadtxt(two / f"{name}.txt") == pytest.approx(scores, abs=0.01)
+
+
+@pytest.mark.slow
+def test_a_worker_that_runs_out_of_memory_goes_on_without_the_other_knowing(two):
+    assert (
+        largest_difference(Outputs(two / "short of memory").weights(), Outputs(two / "unscaled").weights())
+        < 1e-5
+    )
 
 
 @pytest.mark.slow

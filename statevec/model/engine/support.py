@@ -9,9 +9,10 @@ from statevec.model.architectures import ARCHITECTURES
 from statevec.model.engine.prefill import prefill
 from statevec.model.engine.tree import prefix_tree
 from statevec.model.forward import hidden_states
-from statevec.model.loading import agree, load_config
+from statevec.model.loading import load_config
 from statevec.model.network import Network
 from statevec.model.tokens import Tokens
+from statevec.model.verification import agree
 from statevec.notes import note
 from statevec.study.models import Model
 

@@ -1,6 +1,5 @@
 """The folder that a user's command is given as `{model}`. It always holds a whole model."""
 
-import json
 from pathlib import Path
 
 import torch
@@ -8,6 +7,7 @@ from transformers import AutoConfig, AutoModel
 
 from statevec.model.configuration import base_of_adapter, find_file, hub_options, reading
 from statevec.model.loading import load_network, load_tokenizer
+from statevec.model.weight_files import save_weights, weight_files
 from statevec.study.models import Model
 
 
@@ -22,11 +22,7 @@ def own_folder(model: Model) -> Path:
         return Path(model.path)
     load_tokenizer(model)
     find_file(model, "generation_config.json")
-    if not find_file(model, "model.safetensors") and (
-        index := find_file(model, "model.safetensors.index.json")
-    ):
-        for shard in set(json.loads(index.read_bytes())["weight_map"].values()):
-            find_file(model, shard)
+    weight_files(model)
     if model.trust_remote_code:
         # Building the model fetches its code.
         with reading(model, "code"), torch.device("meta"):
@@ -40,6 +36,6 @@ def own_folder(model: Model) -> Path:
 def save_whole(model: Model, seed: int, folder: Path) -> Path:
     """Save the weights that a probe of this model reads: an adapter merged, or those that the seed draws."""
     network = load_network(model, seed=seed, lm_head="any")
-    network.module.save_pretrained(folder)
+    save_weights(network, model, folder)
     network.tokenizer.save_pretrained(folder)
     return folder

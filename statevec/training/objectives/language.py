@@ -9,7 +9,7 @@ import numpy as np
 from statevec.corpus import Chat, Completion, Text
 from statevec.errors import InputError
 from statevec.model.answers import tokenise_answers
-from statevec.model.tokens import tokenise
+from statevec.model.tokens import check_embedded, tokenise
 from statevec.training.examples import NO_TARGET, Classes, Examples, Outcomes
 from statevec.training.objectives.objective import Encoding, ItemsByMetric, Objective
 
@@ -28,6 +28,7 @@ def _encode_words(examples: Sequence[Text], encoding: Encoding) -> Examples:
     tokenizer = encoding.tokenizer
     if tokenizer.mask_token_id is None:
         raise InputError(f"{encoding.where}: {tokenizer.name_or_path} has no mask token; use another model")
+    check_embedded(tokenizer, tokenizer.mask_token_id)
     tokens = tokenise(tokenizer, [example.text for example in examples], max_tokens=encoding.max_tokens)
     special = np.isin(tokens.ids, tokenizer.all_special_ids)
     return Examples(tokens, {"token": np.where(special, NO_TARGET, tokens.ids)})
