@@ -69,6 +69,6 @@ def left_out_note(location: Location, latest: StoredPlan) -> str | None:
     counted = "1 stored run is" if len(runs) == 1 else f"{len(runs):,} stored runs are"
     return (
         f"{counted} not in the study as it was last run, and so left out, such as {runs[0]}. To see them, "
-        "run the study that has them again, which trains nothing twice, or in place of the results folder "
-        f"give its file {first_few(left_out, most=3).replace(', ', ' or ')}"
+        "run the study that has them again, which trains nothing twice, or end the results folder's path "
+        f"with {first_few([f'/{name}' for name in left_out], most=3).replace(', ', ' or ')}"
     )

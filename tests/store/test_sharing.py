@@ -21,8 +21,6 @@ from tests.studies import manifests
 pytestmark = pytest.mark.filterwarnings("ignore::statevec.AnalysisNote")
 OUT = Path("results/decoder")
 STUDY = "decoder.yaml"
-
-
 FEWER = {"design": ["chats"]}
 STATES = ["answers", "chats", "chats+answers+texts", "none"]
 
@@ -148,7 +146,7 @@ def test_stored_runs_that_an_analysis_leaves_out_are_named_with_the_way_to_see_t
     assert said in " ".join(invoke("status", OUT).stderr.split())
     assert "stored runs" in invoke("states", OUT).stderr
     with collected_notes() as notes:
-        assert statevec.states(OUT / said.split()[-1]).equals(whole)
+        assert statevec.states(f"{OUT}{said.split()[-1]}").equals(whole)
         assert statevec.states(statevec.run(STUDY)).equals(whole)
     assert not any("left out" in note for note in notes)
 
