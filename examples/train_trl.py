@@ -3,7 +3,7 @@
     command: [python, train_trl.py, --model_name_or_path, "{model}", --data, "{data}",
               --seed, "{seed}", --output_dir, "{out}"]
 
-It also takes every option of TRL's `SFTConfig` and `ModelConfig`, such as --learning_rate, --use_peft,
+It also takes the options of TRL's `SFTConfig` and `ModelConfig`, such as --learning_rate, --use_peft,
 --load_in_4bit and --fsdp.
 """
 
@@ -55,7 +55,8 @@ def read_rows(path: str) -> Dataset:
 
 def main() -> None:
     parser = TrlParser((Rows, SFTConfig, ModelConfig))
-    parser.set_defaults(save_strategy="no", report_to="none")
+    # By default TRL cuts rows at 1,024 tokens, and drops those whose answer is then gone.
+    parser.set_defaults(save_strategy="no", report_to="none", max_length=None)
     if not torch.cuda.is_available():
         parser.set_defaults(use_cpu=True, bf16=False)
     rows, settings, model = parser.parse_args_and_config()
@@ -66,12 +67,16 @@ def main() -> None:
         dtype=model.dtype,
         attn_implementation=model.attn_implementation,
         quantization_config=get_quantization_config(model),
+        trust_remote_code=settings.trust_remote_code,
+    )
+    tokenizer = AutoTokenizer.from_pretrained(
+        model.model_name_or_path, trust_remote_code=settings.trust_remote_code
     )
     trainer = SFTTrainer(
         network,
         settings,
         train_dataset=read_rows(rows.data),
-        processing_class=AutoTokenizer.from_pretrained(model.model_name_or_path),
+        processing_class=tokenizer,
         peft_config=get_peft_config(model),
     )
     trainer.train()

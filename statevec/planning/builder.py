@@ -60,13 +60,14 @@ class ModelVariant:
 
     def recipe(self, maker: FineTune) -> str:
         """The key of the settings with which these datasets are trained."""
+        if isinstance(maker, Command):
+            return maker.pinned.key
         train, scored = self.study.train, (each.name for each in maker.scored)
         return keys.with_fp32_head(self._recipe, train.precision, any(map(self._scores_tokens, scored)))
 
     @cached_property
     def _recipe(self) -> str:
-        train = self.study.train
-        return self.sources.command(self.study).key if train.command else keys.recipe_key(train)
+        return keys.recipe_key(self.study.train)
 
     def _scores_tokens(self, dataset: str) -> bool:
         """Whether a run scores this dataset with the language-model head: held out, or for a reference."""

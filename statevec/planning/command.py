@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from hashlib import sha256
+from itertools import pairwise
 from os.path import expanduser
 from pathlib import Path
 
@@ -28,9 +29,10 @@ def pin_command(study: Study, notes: dict[str, None]) -> PinnedCommand:
     files = _Files(study._folder)
     for name in study.train.files:
         files.add_all(name)
+    _add_modules(study.train.command, files)
     listed = sorted(map(_for_key, files.found.values()))
     program, *rest = study.train.command
-    pinned = [_program(program, files), *(_argument(each, files, notes) for each in rest)]
+    pinned = [_program(program, files, notes), *(_argument(each, files, notes) for each in rest)]
     arguments, for_key = zip(*pinned, strict=True)
     # A trainer's batch is usually that of one GPU, so their number changes what it learns.
     key = keys.command_key(for_key, study.train.passed(), listed, study.resources.trial.processes)
@@ -82,7 +84,7 @@ class _Files:
                 self.add(Path(parent, each))
 
 
-def _program(program: str, files: _Files) -> tuple[str, object]:
+def _program(program: str, files: _Files, notes: dict[str, None]) -> tuple[str, object]:
     """The first argument as it is run and as it is in the key. Only a script is copied, never a binary."""
     path = files.place(program)
     if "/" not in program:
@@ -91,12 +93,14 @@ def _program(program: str, files: _Files) -> tuple[str, object]:
         return program, program
     if not os.path.isfile(path):
         if Path(program).is_absolute():
+            _note_unkeyed(program, notes)
             return program, program  # Only the workers need have it.
         raise InputError(f"the program {path} does not exist")
     if not os.access(path, os.R_OK | os.X_OK):
         raise InputError(f"{path} is not executable; begin with its interpreter, or run chmod +x on it")
     with path.open("rb") as file:
         if file.read(2) != b"#!":
+            _note_unkeyed(program, notes)
             return str(path), program
     script = files.add(path)
     return f"./{script.path}", _for_key(script)[1:]
@@ -119,16 +123,32 @@ def _argument(argument: str, files: _Files, notes: dict[str, None]) -> tuple[str
     if os.path.isdir(path) and any(each.startswith(name + "/") for each in files.found):
         return option + name, option + name
     if absolute and (os.path.isdir(path) or _SCRIPT.fullmatch(value)):
-        notes[
-            f"train.command: {value} is read where it is, and its content is in no key, so a change to it "
-            "trains nothing again"
-        ] = None
+        _note_unkeyed(value, notes)
     elif os.path.isdir(path):
         notes[
             f"train.command: if {value} means the folder {path}, list it under train.files, "
             "since the command runs beside copies of the named files only"
         ] = None
     return argument, argument
+
+
+def _note_unkeyed(path: str, notes: dict[str, None]) -> None:
+    """Warn of what the command names and no key holds. An interpreter counts as one of its libraries."""
+    if not re.fullmatch(r"python[\d.]*", Path(path).name):
+        notes[
+            f"train.command: {path} is read where it is, and its content is in no key, so a change to it "
+            "trains nothing again"
+        ] = None
+
+
+def _add_modules(arguments: Sequence[str], files: _Files) -> None:
+    """Add what `-m NAME` runs, if that is a module or a package beside the study."""
+    for option, module in pairwise(arguments):
+        if option in ("-m", "--module") and (name := module.partition(".")[0]).isidentifier():
+            if any(files.place(name).glob("*.py")):
+                files.add_all(name)
+            elif os.path.isfile(files.place(f"{name}.py")):
+                files.add_all(f"{name}.py")
 
 
 def _for_key(file: CommandFile) -> tuple[str, str, str]:

@@ -7,6 +7,8 @@ from statevec.notes import first_few
 
 OF_THE_RUN = ("model", "data", "seed", "out")
 """The placeholders whose values differ from run to run. The others are keys of `train`."""
+HUB_TOKEN = re.compile(r"hf_[A-Za-z0-9]{34,}")
+"""The form of the Hugging Face hub's tokens."""
 _REQUIRED = {
     "model": "the folder of the model to start from",
     "data": "the file of rows to train on",
@@ -17,7 +19,7 @@ _PLACEHOLDER = re.compile(r"\{(\{\w+\})\}|(?<!\$)\{(\w+)\}")
 
 
 def as_arguments(value: object) -> object:
-    """The value as it is, after refusing what YAML makes of the common slips."""
+    """The value as it is, after refusing a secret and what YAML makes of the common slips."""
     if isinstance(value, str):
         raise ValueError(
             'no shell runs the command, so give a list, as [python, train.py, "{model}", "{data}", "{out}"]'
@@ -29,6 +31,11 @@ def as_arguments(value: object) -> object:
             raise ValueError('put true, false and null in quotes, as "true"')
         if isinstance(argument, str) and "\0" in argument:
             raise ValueError("an argument holds a null character; remove it")
+        if isinstance(argument, str) and HUB_TOKEN.search(argument):
+            raise ValueError(
+                "an argument holds a hub token, which would be stored with the results; "
+                "remove it, since the command is given yours as HF_TOKEN"
+            )
     return value
 
 

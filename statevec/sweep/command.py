@@ -23,6 +23,7 @@ from statevec.study.command import filled
 from statevec.study.models import Model
 from statevec.sweep.assignments import NO_GPU_MASK, Assignment, Sweep
 from statevec.sweep.coordinator import Metrics, score_values
+from statevec.sweep.hub_token import HubToken
 from statevec.sweep.process import run_process, working_folder
 from statevec.sweep.worker import local_model, made_on, stored_checkpoint
 from statevec.training.command.saved import checkpoint_of
@@ -30,6 +31,8 @@ from statevec.training.command.scores import score_checkpoint
 from statevec.training.command.start import is_stored_whole, own_folder, save_whole
 from statevec.training.job import Job
 from statevec.training.schedule import FINAL
+
+_SHORTEST_SECRET = 16
 
 
 def train_by_command(sweep: Sweep, assignment: Assignment, device: str) -> None:
@@ -83,10 +86,17 @@ def _train(sweep: Sweep, assignment: Assignment, start: Model, scratch: Path) ->
         folder = checkpoint_of(out, model, start if whole and not run.parents else None, scratch)
     except StatevecError as error:
         raise StatevecError(f"train.command: {error}; its log is {location.show(log.name)}") from None
-    # Some trainers write their arguments beside the weights.
-    for file in (each for each in folder.iterdir() if each.suffix in (".json", ".txt")):
-        file.write_bytes(sweep.hub_token.redacted(file.read_bytes().decode("latin-1")).encode("latin-1"))
+    remove_token(folder, sweep.hub_token)
     return folder
+
+
+def remove_token(folder: Path, token: HubToken) -> None:
+    """Take the token out of a checkpoint's text files, since some trainers save their arguments there."""
+    if len(token.secret or "") < _SHORTEST_SECRET:
+        # It is a stand-in for a mirror, such as "dummy", and a vocabulary may hold the same word.
+        token = HubToken()
+    for file in (each for each in folder.iterdir() if each.suffix != ".safetensors"):
+        file.write_bytes(token.redacted(file.read_bytes().decode("latin-1")).encode("latin-1"))
 
 
 class _Log:

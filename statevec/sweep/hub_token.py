@@ -5,11 +5,12 @@ neither: it stays in the coordinator's memory, and a task asks for it.
 """
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from unittest.mock import patch
+
+from statevec.study.command import HUB_TOKEN
 
 HIDDEN = "[hub token]"
 
@@ -37,4 +38,4 @@ class HubToken:
     def redacted(self, text: str) -> str:
         """The text without this token, or anything else in the form of the hub's tokens."""
         text = text.replace(self.secret, HIDDEN) if self.secret else text
-        return re.sub(r"hf_[A-Za-z0-9]{34,}", HIDDEN, text)
+        return HUB_TOKEN.sub(HIDDEN, text)

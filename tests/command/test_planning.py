@@ -94,6 +94,19 @@ def test_a_setting_that_the_command_is_not_told_is_named_and_in_no_key(project, 
     assert named == ("held_out" not in key)
 
 
+def test_a_precision_that_the_command_is_not_told_is_in_no_key_where_text_is_scored(project):
+    texts = {"datasets.a": {"path": "a.csv", "text": "text", "task": "masked_lm"}}
+    assert keys_of(project, **texts, **{"train.precision": "bf16"}) == keys_of(project, **texts)
+
+
+@pytest.mark.parametrize(("module", "file"), [("train", "train.py"), ("lib.losses", "lib/losses.py")])
+def test_a_module_beside_the_study_that_is_run_with_m_is_in_the_key(project, module, file):
+    changes = {"train.command": ["python", "-m", module, *REST], "train.files": []}
+    before = keys_of(project, **changes)
+    (project.folder / file).write_text("# changed")
+    assert not set(before) & set(keys_of(project, **changes))
+
+
 def test_a_setting_that_is_passed_is_in_the_key_and_can_be_varied(project):
     changes = {"train.command": [*COMMAND, "--rate={learning_rate}"], "vary.train.learning_rate": [0.1, 0.2]}
     plan = plan_of(project, **changes)
@@ -108,6 +121,7 @@ def test_a_setting_that_is_passed_is_in_the_key_and_can_be_varied(project):
         ({"train.command": "python train.py {model} {data} {out}"}, "no shell runs the command"),
         ({"train.command": ["python", {"model": None}]}, 'in quotes, as "{model}"'),
         ({"train.command": [*COMMAND, True]}, 'in quotes, as "true"'),
+        ({"train.command": [*COMMAND, "--hub_token=hf_" + "x" * 34]}, "is given yours as HF_TOKEN"),
         ({"train.command": []}, 'add "{model}"'),
         ({"train.command": COMMAND[:-1]}, 'add "{out}"'),
         ({"train.command": [*COMMAND, "{rate}"]}, "{rate} has no value"),
@@ -127,7 +141,7 @@ def test_a_setting_that_is_passed_is_in_the_key_and_can_be_varied(project):
 def test_what_a_command_cannot_do_is_refused_with_the_way_out(project, change, message):
     with pytest.raises(InputError) as raised:
         plan_of(project, **change)
-    assert message in str(raised.value)
+    assert message in str(raised.value) and "hf_x" not in str(raised.value)
 
 
 def test_files_past_the_limit_are_refused_unread(project):
@@ -152,6 +166,13 @@ def test_another_environments_python_is_run_where_it_is(project):
     pinned = plan.runs[plan.rows[-1].key].maker.pinned
     assert pinned.arguments[0] == str(project.folder / "env/python")
     assert [file.path for file in pinned.files] == ["train.py"]
+    assert not any("in no key" in note for note in plan.about.notes)
+
+
+def test_a_compiled_trainer_is_said_to_be_in_no_key(project):
+    shutil.copy(shutil.which("true"), project.folder / "fit")
+    notes = plan_of(project, **{"train.command": ["./fit", *REST]}).about.notes
+    assert any("./fit is read where it is, and its content is in no key" in note for note in notes)
 
 
 @given(st.text(), st.text())

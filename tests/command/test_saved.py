@@ -13,6 +13,8 @@ from statevec.errors import StatevecError
 from statevec.notes import collected_notes
 from statevec.planning.models import pin
 from statevec.study.models import Model
+from statevec.sweep.command import remove_token
+from statevec.sweep.hub_token import HubToken
 from statevec.training.command.saved import checkpoint_of
 from statevec.training.command.start import own_folder
 from tests.models import TINY_BERT
@@ -44,6 +46,19 @@ def test_pickles_and_earlier_steps_are_not_stored_and_a_missing_tokenizer_is_the
     folder = checkpoint_of(out, start, start, tmp_path)
     assert {file.suffix for file in folder.iterdir()} == {".json", ".safetensors"}
     assert AutoTokenizer.from_pretrained(folder).tokenize("red cat") == ["red", "cat"]
+
+
+def test_a_hub_token_leaves_every_text_file_and_a_stand_in_for_one_leaves_the_vocabulary_whole(
+    tmp_path, start, out
+):
+    secret = "a-secret-of-no-known-form"
+    for name in ("args.json", "settings.py"):
+        (out / name).write_text(f"token = {secret}")
+    folder = checkpoint_of(out, start, start, tmp_path)
+    remove_token(folder, HubToken("cat"))
+    remove_token(folder, HubToken(secret))
+    assert AutoTokenizer.from_pretrained(folder).tokenize("red cat") == ["red", "cat"]
+    assert {(folder / name).read_text() for name in ("args.json", "settings.py")} == {"token = [hub token]"}
 
 
 def nothing(out):
