@@ -40,8 +40,9 @@ Rows = list[dict[str, list[int]]]
 def lora_job(file: Path, model: Model, train: Train, steps: int) -> Job:
     settings = Dataset(path=str(file), task="sft", skip_bad_rows=True)
     corpus = Corpus({"train": load_dataset("alpaca", settings, None).corpus.splits["train"]})
-    data = prepare_dataset("alpaca", "sft", corpus, (), settings, train, model)
-    return Job(model, train, 0, (RunDataset("alpaca", data, settings, steps * train.batch_size),))
+    count = steps * train.batch_size
+    data = prepare_dataset("alpaca", "sft", corpus, (), settings, train, model, draws={0: count})
+    return Job(model, train, 0, (RunDataset("alpaca", data, settings, count),))
 
 
 def rows_in_order(job: Job, steps: int) -> Rows:

@@ -12,8 +12,9 @@ from typing import Literal
 CheckName = Literal["exact", "contains", "number", "f1"]
 
 # A dash straight after a digit, a letter or a bracket is a subtraction or a hyphen, and no sign.
+_MINUS = r"(?<![\w)])[-\N{MINUS SIGN}]"
 _NUMBER = re.compile(
-    r"(?P<minus>(?<![\w)])[-\N{MINUS SIGN}]\$?)?"
+    rf"(?P<minus>{_MINUS}\$?)?"
     r"(?P<digits>\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?|(?<![\w.])\.\d+)"
     r"(?:/(?P<under>0*[1-9]\d*))?"
 )
@@ -32,7 +33,7 @@ def exact(text: str, answer: str) -> float:
 def contains(text: str, answer: str) -> float:
     """Whether the text has the answer, and not as a part of a longer word or number."""
     wanted = _plain(answer)
-    before = r"(?<![a-z\d])" * _is_latin(wanted[:1]) + r"(?<!\d[.,])" * wanted[:1].isdigit()
+    before = r"(?<![a-z\d])" * _is_latin(wanted[:1]) + rf"(?<!\d[.,])(?<!{_MINUS})" * wanted[:1].isdigit()
     after = r"(?![a-z\d])" * _is_latin(wanted[-1:]) + r"(?![.,]\d)" * wanted[-1:].isdigit()
     return bool(re.search(before + re.escape(wanted) + after, _plain(text)))
 

@@ -21,6 +21,8 @@ from statevec import grading
         ("contains", "I do not know", "no", 0),
         ("contains", "It is 14, or 4.5, or 1,4", "4", 0),
         ("contains", "It is 4.", "4", 1),
+        ("contains", "It is -4", "4", 0),
+        ("contains", "It is 3-4", "4", 1),
         ("contains", "So (B) it is", "(B)", 1),
         ("contains", "a+b", "a.b", 0),
         ("contains", "答案是北京。", "北京", 1),

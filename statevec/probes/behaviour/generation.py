@@ -67,6 +67,11 @@ def prepare(name: str, corpus: Corpus[Question], probe: Probe, model: Model) -> 
         refuse(wordy, "the right answer has no number", "choose another `check`")
         if count := sum(any(map(grading.has_several_numbers, answers)) for answers in expected):
             notes.append(f"probe {name}: {count:,} right answers have several numbers, and the last is used")
+    if check == "contains" and (count := sum(any(grading.exact(a, "a") for a in each) for each in expected)):
+        notes.append(
+            f"probe {name}: {count:,} right answers are the letter A, which `contains` also finds in the "
+            "word 'a'; use `exact` with shots, or a `regex`"
+        )
 
     tokenizer = load_tokenizer(model)
     sequences, stop = _prompts(name, tokenizer, shots, test, probe)

@@ -108,6 +108,17 @@ def test_the_real_snips_passes_its_checksums(data_dir, publisher, dataset):
     assert len(dataset(builtin="snips").corpus.splits["train"]) == 13_084
 
 
+def test_the_real_gsm8k_and_bbh_pass_their_checksums(data_dir, publisher, probe):
+    roots = {
+        "gsm8k": "/openai/grade-school-math/3101c7d5072418e28b9008a6636bde82a006892c/grade_school_math/data",
+        "bbh": "/suzgunmirac/BIG-Bench-Hard/9ee07bd481feebf959a6b59d61ea57bdcf30964d/bbh",
+    }
+    for folder, root in roots.items():
+        publisher.files |= {f"{root}/{p.name}": p.read_bytes() for p in data_dir.glob(f"{folder}/*.json*")}
+    names = ["gsm8k", *(f"bbh/{each.stem}" for each in data_dir.glob("bbh/*.json"))]
+    assert [len(probe(builtin=name).corpus.splits["test"]) for name in names] == [1319, 250, 250, 250, 250]
+
+
 def test_leyzer_comes_out_of_its_archive_and_is_filtered_by_domain(publisher, dataset):
     rows = [
         {"partition": split, "domain": domain, "intent": domain, "utterance": f"go {split}", "bio": "o b-to"}

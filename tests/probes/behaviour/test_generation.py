@@ -3,15 +3,16 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoTokenizer, GPT2Config, GPT2LMHeadModel
 
+import statevec
+from benchmarks import same_text
 from statevec.data.load import load_probe
 from statevec.errors import InputError
 from statevec.model.encode import Encoder
-from statevec.model.engine.generation import generate
+from statevec.model.engine.prompts import Prompt
 from statevec.model.loading import load_network, load_tokenizer
 from statevec.planning.keys import probe_key
 from statevec.probes.behaviour import generation
@@ -19,6 +20,7 @@ from statevec.probes.measure import prepare_probe, probe_inputs
 from statevec.study.file import load_study
 from statevec.study.models import Model
 from statevec.study.probing import Probe
+from tests.model.conftest import byte_tokenizer
 from tests.models import DISTILGPT2, SMOLLM
 
 SUMS = [{"question": f"What is {n} + 1?", "answer": n + 1} for n in range(8)]
@@ -243,6 +245,8 @@ def test_the_user_is_told_what_was_guessed_and_what_cannot_be_reached(prompted):
         "probe P: in 1 of 2 examples the right answer is longer than max_new_tokens, which is 4",
         "probe P: in 1 of 2 examples the right answer has a stop string in it",
     )
+    lettered = [{"question": "Where?", "choices": ["Peru", "UK"], "answer": "Peru"}]
+    assert "also finds in the word 'a'" in prompted(lettered, DISTILGPT2, check="contains")[0].notes[0]
 
 
 def test_the_built_in_benchmarks_are_their_published_rows(data_dir):
@@ -262,12 +266,48 @@ def test_the_built_in_benchmarks_are_their_published_rows(data_dir):
 @pytest.mark.slow
 @pytest.mark.parametrize("path", [DISTILGPT2, SMOLLM])
 def test_answers_to_bbh_equal_plain_generate_one_prompt_at_a_time(data_dir, path):
-    probe = Probe(builtin="bbh/word_sorting", shots=1, max_new_tokens=12, stop=[], sizes={"test": 4})
-    corpus = load_probe("P", probe, data_dir).corpus
-    prompts = prepare_probe("P", "generation", corpus, probe, Model(path=path)).inputs.prompts
-    ours = generate(load_network(Model(path=path), lm_head="causal"), prompts, "fp32")
-    plain = AutoModelForCausalLM.from_pretrained(path, dtype=torch.float32)
-    for prompt, answer in zip(prompts, ours, strict=True):
-        ids = torch.tensor(np.array([prompt.ids]))
-        whole = plain.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=12, do_sample=False)
-        assert answer.ids == whole[0, ids.shape[1] :].tolist()
+    prompts = same_text.prompts_of("bbh/word_sorting", Model(path=path), 3, 10, data_dir)
+    counts = same_text.compare(Model(path=path), prompts)
+    assert counts["equal"] == 3 and counts["tokens"] > 15
+
+
+def test_the_comparison_with_plain_generate_tells_a_tie_from_a_difference():
+    torch.manual_seed(0)
+    plain = GPT2LMHeadModel(GPT2Config(vocab_size=9, n_embd=8, n_layer=1, n_head=1)).eval()
+    best = int(plain(torch.tensor([[1, 2]])).logits[0, -1].argmax())
+    twin, other = [token for token in range(3, 9) if token != best][:2]
+    plain.lm_head.weight.data[twin] = plain.lm_head.weight.data[best]
+    verdicts = [same_text.verdict(plain, Prompt([1, 2], 1), [token]) for token in (best, twin, other)]
+    assert sorted(verdicts[:2]) == ["equal", "tied"] and verdicts[2] == "different"
+
+
+@pytest.mark.slow
+def test_a_sweep_shows_a_dataset_moving_a_generated_score_and_keeps_the_answers(tmp_path):
+    torch.manual_seed(0)
+    config = GPT2Config(vocab_size=260, n_embd=32, n_layer=1, n_head=2, bos_token_id=0, eos_token_id=0)
+    GPT2LMHeadModel(config).save_pretrained(tmp_path / "model")
+    byte_tokenizer().save_pretrained(tmp_path / "model")
+    for name, numbers, answers in (
+        ("agree", range(100, 400), ["yes"]),
+        ("ask", range(400, 408), ["yes", "no"]),
+    ):
+        rows = ({"prompt": f"Is it {n}?\n", "completion": answers[n % len(answers)]} for n in numbers)
+        (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (tmp_path / "own.py").write_text("def check(text, answers, question):\n    return text in answers\n")
+    study = {
+        "models": {"tiny": "model"},
+        "datasets": {"agree": {"path": {"train": "agree.jsonl"}}},
+        "seeds": [1, 2],
+        "train": {"batch_size": 8, "learning_rate": 0.01},
+        "probes": {"Ask": {"path": "ask.jsonl", "check": {"function": "own.py:check"}, "max_new_tokens": 6}},
+    }
+    (tmp_path / "study.yaml").write_text(json.dumps(study))
+
+    with pytest.warns(statevec.AnalysisNote, match="0% to 100% .in none. of a checkpoint's answers were cut"):
+        results = statevec.load_results(statevec.run(tmp_path / "study.yaml", out=tmp_path / "out"))
+    assert statevec.effects(results, where={"probe": "Ask"})["estimate"].to_list() == [50]
+    mended = statevec.answers(results, "agree", turned="right")
+    assert sorted(set(mended["question"])) == [f"Is it {n}?\n" for n in range(400, 408, 2)]
+    assert mended.select("after", "seeds", "cut_off_before", "cut_off_after").unique().rows() == [
+        ("yes", 2, True, False)
+    ]
