@@ -15,12 +15,20 @@ PEFT_PREFIX = "base_model.model."
 _SPARE_COPY = re.compile(r"\.(modules_to_save|original_module)\.")
 
 
-def merge_adapter(module: Any, adapter: Model) -> None:
-    """Change the module in place, so that it computes what it would with the adapter attached."""
+def import_peft(reason: str) -> Any:
+    """The peft package. A release that is too old for transformers is installed, yet fails to import."""
     try:
         import peft
     except ImportError as error:
-        raise InputError(f"{adapter.path} is an adapter; install statevec[lora] to read it") from error
+        raise InputError(
+            f"{reason}, and peft cannot be imported ({error}); install statevec[lora]"
+        ) from error
+    return peft
+
+
+def merge_adapter(module: Any, adapter: Model) -> None:
+    """Change the module in place, so that it computes what it would with the adapter attached."""
+    peft = import_peft(f"{adapter.path} is an adapter")
     path = find_file(adapter, "adapter_model.safetensors")
     if path is None:
         raise InputError(

@@ -200,6 +200,8 @@ def _load_tokenizer(settings: str, _stamp: object) -> Any:
             f"{tokenizer.vocab_size} tokens; give it the tokenizer that it was trained with"
         )
     tokenizer.embedded_tokens = rows
+    if is_multimodal(whole) and not tokenizer.chat_template:
+        tokenizer.chat_template = _processors_template(model) or (base and _processors_template(base))
     positions = getattr(config, "max_position_embeddings", None) or 0
     if config.model_type in POSITIONS_AFTER_PADDING:
         positions -= config.pad_token_id + 1
@@ -207,6 +209,13 @@ def _load_tokenizer(settings: str, _stamp: object) -> Any:
         tokenizer.model_max_length = min(tokenizer.model_max_length, positions)
     tokenizer.truncation_side = "right"
     return tokenizer
+
+
+def _processors_template(model: Model) -> Any:
+    """The chat template that some multimodal models keep only in a file which no tokenizer reads."""
+    path = find_file(model, "chat_template.json")
+    with reading(model, "chat_template.json"):
+        return json.loads(path.read_bytes())["chat_template"] if path else None
 
 
 def _rows_in_adapter(adapter: Model) -> int:

@@ -1,7 +1,7 @@
 """The forward pass, for training and probing alike. Hidden states are [tokens, width], without padding."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +13,7 @@ from statevec.model.architectures import ARCHITECTURES, PackedRow
 from statevec.model.attention import Cache, Packing, on_device
 from statevec.model.configuration import is_decoder
 from statevec.model.network import Network
-from statevec.model.parts import path_below_head
+from statevec.model.parts import path_below_head, path_of
 from statevec.model.tokens import Indices, Tokens
 from statevec.study.probing import Pooling
 
@@ -95,18 +95,32 @@ def training_logits(network: Network, hidden: Tensor) -> Tensor:
     `forward` runs, around a transformer that only hands back the rows.
     """
     ids = torch.zeros(1, len(hidden), dtype=torch.long, device=hidden.device)
-    head = _with_fixed_output(network.module, path_below_head(network.module), _Computed(hidden[None]))
+    output = _Computed(hidden[None])
+    head = _with_forward(network.module, path_below_head(network.module), lambda *_, **__: output)
     return head(input_ids=ids).logits.squeeze(0)
 
 
-def _with_fixed_output(module: Any, path: Sequence[str], output: object) -> Any:
-    """A shallow copy of the module, with the same weights, whose submodule at `path` returns `output`."""
+def with_fp32_head(network: Network) -> Any:
+    """The transformers model, for its own `generate`, with an output layer that no `autocast` rounds."""
+    head = network.module.get_output_embeddings()
+    if head is None:
+        return network.module
+
+    def in_fp32(hidden: Tensor) -> Any:
+        with torch.autocast(hidden.device.type, enabled=False):
+            return head(hidden.float())
+
+    return _with_forward(network.module, path_of(network.module, head).split("."), in_fp32)
+
+
+def _with_forward(module: Any, path: Sequence[str], forward: Callable[..., Any]) -> Any:
+    """A shallow copy of the module, with the same weights, whose submodule at `path` calls `forward`."""
     twin = copy.copy(module)
     if path:
-        child = _with_fixed_output(module.get_submodule(path[0]), path[1:], output)
+        child = _with_forward(module.get_submodule(path[0]), path[1:], forward)
         twin._modules = {**module._modules, path[0]: child}
     else:
-        twin.forward = lambda *_, **__: output
+        twin.forward = forward
     return twin
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import Any
 
@@ -12,6 +11,7 @@ from statevec.bad_examples import Sieve
 from statevec.corpus import Corpus, Task
 from statevec.errors import InputError
 from statevec.kinds.tasks import TASKS, tasks_on_plain_text
+from statevec.model.adapters import import_peft
 from statevec.model.loading import is_decoder, load_config, load_network, load_tokenizer, outline
 from statevec.model.parts import text_transformer
 from statevec.model.tokens import token_limit
@@ -175,8 +175,7 @@ def _check_language_model(where: str, task: Task, dataset: Dataset, train: Train
 
 
 def _check_lora(lora: Lora, model: Model) -> None:
-    if find_spec("peft") is None:
-        raise InputError("train.lora: needs peft; install statevec[lora]")
+    import_peft("train.lora: needs peft")
     if model.init == "random":
         raise InputError(
             f"train.lora: an adapter needs stored weights, and {model.path} has `init: random`; remove one"

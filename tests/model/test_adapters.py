@@ -1,5 +1,6 @@
 """Adapters as users' own trainers save them, beside peft with the adapter still attached."""
 
+import sys
 from types import SimpleNamespace
 
 import peft
@@ -14,6 +15,9 @@ from statevec.model.forward import hidden_states, logits
 from statevec.model.loading import load_network
 from statevec.model.tokens import Tokens, tokenise
 from statevec.study.models import Model
+from statevec.study.training import Dataset, Train
+from statevec.training.prepare import check_training
+from tests.training import runs
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
 
@@ -107,3 +111,12 @@ def test_an_adapter_with_resized_embeddings_computes_what_peft_does(build, tmp_p
     assert 30522 in tokenise(network.tokenizer, ["A <tool>"]).ids
     found = logits(network, hidden_states(network, Tokens.of([row])))
     assert_close(found, expected.logits[0], atol=1e-4, rtol=1e-4)
+
+
+def test_a_peft_that_is_installed_but_does_not_import_is_named_before_training(monkeypatch, tmp_path):
+    (tmp_path / "peft.py").write_text("from transformers import HybridCache")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "peft")
+    task = "classification"
+    with pytest.raises(InputError, match=r"train.lora: .*cannot be imported .*HybridCache.*statevec\[lora\]"):
+        check_training("a", task, runs.corpus(task), Dataset(path="unused"), Train(lora={}), runs.BERT)

@@ -11,10 +11,13 @@ from torch.nn import functional
 from torch.testing import assert_close
 from transformers import AutoModelForCausalLM
 
-from statevec.corpus import Corpus
+from statevec.corpus import Completion, Corpus
 from statevec.errors import InputError
+from statevec.model.answers import tokenise_answers
+from statevec.model.engine.generation import generate
+from statevec.model.engine.prompts import Prompt
 from statevec.model.forward import hidden_states, layer_states, logits
-from statevec.model.loading import load_network
+from statevec.model.loading import load_network, load_tokenizer
 from statevec.model.tokens import Tokens
 from statevec.planning import models
 from statevec.probes.measure import measure, prepare_probe
@@ -61,6 +64,29 @@ def test_a_probes_loss_is_that_of_plain_transformers(build, kind):
     rows = [torch.tensor([0, *tokenizer.encode(each.text), 0]) for each in texts.splits["test"]]
     expected = [float(functional.cross_entropy(plain(row[None]).logits[0, :-1], row[1:])) for row in rows]
     assert score.items.x / score.items.y == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", MULTIMODAL)
+@torch.no_grad()
+def test_a_batch_of_prompts_is_continued_as_plain_transformers_continues_each_alone(build, kind):
+    model, plain = build(kind)
+    answers = generate(load_network(model, lm_head="causal"), [Prompt(row, 5) for row in ROWS], "fp32")
+    for row, answer in zip(ROWS, answers, strict=True):
+        said = plain(input_ids=torch.tensor([row + answer.ids])).logits[0, len(row) - 1 : -1]
+        assert answer.ids == said.argmax(-1).tolist()
+
+
+def test_a_chat_template_that_only_the_processor_has_is_used(build, tmp_path):
+    folder = shutil.copytree(build("mistral3")[0].path, tmp_path / "model")
+    template = (
+        "{% for turn in messages %}[{{ turn.role }}]{{ turn.content }}{{ eos_token }}{% endfor %}"
+        "{% if add_generation_prompt %}[assistant]{% endif %}"
+    )
+    (folder / "chat_template.json").write_text(json.dumps({"chat_template": template}))
+    tokenizer = load_tokenizer(Model(path=str(folder)))
+    read = tokenise_answers(tokenizer, [Completion("Why?", "So.")], None, "here").tokens.ids
+    assert tokenizer.decode(read, skip_special_tokens=True) == "[user]Why?[assistant]So."
 
 
 def plainly_trained(plain, job, tokenizer):

@@ -7,6 +7,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from statevec.model.engine.generation import generate
+from statevec.model.engine.prompts import Prompt
 from statevec.model.forward import autocast, hidden_states, logits
 from statevec.model.kernels import plain_matrices
 from statevec.model.loading import load_network
@@ -28,6 +30,16 @@ def test_the_head_scores_in_fp32_under_bf16(build, kind):
     with autocast(network, "bf16"):
         found = logits(network, hidden)
     assert_close(found, logits(network, hidden.float()), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("kind", ["llama", "gemma4"], ids=["our engine", "transformers' generate"])
+def test_generation_under_bf16_tells_apart_two_logits_that_bf16_would_round_alike(build, kind):
+    network = load_network(build(kind)[0], lm_head="causal", frozen_bf16=True)
+    head, ahead = network.module.get_output_embeddings(), 1 + 2**-12
+    head.weight = torch.nn.Parameter(torch.zeros_like(head.weight))
+    head.weight.data[5:9, 0] = torch.tensor([1, ahead, -1, -ahead])
+    (answer,) = generate(network, [Prompt([20, 21, 22], 4)], "bf16")
+    assert len(answer.ids) == 4 and set(answer.ids) <= {6, 8}
 
 
 @pytest.mark.slow
@@ -54,12 +66,14 @@ def test_only_results_that_were_rounded_get_new_keys(tmp_path):
         (tmp_path / f"{name}.jsonl").write_text("\n".join(rows))
     text = {"path": {"train": "train.jsonl", "dev": "dev.jsonl"}, "task": "causal_lm"}
     changes = {"datasets.text": text, "probes.Loss": {"path": "probe.jsonl", "kind": "loss"}}
-    found = {}
+    found, formers = {}, set()
     for precision in ("fp32", "bf16"):
         study = load_study(
             project.study, changes | {"train.precision": precision, "probing.precision": precision}
         )
-        for row in make_plan(study).rows:
+        plan = make_plan(study)
+        formers |= {key[:8] for keys in plan.former_keys.values() for key in keys}
+        for row in plan.rows:
             if row.datasets == "none":
                 found |= {(precision, score.probe): score.key[:8] for score in row.scores}
             else:
@@ -78,6 +92,7 @@ def test_only_results_that_were_rounded_get_new_keys(tmp_path):
     }
     changed = {name for name in found if found[name] != released[name]}
     assert changed == {("bf16", "text"), ("bf16", "a+text"), ("bf16", "Loss")}
+    assert not formers & {released[name] for name in changed}
 
 
 @pytest.mark.parametrize("kind", ["bert", "gpt2", "llama", "gemma4", "qwen3_5", "llama4"])

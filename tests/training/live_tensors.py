@@ -6,6 +6,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+PRODUCTS = (torch.ops.aten.mm.default, torch.ops.aten.addmm.default)
+
 
 class LiveTensors(TorchDispatchMode):
     """Counts every storage that an operation returns inside its block, until that storage is freed."""
@@ -16,7 +18,11 @@ class LiveTensors(TorchDispatchMode):
         self._count(existing)
 
     def __torch_dispatch__(self, operation, types, arguments=(), options=None):
-        result = operation(*arguments, **(options or {}))
+        if operation in PRODUCTS and arguments[0].dtype == torch.bfloat16:
+            # Most processors multiply bf16 very slowly. The copies are made here, and so are not counted.
+            result = operation(*(each.float() for each in arguments), **(options or {})).bfloat16()
+        else:
+            result = operation(*arguments, **(options or {}))
         self._count(tree_leaves(result))
         return result
 

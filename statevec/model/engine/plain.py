@@ -10,6 +10,7 @@ from transformers import StoppingCriteria, StoppingCriteriaList
 
 from statevec.model.attention import on_device
 from statevec.model.engine.prompts import Endings, Generated, Prompt
+from statevec.model.forward import with_fp32_head
 from statevec.model.network import Network
 
 BATCH_TOKENS = {"cpu": 8192, "cuda": 32_768}
@@ -70,7 +71,7 @@ def _batch(network: Network, prompts: Sequence[Prompt]) -> list[Generated]:
                     answers[row] = answer
             return torch.tensor([row in answers for row in range(len(prompts))], device=input_ids.device)
 
-    network.module.generate(
+    with_fp32_head(network).generate(
         input_ids=on_device(ids, network.device),
         attention_mask=on_device(real.astype(np.int64), network.device),
         do_sample=False,
