@@ -1,15 +1,18 @@
 """statevec against the published recipe and the best usual practice, on the CPU and on the real data.
 
-    python -m benchmarks.speed [encoding] [fitting] [training] [profile] [--full]
+    python -m benchmarks.speed [encoding] [fitting] [training] [probe] [profile] [--full] [--sentences N]
 
 Each contestant runs in turn, in a process of its own, with every core. Encoding is also timed as a sweep does
 it, with a process for each core. It needs statevec[bench].
 """
 
 import argparse
+import json
+import math
 import multiprocessing
 import os
 import resource
+import subprocess
 import sys
 import time
 import timeit
@@ -18,10 +21,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import psutil
 import torch
+import yaml
 from threadpoolctl import threadpool_limits
 
 from benchmarks import baselines
@@ -47,6 +53,8 @@ class Bench:
     model: str
     threads: int
     full: bool
+    sentences: int | None
+    data_dir: Path | None
 
     def alone(
         self, function: Callable[..., tuple[float, Any]], *arguments: object
@@ -173,6 +181,50 @@ def encoding(bench: Bench) -> None:
         )
 
 
+def one_probe(bench: Bench) -> None:
+    """The whole of `statevec run` on one probe of one model, against the published recipe's encoding alone.
+
+    The recipe pads to one length, so a sample gives its time. That is taken with a process for each core
+    before the run, and in one process after it, and the quicker counts.
+    """
+    name = "BigramShift"
+    splits = bench.workload.probes[name].splits
+    share = min(1, (bench.sentences or math.inf) / sum(map(len, splits.values())))
+    sizes = {split: math.ceil(share * len(examples)) for split, examples in splits.items()}
+    probe = bench.workload.study.probes[name].model_dump(mode="json", exclude_defaults=True)
+    sample, total = [each.text for each in splits["train"][: 64 * bench.threads]], sum(sizes.values())
+
+    before, *_ = bench.core_by_core(baselines.published_encoding, bench.model, sample)
+    ours, probing, busy = _timed_run(bench, {name: probe | {"sizes": sizes}})
+    after, *_ = bench.alone(baselines.published_encoding, bench.model, sample)
+
+    each_core, one_process = (seconds * total / len(sample) for seconds in (before, after))
+    print(
+        f"\nOne probe, {name}, of {total:,} sentences, s\n"
+        f"  statevec run     {ours:9.1f}  with the machine's cores {busy:.0f}% busy\n"
+        f"    its probe      {probing:9.1f}  loading the model, encoding and fitting\n"
+        f"    all else       {ours - probing:9.1f}  reading the data, starting Ray, and the report\n"
+        f"  published recipe {each_core:9.1f}  encoding alone, with a process for each core\n"
+        f"                   {one_process:9.1f}  the same in one process\n"
+        f"  {min(each_core, one_process) / ours:.2f}x against the quicker of the two",
+        flush=True,
+    )
+
+
+def _timed_run(bench: Bench, probes: dict[str, Any]) -> tuple[float, float, float]:
+    """The seconds of `statevec run` and of its one probe, and the percentage of time that cores were busy."""
+    with TemporaryDirectory() as folder:
+        study = Path(folder, "study.yaml")
+        study.write_text(yaml.safe_dump({"models": [bench.model], "probes": probes}))
+        command = [sys.executable, "-m", "statevec", "run", str(study), "--out", f"{folder}/out"]
+        psutil.cpu_percent()
+        began = time.perf_counter()
+        subprocess.run(command + (["--data-dir", str(bench.data_dir)] if bench.data_dir else []), check=True)
+        seconds, busy = time.perf_counter() - began, psutil.cpu_percent()
+        (manifest,) = Path(folder).glob("out/scores/*/manifest.json")
+        return seconds, json.loads(manifest.read_bytes())["made"]["seconds"], busy
+
+
 def profiled_encoding(model: str, texts: list[str]) -> tuple[float, Counter[str]]:
     """The seconds that encoding takes, and those of each of torch's operators."""
     network = load_network(Model(path=model))
@@ -254,7 +306,13 @@ def _batch(head: int, examples: Examples) -> Batch:
     return Batch(head, ids, types, examples.targets["example"])
 
 
-PARTS = {"encoding": encoding, "fitting": fitting, "training": training, "profile": profile}
+PARTS = {
+    "encoding": encoding,
+    "fitting": fitting,
+    "training": training,
+    "probe": one_probe,
+    "profile": profile,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
@@ -262,13 +320,18 @@ if __name__ == "__main__":
     parser.add_argument(
         "--full", action="store_true", help="all nine probes at full size, and larger samples"
     )
+    parser.add_argument("--sentences", type=int, help="the size of `probe`; by default all 12,000")
     parser.add_argument("--model", default=BERT, help="a BERT of any size")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--data-dir", type=Path)
     given = parser.parse_args()
     if unknown := set(given.parts) - PARTS.keys():
         parser.error(f"{unknown.pop()} is none of {', '.join(PARTS)}")
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    if "probe" in (given.parts or PARTS) and given.threads != usable:
+        parser.error(f"in `probe`, statevec takes all {usable} cores; give as many --threads, or use taskset")
     print(f"{given.model}, torch {torch.__version__}, threads: {given.threads}")
-    bench = Bench(read_workload(given.data_dir), given.model, given.threads, given.full)
+    workload = read_workload(given.data_dir)
+    bench = Bench(workload, given.model, given.threads, given.full, given.sentences, given.data_dir)
     for part in given.parts or PARTS:
         PARTS[part](bench)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from statevec.corpus import Corpus, Labelled, Task
 from statevec.probes.measure import PreparedProbe, prepare_probe
-from statevec.study.designs import states
+from statevec.study.designs.listing import DatasetFacts, planned_states
 from statevec.study.file import load_study
 from statevec.study.models import Model
 from statevec.study.study import Study
@@ -55,10 +55,10 @@ def read_workload(data_dir: Path | None) -> Workload:
 
     study = load_study(PAPER)
     loaded = {name: load_dataset(name, each, data_dir) for name, each in study.datasets.items()}
-    sets = states(study, {name: each.group for name, each in loaded.items()})
+    states, _ = planned_states(study, DatasetFacts(group=lambda name: loaded[name].group))
     return Workload(
         study,
-        [sorted(names) for names in sets if names],
+        [sorted(state.datasets) for state in states if state],
         {name: (each.task, each.corpus, each.metrics) for name, each in loaded.items()},
         {name: load_probe(name, each, data_dir).corpus for name, each in study.probes.items()},
     )
