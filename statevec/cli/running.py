@@ -10,6 +10,7 @@ import click
 
 from statevec.cli.options import format_option, print_sections
 from statevec.cli.study_options import study_options
+from statevec.notes import collected_notes, visible
 
 if TYPE_CHECKING:
     from statevec.planning.shares import Shares
@@ -66,7 +67,9 @@ def plan(study: str, out: str | None, data_dir: str | None, overrides: Sequence[
     _echo(_share_lines(list(state_shares(planned, checked.prepared))))
     _echo([f"warning: {line}" for line in checked.warnings])
     if work.runs and not no_time:
-        needed = time_needed(planned, work, checked.prepared)
+        with collected_notes() as notes:
+            needed = time_needed(planned, work, checked.prepared)
+        _echo([f"warning: {line}" for line in notes])
         wall, training, probing = (
             timedelta(seconds=round(seconds)) for seconds in (needed.wall, needed.training, needed.probing)
         )
@@ -128,7 +131,6 @@ def status(results: str, everything: bool, checkpoints: bool, format_name: str) 
     """Show done, missing and failed runs, each failure with its cause."""
     import polars as pl
 
-    from statevec.notes import visible
     from statevec.store.reader import open_results
 
     stored = open_results(results)
@@ -174,8 +176,6 @@ def _share_lines(states: Sequence["Shares"]) -> list[str]:
 
 
 def _echo(lines: Sequence[str]) -> None:
-    from statevec.notes import visible
-
     for line in lines:
         click.echo(visible(line))
 

@@ -4,6 +4,8 @@ import sys
 
 import torch
 
+LEFT_FOR_CORES = "this machine's GPU cannot be used, so its cores do the work"
+
 
 def build_fault() -> str | None:
     """Why this torch can use no GPU at all. Finding that out touches none."""

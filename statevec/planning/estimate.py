@@ -14,6 +14,7 @@ import numpy as np
 from statevec.corpus import Corpus
 from statevec.data.splits import at_most
 from statevec.kinds.probes import PROBE_KINDS
+from statevec.notes import note
 from statevec.planning.graph import Command, Run
 from statevec.planning.plan import Plan
 from statevec.planning.prepare import Prepared
@@ -71,7 +72,7 @@ def time_needed(plan: Plan, work: Work, prepared: Prepared) -> TimeNeeded:
     from statevec.planning.writing_time import writing_seconds
 
     resources = work.runs[0].resources
-    gpus = torch.cuda.device_count() if resources.trial.gpus != 0 else 0
+    gpus = _usable_gpus() if resources.trial.gpus != 0 else 0
     device, rates = "cuda" if gpus else "cpu", dict[Hashable, float]()
 
     def rate(key: Hashable, threads: int, sample: Callable[[], float]) -> float:
@@ -107,7 +108,7 @@ def time_needed(plan: Plan, work: Work, prepared: Prepared) -> TimeNeeded:
         sample = partial(_encoding, run, prepared, pooling, device)
         return rate((run.model.shape, pooling), run.resources.probe.cpus, sample)
 
-    training = probing = 0.0
+    training = encoding_probes = fitting_probes = 0.0
     # The largest mixture comes first, since it is the fairest sample.
     for run in sorted(work.runs, key=lambda run: -len(run.fine_tune.datasets) if run.to_train else 0):
         shape, cpus = run.model.shape, run.resources.probe.cpus
@@ -128,15 +129,32 @@ def time_needed(plan: Plan, work: Work, prepared: Prepared) -> TimeNeeded:
         for checkpoint in run.checkpoints.values():
             costs = [probe_cost(name, shape, cpus) for name in checkpoint.probes.values()]
             passes = {each.shared: each.encoded * encoding(run, each.pooling) for each in costs}
-            probing += sum(passes.values()) + sum(each.fitting for each in costs)
+            encoding_probes += sum(passes.values())
+            fitting_probes += sum(each.fitting for each in costs)
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     trials, tasks = (gpus or max(1, cores // each.cpus) for each in (resources.trial, resources.probe))
     at_once = min(trials, max(1, len(work.trainings) * resources.trial.processes))
-    wall = training / at_once + probing / min(tasks, max(1, work.probings))
+    probes_at_once = min(tasks, max(1, work.probings))
+    # However few the probes are, their batches take up the idle cores. A fit does not, nor does a GPU's work.
+    batches_at_once = probes_at_once if gpus else tasks
+    wall = training / at_once + encoding_probes / batches_at_once + fitting_probes / probes_at_once
     cpus_named = "this machine's one core" if cores == 1 else f"this machine's {cores} cores"
     machine = f"{gpus} x {torch.cuda.get_device_name()}" if gpus else cpus_named
-    return TimeNeeded(training, probing, wall, machine)
+    return TimeNeeded(training, encoding_probes + fitting_probes, wall, machine)
+
+
+def _usable_gpus() -> int:
+    """This machine's GPUs. torch also counts those whose driver is too old for it."""
+    import torch
+
+    from statevec.model.cuda import LEFT_FOR_CORES, gpu_fault
+
+    count = torch.cuda.device_count()
+    if count and (fault := gpu_fault(0)):
+        note(f"{LEFT_FOR_CORES}: {fault}")
+        return 0
+    return count
 
 
 def _share_of_layers(source: ProbeInput) -> float:

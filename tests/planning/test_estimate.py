@@ -1,6 +1,9 @@
 import pytest
+import torch
+from click.testing import CliRunner
 from transformers import AutoTokenizer, ElectraConfig, ElectraModel
 
+from statevec.cli.main import main
 from statevec.planning import estimate
 from statevec.running import check_study
 from tests.models import TINY_BERT
@@ -10,7 +13,11 @@ from tests.studies import make_project, source
 TOKENS = 9 * 200
 
 
-def probing_seconds(folder, monkeypatch, probes, encoding, fitting, model=TINY_BERT):
+def probing_seconds(*arguments):
+    return time_needed(*arguments).probing
+
+
+def time_needed(folder, monkeypatch, probes, encoding, fitting, model=TINY_BERT):
     rates = {"mean": encoding, "last": encoding / 4}
     monkeypatch.setattr(estimate, "_encoding", lambda _run, _prepared, pooling, _device: rates[pooling])
     monkeypatch.setattr(estimate, "_fitting", lambda probe, *_: fitting[probe.name])
@@ -19,7 +26,7 @@ def probing_seconds(folder, monkeypatch, probes, encoding, fitting, model=TINY_B
     by_three = [f"{row.partition(',')[0]},{'xyz'[n % 3]}" for n, row in enumerate(rows)]
     (folder / "three.csv").write_text("\n".join(["text,label", *by_three]))
     checked = check_study(project.study, project.out, None, ())
-    return estimate.time_needed(checked.plan, checked.work, checked.prepared).probing
+    return estimate.time_needed(checked.plan, checked.work, checked.prepared)
 
 
 @pytest.mark.parametrize(
@@ -48,3 +55,18 @@ def test_a_model_on_the_padded_path_runs_whole_for_any_layer(tmp_path, monkeypat
     AutoTokenizer.from_pretrained(TINY_BERT).save_pretrained(tmp_path / "electra")
     probes = {"P": source("P", layers=[1])}
     assert probing_seconds(tmp_path, monkeypatch, probes, 1.0, {"P": 0}, "./electra") == TOKENS
+
+
+def test_a_lone_probes_encoding_is_shared_among_the_cores_and_its_fit_is_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
+    assert time_needed(tmp_path, monkeypatch, {"P": source("P")}, 16.0, {"P": 1}).wall == (2 + 1) * TOKENS
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a torch that can use no GPU")
+def test_plan_times_the_cores_and_says_why_if_torch_counts_a_gpu_that_it_cannot_use(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    project = make_project(tmp_path, design=[], probes={"P": source("P")})
+    result = CliRunner().invoke(main, ["plan", str(project.study), "--out", str(project.out)])
+    assert result.exit_code == 0 and "warning: this machine's GPU cannot be used" in result.output
+    assert " on this machine's " in result.output.splitlines()[-1]
