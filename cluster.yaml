@@ -4,7 +4,7 @@
 #     ray submit cluster.yaml ray_jobs/sweep.py -- configs/paper.yaml --out s3://BUCKET/paper
 #     ray down cluster.yaml
 #
-# docs/clusters.md has the one-time step that lets the head start workers.
+# docs/clusters.md has the two permissions that let the head start workers.
 cluster_name: statevec
 auth_mode: token
 max_workers: 4
@@ -34,6 +34,7 @@ available_node_types:
     node_config:
       InstanceType: m6i.2xlarge
       # EC2 looks up AWS's latest Deep Learning Base image for the region. An AMI's id here pins one.
+      # Whoever starts a machine, the head included, needs ssm:GetParameters for that.
       ImageId: &image resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id
       BlockDeviceMappings: &disk
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 200}}

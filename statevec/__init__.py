@@ -7,6 +7,7 @@ from typing import Any
 _PUBLIC = {
     "run": "running",
     "RunsFailed": "running",
+    "doctor": "sweep.doctor",
     "InputError": "errors",
     "StatevecError": "errors",
     "load_results": "analysis.results",

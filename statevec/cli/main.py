@@ -17,6 +17,7 @@ COMMANDS = {
     "show": "show:show",
     "run": "running:run",
     "status": "running:status",
+    "doctor": "doctor:doctor",
     "export": "export:export",
     "states": "effects:states",
     "effects": "effects:effects",

@@ -14,7 +14,7 @@ from statevec.store.entries import Damaged
 from statevec.store.folder import Failure
 from statevec.sweep.assignments import NO_GPU_MASK, Assignment, Sweep
 from statevec.sweep.failures import failure_of, unusable_gpu
-from statevec.sweep.tasks import gpu_task
+from statevec.sweep.tasks import granted_gpu_fault
 from statevec.sweep.worker_context import working
 
 
@@ -22,7 +22,7 @@ def train_on_workers(sweep: Sweep, assignment: Assignment, resume_attempt: str |
     """Train a run. A failure that is final is returned, and one that may not be is raised as a `RayError`."""
     request, location, name = assignment.trial, sweep.location(), uuid.uuid4().hex
     # Ray Train sets NCCL up before any code of ours runs, and would fail there without saying why.
-    if request.gpus and (fault := ray.get(gpu_task.options(**sweep.task_options(request)).remote())):
+    if request.gpus and (fault := granted_gpu_fault(sweep.task_options(request))):
         return failure_of(unusable_gpu(fault))
 
     def on_each_worker() -> None:

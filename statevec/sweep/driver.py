@@ -8,7 +8,7 @@ import ray
 from rich.console import Console
 
 from statevec.errors import StatevecError
-from statevec.model.cuda import build_fault
+from statevec.model.cuda import LEFT_FOR_CORES, build_fault
 from statevec.planning.graph import Run
 from statevec.planning.plan import Plan
 from statevec.planning.prepare import Prepared
@@ -23,7 +23,7 @@ from statevec.sweep.failures import failure_of, record_failure
 from statevec.sweep.hub_token import HubToken
 from statevec.sweep.progress import showing_progress, warn
 from statevec.sweep.scheduling import probe_task_counts, starting_order
-from statevec.sweep.tasks import gpu_task, launch_probes, probing_failure
+from statevec.sweep.tasks import granted_gpu_fault, launch_probes, probing_failure
 from statevec.sweep.tracking import tracker_callbacks
 from statevec.sweep.tuning import run_trials
 
@@ -45,7 +45,7 @@ def sweep_work(
     with connected(address) as local:
         capacity, environment = find_capacity(local), _environment(local, prepared)
         if address is None and (fault := _own_gpu_fault(work, capacity, environment)):
-            warn(console, f"this machine's GPU cannot be used, so its cores do the work: {fault}")
+            warn(console, f"{LEFT_FOR_CORES}: {fault}")
             capacity = replace(capacity, gpus_usable=False)
         costs, totals = _costs(work, prepared)
         assignments = _assignments(work, prepared, costs, capacity)
@@ -96,7 +96,7 @@ def _own_gpu_fault(work: Work, capacity: Capacity, environment: dict[str, str]) 
     wanted = [run.resources.probe for run in work.runs] + [run.resources.trial for run in work.trainings]
     if not (capacity.is_one_machine and capacity.has_gpus and any(each.gpus != 0 for each in wanted)):
         return None
-    return build_fault() or ray.get(gpu_task.options(**Request(1, 1, 0).task_options(environment)).remote())
+    return build_fault() or granted_gpu_fault(Request(1, 1, 0).task_options(environment))
 
 
 def _assignments(

@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import ray
 
@@ -61,9 +62,16 @@ def probe_task(sweep: Sweep, assignment: Assignment, label: str, keys: list[str]
             return [failure_of(error)]
 
 
+def granted_gpu_fault(options: dict[str, Any]) -> str | None:
+    """Why torch cannot use the GPU that a task with these options is granted."""
+    try:
+        return ray.get(_gpu_task.options(**options).remote())
+    except ray.exceptions.WorkerCrashedError:
+        return "each process that tried it died"
+
+
 @ray.remote
-def gpu_task() -> str | None:
-    """Why torch cannot use the GPU that this task is granted."""
+def _gpu_task() -> str | None:
     with _importing():
         from statevec.model.cuda import gpu_fault
         from statevec.sweep.worker import granted_card

@@ -52,11 +52,16 @@ def granted_card() -> int:
     return visible.split(",").index(granted) if visible else int(granted)
 
 
+def hardware(device: str) -> str:
+    if device != "cpu":
+        return torch.cuda.get_device_name(device)
+    return f"{PROCESSOR or platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
+
+
 def made_on(device: str, request: Request, workers: int = 1) -> dict[str, Any]:
     """What a manifest records: scores repeat exactly where all of this is the same."""
-    processor = f"{PROCESSOR or platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
     return {
-        "hardware": processor if device == "cpu" else torch.cuda.get_device_name(device),
+        "hardware": hardware(device),
         "workers": workers,
         "threads": request.cpus,
         "torch": str(torch.__version__),

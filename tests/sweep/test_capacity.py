@@ -7,6 +7,7 @@ from statevec.study.training import Train
 from statevec.sweep.assignments import Request
 from statevec.sweep.capacity import Capacity, Nodes, _launcher_groups
 from statevec.sweep.coordinator import Tally
+from statevec.sweep.doctor import _device_kinds
 from statevec.sweep.driver import requests_of
 from statevec.sweep.progress import seconds_left
 from tests.sweep.test_cluster import ROOT
@@ -52,3 +53,13 @@ def test_a_trials_memory_follows_its_own_gpus_and_not_the_probes(trial_gpus, pro
     )
     trial, _ = requests_of(run, 10**9, Capacity([Nodes({"CPU": 8, "GPU": 1, "memory": 64e9})]))
     assert trial.memory == gigabytes * 10**9
+
+
+def test_doctor_asks_once_for_each_kind_of_gpu_that_is_running_or_may_be_started():
+    a10g, h100 = (Nodes({"CPU": 8, "GPU": 4, f"accelerator_type:{name}": 1}) for name in ("A10G", "H100"))
+    kinds = _device_kinds(Capacity([HEAD, a10g, a10g], [a10g, h100]))
+    assert [(name, each["num_gpus"], each.get("accelerator_type")) for name, each in kinds.items()] == [
+        ("A10G", 1, "A10G"),
+        ("H100", 1, "H100"),
+        ("CPU", 0, None),
+    ]

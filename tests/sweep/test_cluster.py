@@ -15,9 +15,11 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
+from click.testing import CliRunner
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from benchmarks.soak import soak
+from statevec.cli.main import main
 from statevec.store.entries import Entry, stored_keys
 from statevec.store.location import Location
 from statevec.store.reader import open_results
@@ -99,6 +101,17 @@ def test_a_sweep_waits_for_the_autoscaler_and_names_the_cause_if_the_new_nodes_g
     causes = {each.cause for each in open_results(project.out).statuses()}
     assert len(causes) == 1 and causes.pop().startswith("Ray granted a GPU that torch cannot use: torch ")
     assert not manifests(project.out, "scores")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a torch that can use no GPU")
+def test_doctor_checks_each_kind_of_a_clusters_gpus_and_its_cores():
+    with ray_cluster(1, num_cpus=1, num_gpus=1, resources={"accelerator_type:A10G": 1}) as cluster:
+        result = CliRunner().invoke(main, ["doctor", "--address", cluster.address, "--format", "json"])
+    gpu, *cpu = json.loads(result.stdout)
+    assert result.exit_code == 1 and (gpu["device"], gpu["result"]) == ("A10G", "failed")
+    assert "CUDA" in gpu["detail"] and gpu["detail"].endswith("a run on it fails")
+    assert len(cpu) >= 5 and {row["result"] for row in cpu} == {"ok", "skipped"}
 
 
 @pytest.mark.slow

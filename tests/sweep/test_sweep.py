@@ -24,6 +24,7 @@ from statevec.data.load import load_probe
 from statevec.running import check_study
 from statevec.store.reader import open_results
 from statevec.study.file import load_study
+from statevec.sweep import tasks
 from statevec.sweep.connection import connected
 from tests.studies import Project, all_numbers, make_project, manifests, source
 
@@ -335,6 +336,11 @@ def test_a_note_that_several_workers_make_reaches_the_user_once(project, capfd):
     noting = "__import__('statevec.notes').notes.note('it fell back') or 1"
     assert seen_by_workers(project, noting, design=["a"]) == [1, 1, 1]
     assert capfd.readouterr().err.count("warning: it fell back\n") == 1
+
+
+def test_a_gpu_that_kills_the_process_which_tries_it_counts_as_unusable(monkeypatch):
+    monkeypatch.setattr(tasks, "_gpu_task", ray.remote(lambda: os._exit(1)))
+    assert tasks.granted_gpu_fault({"max_retries": 0}) == "each process that tried it died"
 
 
 def test_a_lone_probe_may_use_every_other_core(project):

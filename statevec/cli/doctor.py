@@ -1,0 +1,24 @@
+"""`doctor`."""
+
+import click
+
+from statevec.cli.options import format_option, print_sections
+
+_LEGEND = (
+    "Each check is held to plain transformers or scikit-learn on one core, which took the cpu seconds. "
+    "The error is a share of that result's norm."
+)
+
+
+@click.command(epilog="Nothing is downloaded. The exit status is 1 if a check fails.")
+@click.option("--address", help="Check a Ray cluster from one of its nodes: `auto`, or HOST:PORT.")
+@format_option
+def doctor(address: str | None, format_name: str) -> None:
+    """Check that each kind of GPU gives a CPU's results, and time it."""
+    import statevec
+
+    table = statevec.doctor(address)
+    no_gpu = " Ray found no GPU." if table["device"].n_unique() == 1 else ""
+    print_sections([(table, _LEGEND + no_gpu)], format_name)
+    if "failed" in table["result"]:
+        click.get_current_context().exit(1)
