@@ -95,7 +95,7 @@ def report(
     from statevec.analysis.results import load_results
     from statevec.notes import collected_notes
     from statevec.report.content import Content
-    from statevec.report.export import save_figures
+    from statevec.report.figures.output import save_figures
     from statevec.report.page import Report
 
     if formats and not figures:

@@ -29,6 +29,8 @@ Row = dict[str, Any]
 """A table's row, by column. That of an effect or an interaction also has its `Contrast`, as `contrast`."""
 
 PERSISTENT_SHARE = 0.7
+NEGLIGIBLE = 1e-9
+"""What the rounding of floats may leave of a change of zero."""
 # With fewer pairs, each is so large a part of their mean that taking it away says nothing.
 _PAIRS_FOR_SHIFT = 6
 
@@ -86,9 +88,14 @@ def nearly_significant(row: Row) -> bool:
     return row["p"] is not None and row["p"] < ALPHA and not significant(row)
 
 
+def improves(row: Row) -> bool:
+    """Whether a change is for the better."""
+    return bool((row["estimate"] > 0) == (row["better"] == "higher"))
+
+
 def unchanged(row: Row) -> bool:
-    """Whether an estimate is zero but for the rounding of floats."""
-    return bool(abs(row["estimate"]) < 1e-9)
+    """Whether an estimate is zero."""
+    return bool(abs(row["estimate"]) <= NEGLIGIBLE)
 
 
 def strength(row: Row) -> tuple[float, float]:
@@ -137,6 +144,16 @@ class Content:
         return Aim(improve=improve, protect=protect) if improve or protect else None
 
     @cached_property
+    def limits(self) -> dict[Measure, float]:
+        """The worst change that the aim allows on each protected probe, with its sign."""
+        protect = self.aim.protect if self.aim else {}
+        return {
+            measure: protect[measure.probe] * (-1 if self.higher_is_better(measure) else 1)
+            for measure in self.first_measures.values()
+            if measure.probe in protect
+        }
+
+    @cached_property
     def panels(self) -> list[Panel]:
         return [] if self.results.scores.is_empty() else select(self.results, self.where).panels()
 
@@ -156,6 +173,11 @@ class Content:
         """What the leading panels measure: probes first, then the datasets' own scores."""
         measures = dict.fromkeys(Measure(*place[3:]) for place in self.leading)
         return sorted(measures, key=self.is_own)
+
+    @cached_property
+    def first_measures(self) -> dict[str, Measure]:
+        """Each probe's first measure, which is the one that an aim means."""
+        return {measure.probe: measure for measure in reversed(self.measures)}
 
     @cached_property
     def trained(self) -> bool:

@@ -6,7 +6,7 @@ from statevec.analysis.decodability import states_by_addition
 from statevec.analysis.recovery import HARDER, NO_DROP, NOT_RECOVERED, UNDECIDED
 from statevec.report.content import Content, Row, measure_of, setting_of
 from statevec.report.phrasing import count, joined, listed, number
-from statevec.report.scores import MOST_ROWS, Cell, PageTable
+from statevec.report.tables import MOST_ROWS, Cell, PageTable
 from statevec.study.states import State
 
 MEANINGS = {

@@ -23,8 +23,7 @@ from statevec.report.phrasing import count, decimals, digits_of, interval, numbe
 from statevec.study.states import NONE
 
 TERMS = {
-    "persistent": f"Significant, with one sign, from at least {PERSISTENT_SHARE:.0%} of the references: "
-    "the states that the dataset was added to.",
+    "persistent": f"Significant, with one sign, from at least {PERSISTENT_SHARE:.0%} of the references.",
     "reversed": "From these references the effect is significant in the other direction.",
     "spill-over": "Significant on a probe of another family than the dataset's own.",
     "not firm": "Not significant if the variance shared from other states and probes has half its weight.",
@@ -102,11 +101,27 @@ def why_untested(rows: Sequence[Row]) -> str:
     )
 
 
-def terms(found: Sequence[Topic]) -> dict[str, str]:
-    """The meaning of each tag that the findings use."""
+def terms(content: Content, found: Sequence[Topic]) -> dict[str, str]:
+    """The meaning of the words that the rest of the report uses, and of each tag that the findings have."""
     findings = (f for topic in found for group in topic.groups for f in (*group.shown, *group.folded))
     used = {tag.partition(":")[0] for finding in findings for tag in finding.tags}
-    return {term: meaning for term, meaning in TERMS.items() if term in used}
+    words = {
+        "probe": "A test that gives the model a score.",
+        "seed": "One repeat of training, with other random draws.",
+        "state": f"What a model was trained on. “{NONE}” is the model before training.",
+        "reference": "The state that a dataset is added to. Its effect is the change that this makes.",
+        "95% interval": "The range of changes that the runs are consistent with.",
+        "p": "How often luck alone would give so large a change.",
+    }
+    if content.method == "paper":
+        words["p"] += " A change is called significant if p is below 0.05."
+    else:
+        words["q"] = (
+            "p, raised to allow for the number of tests. A change is called significant if q is below 0.05."
+        )
+    if content.interactions:
+        words["interaction"] = "How far two datasets together differ from the sum of their effects."
+    return words | {term: meaning for term, meaning in TERMS.items() if term in used}
 
 
 def _topic(

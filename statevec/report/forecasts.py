@@ -10,7 +10,8 @@ from statevec.errors import InputError
 from statevec.notes import note
 from statevec.report.content import Content, Row, Setting, measure_of, setting_of
 from statevec.report.phrasing import decimals, joined, number
-from statevec.report.scores import Cell, PageTable, score_digits, tables_by_probe
+from statevec.report.scores import score_digits, tables_by_state
+from statevec.report.tables import Cell, PageTable
 from statevec.study.states import State
 
 MOST_MIXTURES = 8
@@ -69,7 +70,7 @@ def forecast_tables(content: Content) -> list[PageTable]:
         if own := [row for row in rows if measure_of(row) == measure]:
             digits = score_digits(content.unit(measure), [row["estimate"] for row in own])
             columns[measure] = {(setting_of(r), by_label[r["datasets"]]): _cell(r, digits) for r in own}
-    return [*tables_by_probe(content, columns, "Mixture"), _errors(content, errors)]
+    return [*tables_by_state(content, columns, "Mixture"), _errors(content, errors)]
 
 
 def _cell(row: Row, digits: int) -> Cell:

@@ -2,13 +2,15 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.resources import files
 
 import yaml
-from markupsafe import Markup
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from statevec.analysis.inference.estimates import Correction
 from statevec.analysis.inference.table import Method
@@ -17,15 +19,24 @@ from statevec.analysis.selection import Where
 from statevec.notes import collected_notes
 from statevec.report.conditions import PAPER, conditions, extent, source
 from statevec.report.content import Content
+from statevec.report.decision.datasets import HARMS, HELPS
 from statevec.report.decision.decide import Decision, decide
-from statevec.report.drawing import Figure
-from statevec.report.figures.planes import Case, cases, clearest, plane_data, plane_figure
+from statevec.report.figures.drawing import Figure
+from statevec.report.figures.output import file_stems, inline_svgs
+from statevec.report.figures.planes import Case, cases, clearest, opening, plane_data, plane_figure
 from statevec.report.findings import terms, topics
+from statevec.report.meanings import meaning_of
 from statevec.report.phrasing import count
-from statevec.report.rendering import svg, templates
 from statevec.report.sections import MOST_FIGURES, Section, sections
 
 _MOST_CASES = 1_000
+_TEMPLATES = Environment(
+    loader=PackageLoader("statevec.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +53,8 @@ class Report:
     @cached_property
     def sections(self) -> tuple[list[Section], list[Section]]:
         """Those before the planes, and those after."""
-        return sections(self.content)
+        rankings = (answer.ranking for answer in self.decision.answers)
+        return sections(self.content, {ranking.setting: ranking for ranking in rankings if ranking})
 
     @cached_property
     def planes(self) -> list[list[Case]]:
@@ -56,8 +68,7 @@ class Report:
 
     def figures(self) -> list[Figure]:
         """The page's figures, and the planes of each dataset at its smallest reference and of each pair."""
-        galleries = (gallery for part in self.sections for section in part for gallery in section.galleries)
-        figures = [figure for gallery in galleries for figure in gallery[:MOST_FIGURES]]
+        figures = self._section_figures()
         for group in self.planes:
             smallest = {
                 (case.setting, case.states[-1].minus(case.states[0])): case for case in reversed(group)
@@ -67,48 +78,49 @@ class Report:
             ]
         return figures
 
+    def _section_figures(self) -> list[Figure]:
+        galleries = (gallery for part in self.sections for section in part for gallery in section.galleries)
+        return [figure for gallery in galleries for figure in gallery[:MOST_FIGURES]]
+
     def html(self, notes: Sequence[str] = ()) -> str:
         """`notes` are those from reading the results; the tables' own are added here."""
         content, about = self.content, self.content.results.about
         with collected_notes() as own:
             decision, found, parts, planes = self.decision, topics(content), self.sections, self.planes
-        opening = [clearest(group)[0] for group in planes]
-        style, script = (_asset(name) for name in ("page.css", "page.js"))
-        return (
-            templates()
-            .get_template("page.html")
-            .render(
-                name=content.results.name,
-                extent=extent(content),
-                source=source(content),
-                decision=decision,
-                topics=found,
-                terms=terms(found),
-                sections=parts,
-                planes=[
-                    (plane_figure(content, case), group.index(case))
-                    for case, group in zip(opening, planes, strict=True)
-                ],
-                plane_data=plane_data(content, planes),
-                problems=content.results.problems,
-                warnings=about.notes if about else (),
-                notes=[
-                    text[0].upper() + text[1:]
-                    for text in dict.fromkeys([*notes, *own])
-                    if text not in content.results.problems
-                ],
-                conditions=conditions(content),
-                study=yaml.safe_dump(_stated(about.study), sort_keys=False, allow_unicode=True)
-                if about
-                else "",
-                paper=PAPER,
-                most_figures=MOST_FIGURES,
-                svg=lambda figure: svg(figure.draw(), figure.name),
-                count=count,
-                style=style,
-                script=script,
-                script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-            )
+        still = [plane_figure(content, case) for case in opening(planes)]
+        figures = [*self._section_figures(), *still]
+        stems = dict(zip(figures, file_stems(figure.name for figure in figures), strict=True))
+        probes = dict.fromkeys(measure.probe for measure in content.measures)
+        style, script = _asset("page.css"), _asset("page.js") + _asset("planes.js")
+        return _TEMPLATES.get_template("page.html").render(
+            name=content.results.name,
+            extent=extent(content),
+            source=source(content),
+            decision=decision,
+            topics=found,
+            terms=terms(content, found),
+            meanings={probe: said for probe in probes if (said := meaning_of(content.results, probe))},
+            sections=parts,
+            planes=still,
+            plane_data=plane_data(content, planes),
+            problems=content.results.problems,
+            warnings=about.notes if about else (),
+            notes=[
+                text[0].upper() + text[1:]
+                for text in dict.fromkeys([*notes, *own])
+                if text not in content.results.problems
+            ],
+            conditions=conditions(content),
+            study=yaml.safe_dump(_stated(about.study), sort_keys=False, allow_unicode=True) if about else "",
+            paper=PAPER,
+            most_figures=MOST_FIGURES,
+            stems=stems,
+            svgs=inline_svgs,
+            count=count,
+            stressed=_stressed,
+            style=style,
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         )
 
 
@@ -129,6 +141,14 @@ def render_report(
     with collected_notes() as notes:
         loaded = load_results(results)
     return Report(Content(loaded, where, method, correction, improve, protect), probes).html(notes)
+
+
+def _stressed(text: str) -> Markup:
+    """A line of the decision with “Helps” and “Harms” in colour, and each number kept with its margin."""
+    marked = str(escape(text)).replace(" ±", "\N{NO-BREAK SPACE}±")
+    for word, tone in ((HELPS, "yes"), (HARMS, "no")):
+        marked = re.sub(rf"(^|\. ){word} ", rf'\1<span class="{tone}">{word}</span> ', marked)
+    return Markup(marked)
 
 
 def _asset(name: str) -> Markup:

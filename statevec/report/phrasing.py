@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 
-from statevec.report.content import Row
+from statevec.report.content import NEGLIGIBLE, Row
 
 MINUS = "\N{MINUS SIGN}"
 
@@ -24,7 +24,9 @@ def number(value: float, digits: int, signed: bool = False) -> str:
 def digits_of(row: Row) -> int:
     """Enough that neither end of an interval seems to touch zero, or the estimate."""
     ends = [end for end in (row["ci_low"], row["ci_high"]) if end is not None]
-    digits = decimals([row["estimate"], *ends])
+    digits = decimals(value for value in (row["estimate"], *ends) if abs(value) > NEGLIGIBLE)
+    if not any(abs(end) > NEGLIGIBLE for end in ends):
+        return digits
     for more in range(digits, digits + 4):
         if all(round(end, more) not in (0, round(row["estimate"], more)) for end in ends):
             return more
@@ -38,6 +40,13 @@ def interval(row: Row, sign: int = 1, signed: bool = True) -> str:
     return f"{number(low, digits_of(row), signed)} to {number(high, digits_of(row), signed)}"
 
 
+def margin(row: Row) -> str:
+    """As ` ±0.6`, to follow an estimate. Empty where there is no interval."""
+    if row["ci_low"] is None:
+        return ""
+    return f" ±{number((row['ci_high'] - row['ci_low']) / 2, digits_of(row))}"
+
+
 def with_interval(row: Row) -> str:
     """As `+3.1 points (+2.5 to +3.7)`."""
     return f"{with_unit(number(row['estimate'], digits_of(row), signed=True), row['unit'])} ({interval(row)})"
@@ -47,11 +56,6 @@ def probability(value: float) -> str:
     """Two digits, or as many as keep 0.0496 from reading as the 0.05 that it is below."""
     texts = (f"{value:.{digits}g}" for digits in range(2, 18))
     return next(text for text in texts if float(text) == value or float(text) not in (0.05, 0.01, 0.001))
-
-
-def with_test(row: Row) -> str:
-    tests = (f"{name} = {probability(row[name])}" for name in ("p", "q") if row[name] is not None)
-    return joined(with_interval(row), *tests, firmness(row))
 
 
 def firmness(row: Row) -> str:

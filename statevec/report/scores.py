@@ -1,30 +1,14 @@
-"""Tables with a probe to a column, and first that of the scores which every effect is a difference of."""
+"""The tables of the scores, which every effect is a difference of."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 
 from statevec.report.content import Content, Measure, Setting, place_of
-from statevec.report.drawing import evenly
-from statevec.report.phrasing import decimals, joined, number
+from statevec.report.phrasing import decimals, number
+from statevec.report.tables import Cell, Labels, PageTable, tables_by_probe
 from statevec.study.states import INITIAL, State
 
-Cell = tuple[str, str]
-"""A main text and a fainter part."""
 Column = Mapping[tuple[Setting, State], Cell]
-
-MOST_ROWS = 300
-MOST_COLUMNS = 9
-
-
-@dataclass(frozen=True)
-class PageTable:
-    """A table of the page. Its first `labels` columns hold words; `rest` counts the rows left out."""
-
-    header: list[Cell]
-    rows: list[list[Cell]]
-    title: str = ""
-    labels: int = 1
-    rest: int = 0
 
 
 def score_tables(content: Content) -> list[PageTable]:
@@ -32,33 +16,22 @@ def score_tables(content: Content) -> list[PageTable]:
     tables = []
     for own, title in ((True, "The datasets' own scores"), (False, "Probes")):
         columns = {m: _scores(content, m) for m in content.measures if content.is_own(m) == own}
-        tables += tables_by_probe(content, columns, "State", title)
+        tables += tables_by_state(content, columns, "State", title)
     return tables
 
 
-def tables_by_probe(
+def tables_by_state(
     content: Content, columns: Mapping[Measure, Column], label: str, title: str = ""
 ) -> list[PageTable]:
-    tables = []
-    shared = _start_is_shared(content)
-    bands = evenly(list(columns), MOST_COLUMNS)
-    for part, band in enumerate(bands, 1):
-        keys = sorted(
-            {key for measure in band for key in columns[measure]},
-            key=lambda key: (content.settings.index(key[0]), content.results.rank(key[1])),
-        )
-        rows = [
-            [
-                (content.results.label(state), content.setting_name(setting, bool(state) or not shared)),
-                *(columns[measure].get((setting, state), ("", "")) for measure in band),
-            ]
-            for setting, state in keys
-        ]
-        rows = list(map(list, dict.fromkeys(map(tuple, rows))))
-        header = [(label, ""), *(heading(content, measure) for measure in band)]
-        named = joined(title, f"part {part} of {len(bands)}" * (len(bands) > 1))
-        tables.append(PageTable(header, rows[:MOST_ROWS], named, rest=len(rows[MOST_ROWS:])))
-    return tables
+    shared, order = _start_is_shared(content), {setting: at for at, setting in enumerate(content.settings)}
+    keys = {key for column in columns.values() for key in column}
+    lines: dict[Labels, dict[Measure, Cell]] = defaultdict(dict)
+    for setting, state in sorted(keys, key=lambda key: (order[key[0]], content.results.rank(key[1]))):
+        name = content.results.label(state), content.setting_name(setting, bool(state) or not shared)
+        lines[name,] |= {
+            m: column[setting, state] for m, column in columns.items() if (setting, state) in column
+        }
+    return tables_by_probe(content, [label], lines, title)
 
 
 def score_digits(unit: str, scores: Iterable[float]) -> int:
@@ -73,13 +46,6 @@ def _start_is_shared(content: Content) -> bool:
         if INITIAL in panel.grid.runs:
             starts.setdefault(place._replace(variant="", step=""), set()).add(tuple(panel.runs_of(INITIAL)))
     return all(len(found) == 1 for found in starts.values())
-
-
-def heading(content: Content, measure: Measure) -> Cell:
-    """A measure's name at the head of a column, with its details, unit and direction."""
-    name, details = content.measure_parts(measure)
-    unit = "" if content.unit(measure) == "points" else content.unit(measure)
-    return name, joined(details, unit, "" if content.higher_is_better(measure) else "lower is better")
 
 
 def _scores(content: Content, measure: Measure) -> Column:

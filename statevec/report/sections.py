@@ -1,17 +1,22 @@
 """The report's figures and tables, by section. A section that the results cannot fill is left out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from statevec.report.amounts import curve_tables, order_tables
-from statevec.report.content import Content, measure_of, significant
+from statevec.report.content import Content, Row, Setting, measure_of, setting_of, significant
+from statevec.report.decision.ranking import Ranking
 from statevec.report.decodability import MEANINGS, drop_tables
-from statevec.report.drawing import Figure
+from statevec.report.figures.amounts import amount_figures
 from statevec.report.figures.curves import curve_figures
+from statevec.report.figures.drawing import Figure
 from statevec.report.figures.heat_map import heat_maps
+from statevec.report.figures.intervals import interval_figures
+from statevec.report.figures.mixture import mixture_figure
 from statevec.report.figures.references import reference_figures
+from statevec.report.figures.stages import stage_figures
 from statevec.report.forecasts import MOST_MIXTURES, forecast_tables, untrained_mixtures
-from statevec.report.scores import PageTable, score_tables
+from statevec.report.scores import score_tables
+from statevec.report.tables import MOST_ROWS, Labels, PageTable, interval_tables
 
 MOST_FIGURES = 60
 """Of one kind. Each is drawn into the file, and a study may have a thousand variants."""
@@ -34,11 +39,12 @@ class Section:
         return [[figure for figure in self.figures if figure.kind == kind] for kind in kinds]
 
 
-def sections(content: Content) -> tuple[list[Section], list[Section]]:
+def sections(content: Content, rankings: Mapping[Setting, Ranking]) -> tuple[list[Section], list[Section]]:
     """Those that go before the planes of two probes, and those that go after."""
     before = [
+        _mixture(rankings),
         _effects(content),
-        _amounts(content),
+        _amounts(content, rankings),
         _orders(content),
         _interactions(content),
         _references(content),
@@ -54,7 +60,15 @@ def _stars(content: Content) -> str:
     if all(row["p"] is None for row in content.effects):
         return "None of these estimates could be tested."
     level = "p" if content.method == "paper" else "q"
-    return f"Bold is significant: * {level} < 0.05, ** < 0.01, *** < 0.001. Point at a cell for its interval."
+    return f"Bold is significant: * {level} < 0.05, ** < 0.01, *** < 0.001."
+
+
+def _mixture(rankings: Mapping[Setting, Ranking]) -> Section:
+    text = (
+        "The first mixtures of “statevec recommend”, each with its change on the aim's probes and the 95% "
+        "interval of that. A dashed line is a limit. Where the intervals overlap, the ranks may be luck."
+    )
+    return Section("mixture", "The best mixture", text, [mixture_figure(each) for each in rankings.values()])
 
 
 def _effects(content: Content) -> Section:
@@ -63,29 +77,42 @@ def _effects(content: Content) -> Section:
         text += ", averaged over its references: the states that it was added to"
     if any(content.is_own(measure_of(row)) for row in content.effects):
         text += ". A dataset's own score is compared only among the states that train on it"
-    figures = heat_maps(content, content.effects, "effects")
+    averaged = "Effects of adding each dataset, averaged over its references"
+    caption = f"Effects of adding each dataset to {content.reference or 'training'}"
+    is_average = any(row["references"] > 1 for row in content.effects)
+    caption = averaged if is_average else caption
+    figures = interval_figures(content, caption) + heat_maps(content, content.effects, "effects", caption)
     if content.reference and any(row["references"] > 1 for row in content.average_effects):
         text += ". “Averaged over references” also counts adding it to the other states, and may differ"
-        figures += heat_maps(content, content.average_effects, "effects", "averaged over references")
+        figures += heat_maps(
+            content, content.average_effects, "effects", averaged, "averaged over references"
+        )
     return Section("effects", "Effects", f"{text}. {_stars(content)}", figures)
 
 
-def _amounts(content: Content) -> Section:
+def _amounts(content: Content, rankings: Mapping[Setting, Ranking]) -> Section:
     text = (
-        "Each dataset's effect at each amount, ± its 95% interval. A curve “levels off” where the intervals "
-        "put every larger amount within a fifth of its largest sure effect, and is “still moving” where a "
-        "larger amount differs by more. “Undecided” is no plateau: the intervals are too wide to tell."
+        "Each dataset's effect at each amount, with its 95% interval. A curve “levels off” where the "
+        "intervals put every larger amount within a fifth of its largest sure effect, and is “still moving” "
+        "where a larger amount differs by more. “Undecided” is no plateau: the intervals are too wide to "
+        "tell."
     )
-    return Section("amounts", "Amounts", text, tables=curve_tables(content))
+    return Section("amounts", "Amounts", text, amount_figures(content, rankings))
 
 
 def _orders(content: Content) -> Section:
     text = (
-        "Each state with stages, less the other order, the same datasets mixed, and the stage before; ± is "
-        "the 95% interval, and stars mark what is significant. Against the stage before, a change for the "
-        "worse is what the last stage made the model forget."
+        "The figure follows each order from stage to stage, with whiskers over the range of the seeds. "
+        "The table gives each state with stages less the other order, the same datasets mixed, and the stage "
+        "before, with 95% intervals. Against the stage before, a change for the worse is what the last stage "
+        "made the model forget."
     )
-    return Section("order", "Order", text, tables=order_tables(content))
+
+    def labels(row: Row) -> Labels:
+        return (row["datasets"], content.setting_name(setting_of(row))), (row["reference"], row["comparison"])
+
+    tables = interval_tables(content, content.orders, ["State", "Less"], labels, MOST_ROWS)
+    return Section("order", "Order", text, stage_figures(content), tables)
 
 
 def _interactions(content: Content) -> Section:
@@ -96,8 +123,11 @@ def _interactions(content: Content) -> Section:
             "score and a second does not move it again. “Less the mean of all pairs” leaves what is "
             f"particular to a pair (significant there: {sum(map(significant, rows)):,} of {len(rows):,})."
         )
-    figures = heat_maps(content, content.interactions, "interactions")
-    figures += heat_maps(content, rows, "interactions", "less the mean of all pairs")
+    on_top = f" on top of {content.reference}" * bool(content.reference)
+    caption = f"Interactions{on_top}: each pair less the sum of its two effects"
+    figures = heat_maps(content, content.interactions, "interactions", caption)
+    shifted = f"Interactions{on_top}, each less the mean interaction of all pairs"
+    figures += heat_maps(content, rows, "interactions", shifted, "less the mean of all pairs")
     return Section("interactions", "Interactions", text, figures)
 
 
@@ -106,13 +136,13 @@ def _references(content: Content) -> Section:
         "The dataset's effect when it is added to each state on the left, with 95% intervals. Filled marks "
         "are significant. Where intervals lie apart, the effect depends on the rest of the mix."
     )
-    return Section("references", "One dataset across its references", text, reference_figures(content))
+    return Section("references", "One dataset in each mixture", text, reference_figures(content))
 
 
 def _curves(content: Content) -> Section:
     text = (
         "Each mark is a mean over seeds, and its whisker runs from the lowest seed to the highest. The "
-        "measured points are spaced evenly, and every panel has its own vertical scale."
+        "measured points are spaced evenly, and every probe has its own vertical scale."
     )
     return Section("curves", "Curves", text, curve_figures(content))
 

@@ -1,5 +1,6 @@
 """Headless Chromium, driven through its DevTools pipe, so that no port is opened."""
 
+import base64
 import json
 import os
 import select
@@ -54,6 +55,22 @@ class Browser:
         self.evaluate(
             "new Promise(done => document.readyState == 'complete' ? done() : onload = () => done())"
         )
+
+    def resize(self, width):
+        self.call(
+            "Emulation.setDeviceMetricsOverride", width=width, height=844, deviceScaleFactor=1, mobile=False
+        )
+
+    def press(self, key, shift=False):
+        """Press `Tab`, `Enter` or `ArrowDown`, as a keyboard does."""
+        code = {"key": key, "windowsVirtualKeyCode": {"Tab": 9, "Enter": 13, "ArrowDown": 40}[key]}
+        code["modifiers"] = 8 * shift
+        self.call("Input.dispatchKeyEvent", type="keyDown", text="\r" * (key == "Enter"), **code)
+        self.call("Input.dispatchKeyEvent", type="keyUp", **code)
+
+    def printed(self):
+        """The page as a PDF on A4 paper."""
+        return base64.b64decode(self.call("Page.printToPDF", paperWidth=8.27, paperHeight=11.69)["data"])
 
     def evaluate(self, script):
         answer = self.call("Runtime.evaluate", expression=script, returnByValue=True, awaitPromise=True)

@@ -1,7 +1,11 @@
 """A page as a tree, for tests that ask what a reader sees."""
 
 from html.parser import HTMLParser
+from unittest.mock import patch
 from xml.etree.ElementTree import TreeBuilder
+
+from statevec.report.figures.output import inline_svgs
+from statevec.report.page import render_report
 
 VOID = {"meta", "link", "img", "br"}
 
@@ -29,6 +33,20 @@ def parse(html):
     parser = _Parser()
     parser.feed(html)
     return parser.tree.end("document")
+
+
+def painting(*kinds):
+    """A context in which a page paints only these kinds of figure, since painting takes most of its time."""
+
+    def svgs(figure, salt):
+        return inline_svgs(figure, salt) if figure.kind in kinds else []
+
+    return patch("statevec.report.page.inline_svgs", svgs)
+
+
+def page_of(results, painted=(), **options):
+    with painting(*painted):
+        return parse(render_report(results, **options))
 
 
 def text(element):

@@ -198,6 +198,15 @@ def amounts_of_math(path, **options):
     return simulated(path, truth, **defaults | options)
 
 
+def replay_of_chat(path, **options):
+    """Math, trained after chat, takes 8 points from Piqa, and replaying chat beside it wins them back."""
+    truth = {"none": {"Sums": 20, "Piqa": 70}, "chat": {"Sums": 20, "Piqa": 78}}
+    for share in (0, 0.01, 0.1, 0.5):
+        state = "chat then math" + f"+chat@{share:.0%}" * (share > 0)
+        truth[state] = {"Sums": 30 - 2 * share, "Piqa": 78 - 8 * np.exp(-30 * share)}
+    return simulated(path, truth, **{"probes": MEANINGS} | options)
+
+
 def in_both_orders(path, **options):
     """Math helps Sums by 8 points if it comes last, by 5 mixed, and by 2 if chat follows it."""
     sums = {"none": 20, "chat": 20, "math": 27, "chat+math": 25, "chat then math": 28, "math then chat": 22}

@@ -1,8 +1,11 @@
+import re
+
 import pytest
 from click.testing import CliRunner
 
 from statevec.cli.main import main
 from tests.report import studies
+from tests.report.pages import painting
 
 
 @pytest.fixture
@@ -13,19 +16,20 @@ def run(tmp_path, monkeypatch):
 
 
 def test_report_writes_one_file_by_default(run, tmp_path):
-    assert run("report t.csv").exit_code == 0
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["report.html", "t.csv"]
-    assert run("report t.csv --out -").stdout_bytes == (tmp_path / "report.html").read_bytes()
+    with painting("effects"):
+        assert run("report t.csv").exit_code == 0
+        assert sorted(path.name for path in tmp_path.iterdir()) == ["report.html", "t.csv"]
+        assert run("report t.csv --out -").stdout_bytes == (tmp_path / "report.html").read_bytes()
 
 
 def test_report_exports_the_planes_on_the_probes_that_were_asked_for(run, tmp_path):
     assert run("report t.csv --out new/r.html --figures figures --probes tense depth").exit_code == 0
     assert sorted(path.stem for path in (tmp_path / "figures").glob("*.svg")) == [
-        *("arrow-cola-added-to-none", "arrow-rte-added-to-none", "effects", "interactions"),
+        *("arrow-cola-added-to-none", "arrow-rte-added-to-none", "effects", "interactions", "intervals"),
         *("parallelogram-cola-rte-at-none", "references-cola", "references-rte"),
     ]
     picture = (tmp_path / "figures/arrow-cola-added-to-none.svg").read_text(encoding="utf-8")
-    assert ')">Depth</text>' in picture and 'middle">Tense</text>' in picture
+    assert re.search(r"rotate\(-90[^>]*>Depth<", picture) and re.search(r"rotate\(-0[^>]*>Tense<", picture)
 
 
 def test_what_reading_the_table_noticed_is_in_the_page(run, tmp_path):
@@ -35,7 +39,8 @@ def test_what_reading_the_table_noticed_is_in_the_page(run, tmp_path):
 
 
 def test_the_options_reach_the_tests(run):
-    assert "p &lt; 0.05, uncorrected" in run("report t.csv --out - --method paper").stdout
+    with painting():
+        assert "p &lt; 0.05, uncorrected" in run("report t.csv --out - --method paper").stdout
     card = run("card t.csv cola --correction holm --where probe=Tense --where probe=Depth").stdout
     assert card.startswith("## ") and "Holm" in card and "Tense" in card and "Depth" in card
     assert "wiki" not in card

@@ -5,14 +5,14 @@ import pytest
 from click.testing import CliRunner
 from scipy import stats
 
-from statevec import effects, load_results, power, recommend, render_report
+from statevec import effects, load_results, power, recommend
 from statevec.cli.main import main
 from statevec.cli.summary import print_summary
 from statevec.data.builtin.catalogue import CATALOGUE
 from statevec.report.content import Content
 from statevec.report.decision.decide import decide
 from tests.report import studies
-from tests.report.pages import findings, parse, section, text
+from tests.report.pages import findings, page_of, section, text
 
 pytestmark = pytest.mark.filterwarnings("ignore::statevec.notes.AnalysisNote")
 
@@ -62,7 +62,7 @@ def test_the_answer_is_the_first_of_recommend_and_each_dataset_gets_the_planted_
 
 def test_the_page_and_the_end_of_a_run_say_the_same_in_plain_words(chat, capsys):
     print_summary(chat)
-    printed, page = capsys.readouterr().out, text(section(parse(render_report(chat)), "decision"))
+    printed, page = capsys.readouterr().out, text(section(page_of(chat), "decision"))
     assert re.findall(r"[\w+.±]+", printed) == re.findall(r"[\w+.±]+", page)[1:]
     assert "Sums (arithmetic)" in page
     assert not re.search(r"\b([pq]|references?|spill-over|significant|interval|probes?)\b", page)
@@ -94,7 +94,7 @@ def test_a_loss_that_just_misses_its_star_is_said_and_no_change_is_not_listed():
     (line,) = answer_of(frame, method="paired").datasets
     assert line.text.startswith(f"May harm Length by 4.1 ±{(high - low) / 2:.1f}.")
     assert line.text.endswith("Left exactly as it was: gsm8k.")
-    assert findings(parse(render_report(frame, method="paired"))) == [
+    assert findings(page_of(frame, method="paired")) == [
         f"Training on sst2 lowers Length by 4.1 (95% interval {low:.1f} to {high:.1f}). may be luck"
     ]
 
@@ -148,6 +148,7 @@ def test_amounts_say_how_much_and_where_more_stops_helping(tmp_path):
     assert (answer.headline, math.verdict) == (f"Train {best}.", f"Add {share}% ({20 * share:,} examples)")
     assert "On Sums, more than 25% (500 examples) changes little." in math.text
     assert re.search(r"Harms Piqa \(common sense\) by 3.\d ±0.\d points at 100%", math.text)
+    assert by_label(answer.advice)["Cost"].text.startswith("Piqa (common sense) is forecast to be")
     assert "has not been trained" in by_label(answer.advice)["To settle"].text
 
 

@@ -3,31 +3,33 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.colors import to_hex
+from matplotlib.text import Annotation
 from PIL import Image
+from scipy import stats
 
+from statevec import recommend
 from statevec.analysis.results import load_results
 from statevec.report.content import Content
-from statevec.report.drawing import (
+from statevec.report.figures.drawing import (
     BLUE,
+    FAINT,
+    GREEN,
+    INK,
     ORANGE,
     RED,
-    Circle,
-    Drawing,
+    WHITE,
     Figure,
-    Line,
-    Polygon,
-    Scale,
-    TextMark,
+    Tile,
     fitted,
     text_width,
 )
-from statevec.report.export import file_stems, save_figures
-from statevec.report.figures.heat_map import colour
+from statevec.report.figures.heat_map import COLOURS
+from statevec.report.figures.output import composed, file_stems, inline_svgs, plotting, save_figures
 from statevec.report.page import Report
 from statevec.report.phrasing import interval, probability
-from statevec.report.rendering import svg
 from tests.report import studies
 
 pytestmark = pytest.mark.filterwarnings("ignore::statevec.notes.AnalysisNote")
@@ -37,25 +39,28 @@ def figures_of(path, probes=()):
     return {figure.name: figure for figure in Report(Content(load_results(path)), probes).figures()}
 
 
-def marks(drawing, kind):
-    return [mark for mark in drawing.marks if isinstance(mark, kind)]
+def drawn(figure):
+    with plotting():
+        return composed(figure)
 
 
-def value_of(label):
-    return float(label.replace("\N{MINUS SIGN}", "-").replace(",", ""))
+def words(artist):
+    return [text.get_text().replace("\N{MINUS SIGN}", "-") for text in artist.texts]
 
 
-def reader(ticks, offset=0):
-    """Pixels back into values, as a reader would do it: from the printed ticks alone."""
-    places, values = zip(*((place - offset, value_of(label)) for place, label in ticks), strict=True)
-    return np.poly1d(np.polyfit(places, values, 1))
+def marks(axes, colour):
+    """The points that have a marker of this colour, in the order of drawing."""
+    lines = (line for line in axes.lines if line.get_marker().lower() != "none")
+    return np.array([point for line in lines if line.get_color() == colour for point in line.get_xydata()])
 
 
-def plane_reader(drawing):
-    ticks = [text for text in marks(drawing, TextMark) if text.size == 11]
-    x = reader((text.at[0], text.text) for text in ticks if text.anchor == "middle")
-    y = reader(((text.at[1], text.text) for text in ticks if text.anchor == "end"), 4)
-    return lambda point: (x(point[0]), y(point[1]))
+def heights(axes, colour):
+    return marks(axes, colour)[:, 1].tolist()
+
+
+def dashed_line(axes):
+    (line,) = [line for line in axes.lines if line.get_linestyle() == "--"]
+    return line
 
 
 @pytest.fixture(scope="module")
@@ -63,13 +68,20 @@ def planted(tmp_path_factory):
     return figures_of(studies.planted(tmp_path_factory.mktemp("planted") / "t.csv"), ["Depth", "Tense"])
 
 
-def test_a_heat_map_is_blue_for_better_and_gives_each_unit_its_own_scale(planted):
-    cells = {cell.tip.partition(":")[0]: cell.fill for cell in marks(planted["effects"].draw(), Polygon)}
-    assert cells["cola on Depth"] == colour(1)
-    assert cells["cola on wiki loss"] == colour(-1)
-    assert cells["cola on Tense"] == colour(-1.5 / 5)
-    red, _, blue = bytes.fromhex(colour(1)[1:])
-    assert blue > red
+def test_a_png_is_blue_for_better_in_each_cell_and_gives_each_unit_its_own_scale(planted, tmp_path):
+    (path,) = save_figures([planted["effects"]], tmp_path, ["png"])
+    picture, sheet = Image.open(io.BytesIO(path.read_bytes())).convert("RGB"), drawn(planted["effects"])
+    points, _, loss, _ = sheet.axes
+
+    def shade(axes, column):
+        x, y = 2 * axes.transData.transform((column + 0.05, 0.15))
+        return np.array(picture.getpixel((round(x), round(picture.height - y))))
+
+    # cola gains 5 on Depth, loses 1.5 on Tense, and raises the loss.
+    for axes, column, share in ((points, 0, 1), (points, 1, -1.5 / 5), (loss, 0, -1)):
+        assert shade(axes, column) == pytest.approx(COLOURS((share + 1) / 2, bytes=True)[:3], abs=3)
+    assert shade(points, 0)[2] > shade(points, 0)[0]
+    assert [text.rstrip("*") for text in words(points)[:2]] == ["+5.0", "-1.5"]
 
 
 def test_slanted_headings_keep_what_tells_two_columns_apart(tmp_path):
@@ -82,60 +94,113 @@ def test_slanted_headings_keep_what_tells_two_columns_apart(tmp_path):
         for metric in metrics
     ]
     (tmp_path / "t.csv").write_text("datasets,seed,probe,metric,score\n" + "".join(rows))
-    page = svg(figures_of(tmp_path / "t.csv")["effects"].draw(), "Effects")
-    assert "rotate" in page
-    assert "…" not in page
+    sheet = drawn(figures_of(tmp_path / "t.csv")["effects"])
+    assert any(text.get_rotation() for text in sheet.texts)
+    assert "…" not in "".join(words(sheet))
 
 
 def test_the_ends_of_the_colour_scale_differ_without_red_or_green_vision():
     # The blue channel alone survives both, and must order the two sides at every strength.
     for share in (0.25, 0.5, 0.75, 1):
-        worse, better = (bytes.fromhex(colour(side * share)[1:]) for side in (-1, 1))
-        assert better[2] - worse[2] > 50
+        worse, better = (COLOURS((1 + side * share) / 2)[2] for side in (-1, 1))
+        assert better - worse > 0.2
+
+
+def test_the_intervals_are_those_of_a_t_test_and_each_mark_has_its_number(planted):
+    sheet = drawn(planted["intervals"])
+    depth, _, loss = sheet.axes
+    low, high = stats.ttest_1samp([4.95, 5, 5.05], 0).confidence_interval()
+    whisker = next(line for line in depth.lines if line.get_color() == BLUE).get_xydata()
+    assert whisker[:2, 0] == pytest.approx([low, high])
+    assert words(depth)[0] == f"+5.0 ±{(high - low) / 2:.1f}"
+    assert marks(loss, RED)[:, 0] == pytest.approx([0.25])
+    assert words(sheet)[1:3] == ["cola", "rte"] and "lower is better" in words(sheet)
+
+
+def arrow_of(axes, colour):
+    (arrow,) = [each for each in axes.texts if isinstance(each, Annotation)]
+    assert to_hex(arrow.arrow_patch.get_edgecolor()) == colour
+    return [*arrow.xyann, *arrow.xy]
 
 
 def test_an_arrow_runs_between_the_means_of_two_states(planted):
-    drawing = planted["arrow cola added to none"].draw()
-    read = plane_reader(drawing)
-    (shaft,) = [line for line in marks(drawing, Line) if line.width == 2]
-    (head,) = [shape for shape in marks(drawing, Polygon) if len(shape.points) == 3]
-    assert read(shaft.points[0]) == pytest.approx((60, 80))
-    assert read(head.points[0]) == pytest.approx((65, 80))
-    seeds = [read(np.mean(s.points, axis=0)) for s in marks(drawing, Polygon) if s.opacity < 1]
-    assert np.array(seeds) == pytest.approx(np.array([(64.8, 79.8), (65, 80), (65.2, 80.2)]))
+    (axes,) = drawn(planted["arrow cola added to none"]).axes
+    assert arrow_of(axes, INK) == pytest.approx([60, 80, 65, 80])
+    assert marks(axes, BLUE)[:3] == pytest.approx(np.array([(64.8, 79.8), (65, 80), (65.2, 80.2)]))
 
 
 def test_the_gap_in_the_parallelogram_is_the_interaction(planted):
-    drawing = planted["parallelogram cola:rte at none"].draw()
-    read = plane_reader(drawing)
-    (shaft,) = [line for line in marks(drawing, Line) if line.colour == RED]
-    (head,) = [shape for shape in marks(drawing, Polygon) if shape.fill == RED]
-    assert read(shaft.points[0]) == pytest.approx((65, 80))
-    assert read(head.points[0]) == pytest.approx((65, 77))
+    (axes,) = drawn(planted["parallelogram cola:rte at none"]).axes
+    assert arrow_of(axes, RED) == pytest.approx([65, 80, 65, 77])
+
+
+def test_a_long_name_is_cut_and_its_interval_never(tmp_path):
+    name = "AProbeWithAVeryLongName" * 4
+    found = figures_of(studies.planted(tmp_path / "t.csv", probes=[name, "Tense"]))
+    (line,) = [text for text in words(drawn(found["arrow cola added to none"])) if ": +5.0" in text]
+    low, high = stats.ttest_1samp([4.8, 5, 5.2], 0).confidence_interval()
+    assert "…" in line and line.endswith(f": +5.0 (+{low:.1f} to +{high:.1f})")
 
 
 def test_references_show_the_effect_from_each_state(planted):
-    drawing = planted["references cola"].draw()
-    tense = [dot for dot in marks(drawing, Circle) if dot.tip][2:4]
-    assert [dot.tip.split()[0] for dot in tense] == ["0.00", "\N{MINUS SIGN}3.0"]
-    assert [dot.fill for dot in tense] == ["#ffffff", RED]
+    sheet = drawn(planted["references cola"])
+    tense = sheet.axes[1]
+    assert words(sheet)[1:4] == ["average", "none", "rte"]
+    assert marks(tense, FAINT) == pytest.approx(np.array([(0, 1)]))
+    assert marks(tense, RED)[-1] == pytest.approx([-3, 2])
+    assert {line.get_mfc() for line in tense.lines if line.get_marker() == "o"} == {WHITE, RED}
 
 
-def curve_values(drawing, shade):
-    dots = [m for m in drawing.marks if isinstance(m, Circle | Polygon) and m.tip and m.fill == shade]
-    return [float(dot.tip.rpartition(": ")[2].split()[0]) for dot in dots]
+def test_amounts_are_drawn_in_examples_with_the_limit_and_the_best_mixture(tmp_path):
+    found = figures_of(path := studies.amounts_of_math(tmp_path))
+    sums, piqa = drawn(found["amounts math"]).axes
+    shares = np.array([0.1, 0.25, 0.5, 1])
+    assert marks(sums, BLUE)[:, 0].tolist() == [200, 500, 1000, 2000]
+    assert heights(sums, BLUE) == pytest.approx(8 * (1 - np.exp(-14 * shares)), abs=0.4)
+    assert heights(piqa, BLUE) == pytest.approx(-3 * shares**3, abs=0.4)
+    assert marks(sums, INK)[:, 0].tolist() == [500]
+    assert list(dashed_line(piqa).get_ydata()) == [-1, -1]
+
+    ranked = recommend(path).filter(probe="Sums")
+    examples = 20 * int(ranked["datasets"][0].rpartition("@")[2].rstrip("%"))
+    assert [line.get_xdata()[0] for line in sums.lines if line.get_color() == GREEN] == [examples]
+    recipe, sums, piqa = drawn(found["mixture"]).axes
+    bars = [(to_hex(bar.get_facecolor()), bar.get_width()) for bar in recipe.patches]
+    assert bars == [(FAINT, 2000), (BLUE, examples)]
+    assert marks(sums, BLUE) == pytest.approx(np.array([(ranked["estimate"][0], 0)]))
+    assert list(dashed_line(piqa).get_xdata()) == [-1, -1]
+
+
+def test_replay_is_the_curve_of_what_the_old_data_wins_back(tmp_path):
+    figure = figures_of(studies.replay_of_chat(tmp_path))["amounts chat"]
+    assert figure.caption == "Replaying chat at each amount, on top of chat then math"
+    _, piqa = drawn(figure).axes
+    assert marks(piqa, BLUE)[:, 0].tolist() == [20, 200, 1000]
+    assert heights(piqa, BLUE) == pytest.approx(8 - 8 * np.exp(-30 * np.array([0.01, 0.1, 0.5])), abs=0.6)
+
+
+def test_each_order_is_followed_from_stage_to_stage_beside_the_mixture(tmp_path):
+    sheet = drawn(figures_of(studies.in_both_orders(tmp_path, noise=0.01))["order chat and math"])
+    assert words(sheet.legends[0]) == ["chat then math", "math then chat", "chat+math (mixed)"]
+    for colour, planted in ((BLUE, [20, 20, 28]), (ORANGE, [20, 27, 22]), (FAINT, [20, 25])):
+        assert heights(sheet.axes[0], colour) == pytest.approx(planted, abs=0.05)
+    assert marks(sheet.axes[0], FAINT)[:, 0].round().tolist() == [0, 2]
 
 
 def test_curves_follow_epochs_sizes_and_layers_with_the_tasks_own_score_first(tmp_path):
     steps = ("final", "epoch:5", "epoch:1")
     found = figures_of(studies.folder(tmp_path, studies.trajectory, variants=studies.SIZES, steps=steps))
-    by_epoch = found["by epoch"].draw()
-    titles = [text.text for text in marks(by_epoch, TextMark) if text.bold]
-    assert titles == ["By epoch", "leyzer dev (frame accuracy)", "Tree (UUAS, layer 4)", "Tags (F1)"]
-    assert curve_values(by_epoch, BLUE)[:7] == [8, 40, 80, 66, 64, 56, 46]
-    assert curve_values(by_epoch, ORANGE)[:7] == [4, 20, 40, 66, 65, 61, 56]
-    assert curve_values(found["by training examples"].draw(), BLUE)[:4] == [40, 80, 56, 46]
-    assert curve_values(found["by layer"].draw(), BLUE) == [40, 46]
+    by_epoch = drawn(found["by epoch"])
+    titles = [text.get_text() for text in by_epoch.texts if text.get_weight() == "bold"]
+    assert titles == ["Scores by epoch", "leyzer dev (frame accuracy)", "Tree (UUAS, layer 4)", "Tags (F1)"]
+    own, tree, _ = by_epoch.axes
+    assert heights(own, BLUE) + heights(tree, BLUE) == pytest.approx([8, 40, 80, 66, 64, 56, 46])
+    assert heights(own, ORANGE) + heights(tree, ORANGE) == pytest.approx([4, 20, 40, 66, 65, 61, 56])
+    own, tree, _ = drawn(found["by training examples"]).axes
+    assert heights(own, BLUE) + heights(tree, BLUE) == pytest.approx([40, 80, 56, 46])
+    (tree,) = drawn(found["by layer"]).axes
+    assert heights(tree, BLUE) == pytest.approx([40, 46])
+    assert {label.get_text() for label in tree.get_xticklabels()} == {"0", "4"}
 
 
 def test_a_tables_variant_names_give_a_curve_in_the_order_of_their_numbers(tmp_path):
@@ -143,9 +208,8 @@ def test_a_tables_variant_names_give_a_curve_in_the_order_of_their_numbers(tmp_p
         {"variant": f"size={n}", "datasets": "a", "P": score}
         for n, score in (("all", 9), (1000, 7), (200, 5))
     ]
-    assert curve_values(
-        figures_of(studies.write_table(tmp_path / "t.csv", rows))["by size"].draw(), BLUE
-    ) == [5, 7, 9]
+    (axes,) = drawn(figures_of(studies.write_table(tmp_path / "t.csv", rows))["by size"]).axes
+    assert heights(axes, BLUE) == [5, 7, 9]
 
 
 def test_many_states_are_spread_over_figures_and_none_is_lost(tmp_path):
@@ -156,43 +220,40 @@ def test_many_states_are_spread_over_figures_and_none_is_lost(tmp_path):
         for layer in (1, 2)
     ]
     found = figures_of(studies.write_table(tmp_path / "t.csv", rows))
-    drawn = [
-        {m.tip.partition(":")[0] for m in figure.draw().marks if getattr(m, "tip", "")}
-        for figure in found.values()
-        if figure.kind == "by layer"
+    named = [words(drawn(figure).legends[0]) for figure in found.values() if figure.kind == "by layer"]
+    assert max(map(len, named)) <= 8
+    assert len(set().union(*named)) == 1 + 9 + 36
+
+
+def test_many_pairs_become_a_triangle_with_each_under_its_two_names(tmp_path):
+    rows = [
+        {"datasets": "+".join(f"d{n}" for n in state) or "none", "P": len(state) // 2 * np.polyval(state, 10)}
+        for state in studies.pairs_design(range(10))
     ]
-    assert max(map(len, drawn)) <= 8
-    assert len(set().union(*drawn)) == 1 + 9 + 36
+    sheet = drawn(figures_of(studies.write_table(tmp_path / "t.csv", rows))["interactions P"])
+    labels = [text for text in sheet.texts if text.get_text()[0] == "d"]
+
+    def place(text):
+        return text.get_transform().transform(text.get_position())
+
+    assert len(sheet.axes[0].texts) == 45
+    for cell in sheet.axes[0].texts:
+        column = min((t for t in labels if t.get_rotation()), key=lambda t: abs(place(t) - place(cell))[0])
+        row = min((t for t in labels if not t.get_rotation()), key=lambda t: abs(place(t) - place(cell))[1])
+        # The interaction of d3 and d7 is 37.
+        assert float(cell.get_text()) == int(column.get_text()[1] + row.get_text()[1])
 
 
-def test_many_pairs_become_a_triangle_for_each_probe(tmp_path):
-    names = [f"d{number:02}" for number in range(10)]
-    drawing = figures_of(studies.noisy(tmp_path / "t.csv", names, ["P", "Q"]))["interactions Q"].draw()
-    cells = [cell for cell in marks(drawing, Polygon) if cell.tip]
-    labels = [text for text in marks(drawing, TextMark) if text.text in names]
-    assert len(cells) == 45
-    for cell in cells:
-        (left, top), (right, bottom) = cell.points[0], cell.points[2]
-        (column,) = [text.text for text in labels if text.angle and left < text.at[0] < right]
-        (row,) = [text.text for text in labels if not text.angle and top < text.at[1] < bottom]
-        assert cell.tip.startswith(f"{column}:{row} on Q")
-
-
-@given(st.lists(st.floats(-1e6, 1e6).map(lambda value: round(value, 6)), min_size=1))
-def test_each_tick_is_where_its_label_says(values):
-    scale = Scale.around(values, 0, 400)
-    assert all(0 < scale(value) < 400 for value in values)
-    assert len(scale.ticks(5)) >= 2
-    for place, label in scale.ticks(5):
-        assert scale(value_of(label)) == pytest.approx(place, abs=0.1)
-
-
-@given(st.text(), st.floats(20, 300))
-def test_any_name_fits_its_room_and_gives_well_formed_svg(name, room):
-    assert text_width(fitted(name, 12, room)) <= room
-    drawing = Drawing(300, 30, [TextMark((0, 20), name, room=room), Circle((5, 5), 2, BLUE, tip=name)])
-    tags = {element.tag.rpartition("}")[2] for element in ElementTree.fromstring(svg(drawing, name)).iter()}
-    assert tags <= {"svg", "rect", "text", "circle", "title"}
+@settings(max_examples=25)
+@given(st.text() | st.sampled_from(studies.ODD_NAMES), st.floats(20, 300))
+def test_any_name_fits_its_room_and_stays_text(name, room):
+    with plotting():
+        shown = fitted(name, room)
+        assert text_width(shown) <= room
+    figure = Figure("", "", "", lambda: [Tile(300, 30, lambda area: area.text(0, 20, name, room))])
+    (svg,) = map(ElementTree.fromstring, inline_svgs(figure, ""))
+    assert {element.tag for element in svg.iter()} <= {"svg", "defs", "path", "text"}
+    assert "".join(svg.itertext()).strip() == shown.strip()
 
 
 def test_rounding_never_hides_which_side_of_a_threshold_a_number_is_on():
@@ -202,7 +263,7 @@ def test_rounding_never_hides_which_side_of_a_threshold_a_number_is_on():
 
 @given(st.lists(st.text() | st.sampled_from([*studies.ODD_NAMES, "a", "A", "a 2", "é" * 400]), max_size=12))
 def test_file_names_are_plain_short_and_distinct(titles):
-    stems = list(file_stems(Figure("effects", title, None) for title in titles))
+    stems = list(file_stems(titles))
     assert len(set(stems)) == len(titles)
     assert all(stem.isascii() and stem.replace("-", "").isalnum() and len(stem) < 110 for stem in stems)
 
@@ -221,13 +282,3 @@ def test_odd_names_are_exported_as_text_inside_the_folder(tmp_path):
     assert {"../x", r"$\frac$", "<script>", "a_b & 50%"} <= labels
     pdf = (tmp_path / "out/effects.pdf").read_bytes()
     assert pdf.startswith(b"%PDF") and b"/Type3" not in pdf
-
-
-def test_a_png_has_each_cell_in_its_place_and_colour(planted, tmp_path):
-    (path,) = save_figures([planted["effects"]], tmp_path, ["png"])
-    picture = Image.open(io.BytesIO(path.read_bytes())).convert("RGB")
-    cells = [cell for cell in marks(planted["effects"].draw(), Polygon) if cell.tip]
-    assert len(cells) == 6
-    for cell in cells:
-        x, y = cell.points[0]
-        assert bytes(picture.getpixel((round(2 * x) + 5, round(2 * y) + 5))).hex() == cell.fill[1:]

@@ -61,6 +61,15 @@ def test_a_narrow_window_continues_the_table_below(monkeypatch):
     assert re.findall(r"Probe\d", " ".join(lines)) == list(probes)
 
 
+def test_a_table_in_a_file_is_no_wider_than_160_and_loses_no_probe_or_name():
+    names = ["+".join(f"{word}{number}" for number in range(30)) for word in ("first", "second")]
+    probes = {f"Probe{number}": len for number in range(60)}
+    text = format_table(states(table(["none", *names], **probes)))
+    assert max(map(len, text.splitlines())) <= 160
+    assert re.findall(r"Probe\d+", text) == list(probes)
+    assert set(re.findall(r"(?:first|second)\d+", text)) == set("+".join(names).split("+"))
+
+
 def test_csv_and_json_are_long_and_unrounded():
     found = effects(table(sets("ab", 2), P=len, Q=len))
     assert json.loads(format_table(found, "json")) == found.to_dicts()

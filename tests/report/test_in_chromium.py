@@ -1,27 +1,37 @@
-import re
 import shutil
+import subprocess
 import threading
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 from statevec.report.page import render_report
 from tests.report import studies
 from tests.report.browser import Browser
+from tests.report.pages import parse, text
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::statevec.notes.AnalysisNote")]
 
-PROBES = ["Length", "Depth", "TopConst", "BigramShift", "Tense", "SubjNumber", "CoordinationInversion"]
+DESKTOP, PHONE = 1200, 390
+PROBES = ["Length", "Depth", "TopConst", "BigramShift", "Tense", "SubjNumber", "ObjNumber", "OddManOut"]
 TWENTY = [f"set{number}" for number in range(18)] + ["amazon_reviews_multilingual_en", "W" * 60]
 RESULTS = {
-    "two datasets": lambda path: studies.planted(path / "t.csv"),
-    "twenty datasets": lambda path: studies.noisy(path / "t.csv", TWENTY, PROBES),
-    "odd names": lambda path: studies.odd(path / "t.csv"),
+    "nine probes": lambda path: studies.noisy(path / "t.csv", [*"abcd"], [*PROBES, "CoordinationInversion"]),
+    "twenty datasets": lambda path: studies.noisy(path / "t.csv", TWENTY, PROBES[:1]),
+    "odd names": lambda path: studies.noisy(path / "t.csv", studies.ODD_NAMES[:3], studies.ODD_NAMES[3:]),
     "curves": lambda path: studies.folder(
-        path / "run", studies.trajectory, variants=studies.SIZES, steps=("epoch:1", "epoch:5", "final")
+        path, studies.trajectory, variants=studies.SIZES, steps=("epoch:1", "epoch:5", "final")
     ),
-    "all failed": lambda path: studies.folder(path / "run", studies.trajectory, failed=["none", "leyzer"]),
+    "amounts": studies.amounts_of_math,
+    "replay": studies.replay_of_chat,
+    "orders": studies.in_both_orders,
+    "decodability, and a failed run": lambda path: studies.folder(
+        path, studies.with_decodability, datasets=("a", "b"), failed=["a+b"]
+    ),
+    "all failed": lambda path: studies.folder(path, studies.trajectory, failed=["none", "leyzer"]),
 }
 USE_EVERY_CONTROL = """
 for (const button of document.querySelectorAll("button[aria-pressed]")) button.click();
@@ -31,26 +41,55 @@ for (const select of document.querySelectorAll("select")) {
     select.dispatchEvent(new Event("change", { bubbles: true }));
   }
 }
-[...document.querySelectorAll(".gallery")].map((one) => one.querySelectorAll("figure:not([hidden])").length)
+[...document.querySelectorAll(".gallery")].map((one) =>
+  [...one.querySelectorAll("figure")].filter((figure) => figure.checkVisibility()).length)
+"""
+UNFOLD = """
+document.querySelectorAll(".unchosen").forEach((figure) => figure.classList.remove("unchosen"));
+document.querySelectorAll("details").forEach((fold) => (fold.open = true));
 """
 TEXT_OUT_OF_PLACE = """
-document.querySelectorAll("figure").forEach((figure) => (figure.hidden = false));
 [...document.querySelectorAll("svg")].flatMap((svg) => {
   const frame = svg.getBoundingClientRect();
   const texts = [...svg.querySelectorAll("text")].filter((text) => text.textContent);
   const boxes = texts.map((text) => text.getBoundingClientRect());
-  const level = texts.map((text) => !text.hasAttribute("transform"));
+  const level = texts.map((text) => !text.getAttribute("transform")?.includes("rotate"));
   const meet = (a, b) =>
     a.left < b.right - 1 && b.left < a.right - 1 && a.top < b.bottom - 3 && b.top < a.bottom - 3;
   const cut = (a) =>
     Math.max(frame.left - a.left, a.right - frame.right, frame.top - a.top, a.bottom - frame.bottom) > 1;
   const bad = (a, i) => cut(a) || (level[i] && boxes.some((b, j) => j < i && level[j] && meet(a, b)));
-  return texts.filter((_, i) => bad(boxes[i], i)).map((text) => `${svg.ariaLabel}: ${text.textContent}`);
+  const name = svg.parentNode.ariaLabel;
+  return texts.filter((_, i) => bad(boxes[i], i)).map((text) => `${name}: ${text.textContent}`);
 })
 """
-PLANES = (
-    "[...document.querySelectorAll('.plane svg')].map((svg) => new XMLSerializer().serializeToString(svg))"
-)
+BEYOND_THE_SCREEN = """
+[...document.querySelectorAll("body :not(svg *, option)")].filter((node) => {
+  const box = node.getBoundingClientRect();
+  const spills = !node.matches("select") && node.clientWidth && node.scrollWidth > node.clientWidth + 1;
+  return box.left < 0 || box.right > document.documentElement.clientWidth || spills;
+}).map((node) => node.outerHTML.slice(0, 80))
+"""
+TOO_SMALL_TO_READ = """
+[...document.querySelectorAll("figure")].filter((figure) => {
+  const shrunk = (svg) => svg.checkVisibility() && svg.clientWidth < 0.7 * svg.width.baseVal.value;
+  return [...figure.querySelectorAll("svg")].some(shrunk) && !figure.querySelector("td")?.checkVisibility();
+}).map((figure) => figure.dataset.file)
+"""
+CELLS_WITHOUT_A_HEADING = """
+[...document.querySelectorAll("td:not(:empty)")].filter((cell) => {
+  const head = cell.closest("table").tHead.rows[0].cells[cell.cellIndex];
+  const name = JSON.stringify(head.firstChild.data.trim()).slice(1, -1);
+  return !head.checkVisibility() && !getComputedStyle(cell, "::before").content.includes(name);
+}).length
+"""
+VISIBLE_CELLS = """
+[...document.querySelectorAll("td")].flatMap((cell, index) => (cell.checkVisibility() ? [index] : []))
+"""
+SAVED = """new Promise((done) => {
+  HTMLAnchorElement.prototype.click = function () { done([this.download, decodeURIComponent(this.href)]); };
+  document.querySelector("%s .save").click();
+})"""
 
 
 @pytest.fixture(scope="module")
@@ -63,20 +102,110 @@ def browser(tmp_path_factory):
     started.stop()
 
 
-def show(browser, path, html):
-    path.write_text(html, encoding="utf-8")
+@pytest.fixture(scope="module", params=RESULTS)
+def report(request, tmp_path_factory):
+    path = tmp_path_factory.mktemp("page") / "report.html"
+    path.write_text(render_report(RESULTS[request.param](tmp_path_factory.mktemp("results"))), "utf-8")
+    return path
+
+
+def show(browser, path, html=None, width=DESKTOP):
+    if html:
+        path.write_text(html, encoding="utf-8")
+    browser.resize(width)
     browser.open(path)
 
 
-@pytest.mark.parametrize("name", RESULTS)
-def test_the_report_works_offline_and_no_label_is_cut_or_covered(browser, tmp_path, name):
-    show(browser, tmp_path / "report.html", render_report(RESULTS[name](tmp_path)))
+def squeezed(words):
+    return "".join(words.split())
+
+
+def test_the_report_works_offline_and_no_label_is_cut_or_covered(browser, report):
+    show(browser, report)
     assert browser.evaluate("document.querySelector('main h2').textContent") == "Decision"
-    shown = browser.evaluate(USE_EVERY_CONTROL)
-    assert set(shown) == (set() if name == "all failed" else {1})
-    assert browser.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    assert browser.evaluate(TEXT_OUT_OF_PLACE) == []
+    assert set(browser.evaluate(USE_EVERY_CONTROL)) <= {1}
+    assert browser.evaluate(UNFOLD + TEXT_OUT_OF_PLACE) == []
+    assert browser.evaluate(BEYOND_THE_SCREEN) == []
     assert (browser.errors, browser.requests) == ([], [])
+
+
+def test_nothing_is_cut_on_a_phone_and_each_cell_names_its_column(browser, report):
+    show(browser, report, width=PHONE)
+    assert browser.evaluate(TOO_SMALL_TO_READ) == []
+    assert browser.evaluate(UNFOLD + BEYOND_THE_SCREEN) == []
+    assert browser.evaluate(CELLS_WITHOUT_A_HEADING) == 0
+
+
+def not_on_paper(browser, report):
+    """The texts of the file that its printed PDF has too seldom."""
+    if not shutil.which("pdftotext"):
+        pytest.skip("needs `pdftotext`, which Debian's poppler-utils gives")
+    # Text beyond the edge of the paper is not read.
+    read = ["pdftotext", "-raw", "-x", "0", "-y", "0", "-W", "596", "-H", "842", "-", "-"]
+    printed = squeezed(
+        subprocess.run(read, input=browser.printed(), capture_output=True, check=True).stdout.decode()
+    )
+    page = parse(report.read_text(encoding="utf-8"))
+    elements = [each for tag in ("li", "figcaption", "th", "td", "dd", "h2", "h3") for each in page.iter(tag)]
+    elements += page.findall(".//div[@class='gallery']//text")
+    wanted = Counter(squeezed(text(element)) for element in elements)
+    return [words for words, times in wanted.items() if printed.count(words) < times]
+
+
+def test_paper_has_every_finding_figure_and_cell(browser, report):
+    show(browser, report)
+    folds = "[...document.querySelectorAll('details')].filter((fold) => fold.open).length"
+    assert browser.evaluate(folds) == 0
+    assert not_on_paper(browser, report) == []
+    assert browser.evaluate(folds) == 0
+
+
+def test_a_table_that_scrolls_and_a_hidden_figure_would_be_noticed(browser, tmp_path):
+    faults = "table { display: block; overflow: auto } th { min-width: 400px } .unchosen { display: none }"
+    page = render_report(studies.planted(tmp_path / "t.csv")).replace("</style>", f"{faults}</style>")
+    show(browser, tmp_path / "report.html", page)
+    lost = not_on_paper(browser, tmp_path / "report.html")
+    assert "Addingrtetoeachstate" in lost and "wikilosslowerisbetter" in lost
+    browser.resize(PHONE)
+    assert browser.evaluate(UNFOLD + BEYOND_THE_SCREEN)
+
+
+def test_the_keyboard_reaches_every_cell_and_no_number_is_in_a_tooltip(browser, report):
+    show(browser, report)
+    cells = browser.evaluate("document.querySelectorAll('td').length")
+    seen = set(browser.evaluate(VISIBLE_CELLS))
+    focused = """(() => {
+      const node = document.activeElement;
+      if (node.matches("button[aria-pressed]")) return "button";
+      if (node.matches(".gallery select")) return node.options.length;
+      return node.matches("details:not([open]) > summary") ? "fold" : node.matches("body") ? "end" : "";
+    })()"""
+
+    def unfold_the_figure():
+        """From a gallery's control on to its figure's fold, and back."""
+        steps = 0
+        while browser.evaluate(focused) != "fold" and steps < 15:
+            browser.press("Tab")
+            steps += 1
+        browser.press("Enter")
+        seen.update(browser.evaluate(VISIBLE_CELLS))
+        for _ in range(steps):
+            browser.press("Tab", shift=True)
+
+    for _ in range(200):
+        browser.press("Tab")
+        if (control := browser.evaluate(focused)) == "end":
+            break
+        if control in ("button", "fold"):
+            browser.press("Enter")
+            seen.update(browser.evaluate(VISIBLE_CELLS))
+        if control == "button":
+            unfold_the_figure()
+        for _ in range(control if isinstance(control, int) else 0):
+            unfold_the_figure()
+            browser.press("ArrowDown")
+    assert len(seen) == cells
+    assert browser.evaluate("document.querySelectorAll('main title, main [title]').length") == 0
 
 
 def test_the_browser_does_notice_errors_and_requests(browser, tmp_path):
@@ -100,41 +229,57 @@ def test_the_browser_does_notice_errors_and_requests(browser, tmp_path):
     assert sum("Content Security Policy" in error for error in browser.errors) == 2
 
 
-def shapes(svg):
-    for element in ElementTree.fromstring(svg):
-        places = " ".join(element.get(name, "") for name in ("points", "cx", "cy", "x", "y"))
-        looks = element.tag, element.get("fill"), element.get("stroke"), element.text
-        yield looks, pytest.approx([float(n) for n in re.findall(r"[-\d.]+", places)], abs=0.11)
-
-
-def test_choosing_two_probes_draws_what_the_command_would(browser, tmp_path):
-    path = studies.noisy(tmp_path / "t.csv", ["a", "b", "c"], ["P", "Q", "R", "S"])
-    show(browser, tmp_path / "asked.html", render_report(path, probes=["S", "P"]))
-    expected = browser.evaluate(PLANES)
-    chosen = browser.evaluate("[...document.querySelectorAll('.plane select')].map((s) => s.selectedIndex)")
-    show(browser, tmp_path / "other.html", render_report(path, probes=["Q", "R"]))
-    assert browser.evaluate(PLANES) != expected
-    browser.evaluate(f"""document.querySelectorAll(".plane select").forEach((select, index) => {{
-      select.selectedIndex = {chosen}[index];
+def choose(browser, menu, name):
+    browser.evaluate(f"""{{
+      const select = document.querySelectorAll("#planes select")[{menu}];
+      select.selectedIndex = [...select.options].findIndex((option) => option.text === {name!r});
       select.dispatchEvent(new Event("change", {{ bubbles: true }}));
-    }})""")
-    assert len(expected) == 2
-    for drawn, wanted in zip(browser.evaluate(PLANES), expected, strict=True):
-        assert [(looks, at.expected) for looks, at in shapes(drawn)] == list(shapes(wanted))
+    }}""")
 
 
-def test_save_svg_offers_the_figure_that_is_shown(browser, tmp_path):
-    show(
-        browser,
-        tmp_path / "report.html",
-        render_report(studies.planted(tmp_path / "t.csv", names=("a", "../x"))),
-    )
-    name, content = browser.evaluate("""new Promise((done) => {
-      HTMLAnchorElement.prototype.click = function () {
-        done([this.download, decodeURIComponent(this.href)]);
-      };
-      document.querySelectorAll("#references button")[1].click();
-      document.querySelector("#references .save").click();
-    })""")
-    assert name == "references-x.svg"
-    assert "Adding ../x" in "".join(ElementTree.fromstring(content.partition(",")[2]).itertext())
+def arrow_of(svg, colour):
+    """An arrow's two ends, read as a reader would: from the printed ticks alone."""
+    marks = list(ElementTree.fromstring(svg))
+    ticks = [mark for mark in marks if mark.get("font-size") == "11"]
+    readers = []
+    for anchor, place, offset in (("middle", "x", 0), ("end", "y", 4)):
+        own = [(float(t.get(place)) - offset, float(t.text)) for t in ticks if t.get("text-anchor") == anchor]
+        readers.append(np.poly1d(np.polyfit(*zip(*own, strict=True), 1)))
+    (shaft,) = [mark for mark in marks if mark.get("stroke-width") == "2"]
+    (head,) = [mark for mark in marks if mark.get("fill") == colour and mark.get("points")]
+    ends = (mark.get("points").split()[0].split(",") for mark in (shaft, head))
+    return [read(float(at)) for end in ends for read, at in zip(readers, end, strict=True)]
+
+
+def test_one_set_of_menus_moves_both_planes_and_never_puts_a_probe_on_both_axes(browser, tmp_path):
+    show(browser, tmp_path / "report.html", render_report(studies.planted(tmp_path / "t.csv")))
+    menus = "[...document.querySelectorAll('#planes select')].map((select) => select.selectedOptions[0].text)"
+    planes = "[...document.querySelectorAll('.planes svg')].map((svg) => svg.outerHTML)"
+    for menu, name in enumerate(["Depth", "Tense", "cola added to none"]):
+        choose(browser, menu, name)
+    assert browser.evaluate(menus) == ["Depth", "Tense", "cola added to none", "cola:rte at none"]
+    effect, pair = browser.evaluate(planes)
+    assert arrow_of(effect, "#1d2329") == pytest.approx([60, 80, 65, 80], abs=0.01)
+    assert arrow_of(pair, "#d55e00") == pytest.approx([65, 80, 65, 77], abs=0.01)
+    first, _ = browser.evaluate(SAVED % ".planes")
+
+    browser.evaluate("document.querySelector('#planes select').focus()")
+    browser.press("ArrowDown")
+    assert browser.evaluate(menus)[:2] == ["Tense", "Depth"]
+    assert arrow_of(browser.evaluate(planes)[1], "#d55e00") == pytest.approx([80, 65, 77, 65], abs=0.01)
+    second, picture = browser.evaluate(SAVED % ".planes")
+    assert [first, second] == [
+        f"arrow-cola-added-to-none_{axes}.svg" for axes in ("depth_tense", "tense_depth")
+    ]
+    assert "Depth: +5.0 (+4." in picture
+
+
+def test_a_saved_figure_is_the_one_shown_and_says_what_it_is(browser, tmp_path):
+    results = studies.noisy(tmp_path / "t.csv", ["a", "b", "c", "../x"], ["P"])
+    show(browser, tmp_path / "report.html", render_report(results), PHONE)
+    browser.evaluate("document.querySelectorAll('#interactions button')[1].click()")
+    name, content = browser.evaluate(SAVED % "#interactions")
+    assert name == "interactions-less-the-mean-of-all-pairs.svg"
+    words = list(ElementTree.fromstring(content.partition(",")[2]).itertext())
+    assert words[0] == "Interactions, each less the mean interaction of all pairs"
+    assert "a:../x" in words

@@ -1,4 +1,5 @@
 import csv
+import re
 import warnings
 
 import pytest
@@ -10,13 +11,11 @@ from statevec.errors import InputError
 from statevec.metrics import Score
 from statevec.report.page import render_report
 from tests.report import studies
-from tests.report.pages import findings, parse, rows, section, section_names, text
+from tests.report.pages import findings, page_of, parse, rows, section, section_names, text
 
 pytestmark = pytest.mark.filterwarnings("ignore::statevec.notes.AnalysisNote")
 
-
-def page_of(results, **options):
-    return parse(render_report(results, **options))
+EVERY_KIND = ("intervals", "effects", "interactions", "references", "arrow", "parallelogram", "by layer")
 
 
 @pytest.fixture(scope="module")
@@ -24,8 +23,17 @@ def planted(tmp_path_factory):
     return studies.planted(tmp_path_factory.mktemp("planted") / "planted.csv")
 
 
-def test_findings_lead_and_give_the_interval_of_a_t_test(planted):
-    page = page_of(planted)
+@pytest.fixture(scope="module")
+def html(planted):
+    return render_report(planted)
+
+
+@pytest.fixture(scope="module")
+def page(html):
+    return parse(html)
+
+
+def test_findings_lead_and_give_the_interval_of_a_t_test(page):
     # cola's two references give 5 + 2w and 5 - w, so their mean is 5 + w/2, with w = -0.1, 0, 0.1.
     low, high = stats.ttest_1samp([4.95, 5, 5.05], 0).confidence_interval()
     assert section_names(page)[:2] == ["decision", "findings"]
@@ -35,16 +43,31 @@ def test_findings_lead_and_give_the_interval_of_a_t_test(planted):
     )
 
 
-def test_a_drop_is_worded_with_a_positive_interval(planted):
+def test_a_drop_is_worded_with_a_positive_interval(page):
     low, high = stats.ttest_1samp([2.7, 3, 3.3], 0).confidence_interval()
-    assert findings(page_of(planted))[-1] == (
+    assert findings(page)[-1] == (
         "Together, cola and rte leave Tense 3.0 lower than their separate effects add up to "
         f"(95% interval {low:.1f} to {high:.1f})."
     )
 
 
-def test_a_rise_in_loss_is_for_the_worse(planted):
-    (loss,) = [line for line in findings(page_of(planted)) if "wiki loss" in line]
+def test_a_table_gives_the_interval_of_each_cell_of_a_heat_map(page):
+    low, high = stats.ttest_1samp([-2.7, -3, -3.3], 0).confidence_interval()
+    header, pair = rows(section(page, "interactions"))
+    cell = pair[header.index("Tense")].replace("\N{MINUS SIGN}", "-")
+    assert pair[0] == "cola:rte" and re.match(rf"-3.0\*+ {low:.1f} to {high:.1f} q = ", cell)
+
+
+def test_no_word_of_statistics_comes_before_its_meaning(page):
+    before, _, after = text(page.find(".//main")).partition("It uses these words.")
+    assert not re.search(r"\b(q|references?|spill-over|significant)\b", before)
+    terms = text(section(page, "findings").find("div"))
+    assert after.strip().startswith(terms)
+    assert all(f"{word}: " in terms for word in ("q", "reference", "interaction", "persistent"))
+
+
+def test_a_rise_in_loss_is_for_the_worse(page):
+    (loss,) = [line for line in findings(page) if "wiki loss" in line]
     assert loss.startswith("Adding cola raises wiki loss by 0.25 ")
     assert "for the worse" in loss
 
@@ -70,14 +93,14 @@ def test_pure_noise_has_no_findings_and_says_so(tmp_path):
 
 
 def test_one_seed_gives_estimates_and_claims_no_test(tmp_path):
-    page = page_of(studies.planted(tmp_path / "t.csv", seeds=[2]))
+    page = page_of(studies.planted(tmp_path / "t.csv", seeds=[2]), painted=EVERY_KIND)
     assert "No effect could be tested, because there is only one seed" in text(section(page, "findings"))
     assert findings(page)[0].startswith("Adding cola raises Depth by 5.0 (no interval: one seed)")
     assert "*" not in text(section(page, "effects"))
 
 
-def test_only_the_parts_that_the_results_hold(planted, tmp_path):
-    assert section_names(page_of(planted)) == [
+def test_only_the_parts_that_the_results_hold(page, tmp_path):
+    assert section_names(page) == [
         *(
             "decision",
             "findings",
@@ -111,7 +134,9 @@ def test_a_study_without_datasets_shows_scores_by_layer(tmp_path):
     ],
 )
 def test_failed_runs_are_announced_and_listed_with_their_cause(tmp_path, failed, runs, said):
-    page = page_of(studies.folder(tmp_path, studies.trajectory, datasets=("a", "b"), failed=failed))
+    page = page_of(
+        studies.folder(tmp_path, studies.trajectory, datasets=("a", "b"), failed=failed), EVERY_KIND
+    )
     assert f"These results are incomplete: {runs} runs" in text(section(page, "decision"))
     assert said in text(section(page, "decision"))
     assert text(section(page, "warnings")).count("the loss became <nan>") == runs
@@ -140,8 +165,8 @@ def test_findings_are_of_the_last_step_and_layer_unless_another_is_chosen(tmp_pa
 def test_every_q_is_that_of_the_effects_command(tmp_path):
     folder = studies.folder(tmp_path, studies.trajectory, steps=("epoch:1", "final"))
     table = effects(folder).filter(step="final", probe="Tree", layer="4")
-    tips = [text(tip) for tip in section(page_of(folder), "effects").iter("title")]
-    assert tips[0].endswith(f"q = {table['q'].item():.2g}")
+    header, (_, tree, *_) = rows(section(page_of(folder), "effects"))[:2]
+    assert header[1].startswith("Tree") and tree.endswith(f"q = {table['q'].item():.2g}")
 
 
 def test_decodability_gives_each_drop_its_verdict(tmp_path):
@@ -169,22 +194,24 @@ def test_forecasts_are_of_untrained_mixtures_and_their_intervals_hold_the_plante
 
 
 def test_odd_names_stay_text(tmp_path):
-    page = page_of(studies.odd(tmp_path / "<b>.csv"))
+    page = page_of(studies.odd(tmp_path / "<b>.csv"), painted=["effects"])
     assert text(page.find(".//h1")) == "<b>"
     assert len(list(page.iter("script"))) == 2
-    assert not [tag for tag in ("img", "b") if page.find(f".//{tag}") is not None]
+    assert page.find(".//img") is None and page.find(".//header//b") is None
     labels = {text(label) for label in section(page, "effects").iter("text")}
     assert set(studies.ODD_NAMES) <= labels
     for name in studies.ODD_NAMES:
         assert f"Adding {name} " in text(section(page, "findings"))
 
 
-def test_the_same_results_give_the_same_bytes(planted):
-    assert render_report(planted) == render_report(planted)
+def test_the_same_results_give_the_same_bytes(planted, html):
+    assert render_report(planted) == html
 
 
 def test_a_table_of_ones_own_called_paper_is_not_credited_to_the_paper(tmp_path):
-    assert "Published" not in render_report(studies.planted(tmp_path / "paper.csv"))
+    assert "Published" not in render_report(
+        studies.planted(tmp_path / "paper.csv", names=["a"], probes=["P"])
+    )
 
 
 @pytest.mark.parametrize(

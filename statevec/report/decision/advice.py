@@ -1,6 +1,6 @@
 """What to train for an aim: the answer in one sentence, and lines on its recipe, gain and cost."""
 
-from statevec.report.content import measure_of, significant
+from statevec.report.content import Row, measure_of, significant
 from statevec.report.decision.datasets import earns_its_place, effects_by_dataset
 from statevec.report.decision.ranking import Candidate, Ranking, keeps_limit
 from statevec.report.decision.wording import (
@@ -60,14 +60,18 @@ def _name(candidate: Candidate) -> str:
     return label if len(label) <= _LONGEST_LABEL else "the mixture below"
 
 
+def _change(ranking: Ranking, row: Row) -> str:
+    verb = "is forecast to be" if row["source"] == "forecast" else "is"
+    return f"{probe_words(ranking.content, measure_of(row))} {verb} {change_words(row)}"
+
+
 def _gain(ranking: Ranking) -> str:
     content, best = ranking.content, ranking.best
     rows = [best.rows[probe] for probe in ranking.aim.improve]
     base = content.results.base_state
     start = content.results.label(base) if base else "the model before training"
     against = "the average mixture that was trained" if ranking.against_mean else start
-    verb = "is forecast to be" if best.summary["source"] == "forecast" else "is"
-    changes = "; ".join(f"{probe_words(content, measure_of(row))} {verb} {change_words(row)}" for row in rows)
+    changes = "; ".join(_change(ranking, row) for row in rows)
     return sentences(
         f"Compared with {against}, {changes}.",
         "That could be luck." * (ranking.is_promising(best) and not ranking.surely_gains(best)),
@@ -80,7 +84,7 @@ def _gain(ranking: Ranking) -> str:
 def _limits(ranking: Ranking) -> str:
     verdicts = {True: "which keeps", False: "which breaks", None: "which may break"}
     limits = [
-        f"{probe_words(ranking.content, measure_of(row))} is {change_words(row)}, "
+        f"{_change(ranking, row)}, "
         f"{verdicts[keeps_limit(row, limit)]} the limit of {limit_words(limit, row['unit'])}"
         for probe, limit in ranking.aim.protect.items()
         for row in [ranking.best.rows[probe]]

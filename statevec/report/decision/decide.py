@@ -1,5 +1,6 @@
 """The whole decision: its question, each model's answer and lines, and a key to their words."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ from statevec.analysis.diverged import diverged_scores
 from statevec.errors import InputError
 from statevec.report.content import Content, Setting, setting_of
 from statevec.report.decision.advice import advice_lines, answer
-from statevec.report.decision.datasets import MAY_HARM, MAY_HELP, UNCLEAR, dataset_lines, kind_of
+from statevec.report.decision.datasets import UNCLEAR, dataset_lines
 from statevec.report.decision.ranking import Ranking, rank
 from statevec.report.decision.settling import settling
 from statevec.report.decision.together import together_lines
@@ -50,7 +51,7 @@ def decide(content: Content) -> Decision:
         return Decision(sentences(f"There is nothing to decide: {why_no_effects(content)}.", _hint(content)))
     left = len(settings[MOST_SETTINGS:])
     more = f"{count(left, 'more model or variant')} left out; choose with --where." if left else ""
-    return Decision(_question(content), answers, sentences(more, *_key(content), _hint(content)))
+    return Decision(_question(content), answers, sentences(more, *_key(content, answers), _hint(content)))
 
 
 def _answer(content: Content, setting: Setting) -> Answer:
@@ -69,7 +70,7 @@ def _answer(content: Content, setting: Setting) -> Answer:
 
 
 def _question(content: Content) -> str:
-    first = {measure.probe: measure for measure in reversed(content.measures)}
+    first = content.first_measures
 
     def words(probe: str) -> str:
         return probe_words(content, first[probe]) if probe in first else probe
@@ -91,17 +92,17 @@ def _question(content: Content) -> str:
     return sentences(f"The aim is {', and '.join(aims)}." * bool(aims), basis)
 
 
-def _key(content: Content) -> list[str]:
+def _key(content: Content, answers: Sequence[Answer]) -> list[str]:
     """The meaning of the words that the lines use, and what could make them wrong."""
     results, said = content.results, []
     rows = [row for row in content.effects if setting_of(row) in content.trained_settings[:MOST_SETTINGS]]
-    kinds = {kind_of(row) for row in rows}
+    lines = " ".join(line.text for each in answers for line in (*each.datasets, *each.together))
     if not rows or any(row["p"] is not None for row in rows):
         same_items = all(row["items"] == 0 for row in rows) or content.method == "paper"
         said.append(f"± is the margin of error (95%){', on these test examples' * same_items}.")
-    if kinds & {MAY_HELP, MAY_HARM}:
+    if re.search(r"\b[Mm]ay (help|harm|do|beat) ", lines):
         said.append("“May” could still be luck, since so many things were compared.")
-    if UNCLEAR in kinds:
+    if UNCLEAR in lines:
         said.append("“Unclear” does not mean that nothing changed.")
     if why := why_untested(rows):
         said.append(f"Where there is no ±, luck could not be ruled out, because {why}.")

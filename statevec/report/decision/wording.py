@@ -6,7 +6,7 @@ from typing import Literal
 
 from statevec.report.content import Content, Measure, Row, Setting, metric_name
 from statevec.report.meanings import meaning_of
-from statevec.report.phrasing import count, decimals, digits_of, joined, listed, number, with_unit
+from statevec.report.phrasing import count, decimals, digits_of, joined, listed, margin, number, with_unit
 from statevec.study.states import WHOLE, Portion, Stage, State
 
 Tone = Literal["yes", "no", "open", "plain"]
@@ -47,9 +47,7 @@ def probe_words(content: Content, measure: Measure, explained: bool = True) -> s
 
 def size_words(row: Row) -> str:
     """As `3.1 ±0.6 points`, with no sign."""
-    digits = digits_of(row)
-    half = "" if row["ci_low"] is None else f" ±{number((row['ci_high'] - row['ci_low']) / 2, digits)}"
-    return with_unit(number(abs(row["estimate"]), digits) + half, row["unit"])
+    return with_unit(number(abs(row["estimate"]), digits_of(row)) + margin(row), row["unit"])
 
 
 def change_words(row: Row) -> str:

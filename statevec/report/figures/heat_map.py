@@ -2,34 +2,39 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from statistics import median
 
+import numpy as np
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LinearSegmentedColormap, Normalize
+
 from statevec.report.content import Content, Measure, Row, by_setting, measure_of, setting_of, significant
-from statevec.report.drawing import (
+from statevec.report.figures.drawing import (
     FAINT,
     INK,
+    SMALL,
+    TEXT,
     WHITE,
     WIDTH,
-    Drawing,
+    Area,
     Figure,
-    Mark,
-    Polygon,
-    TextMark,
-    corners,
-    evenly,
+    Tile,
     room_for,
     text_width,
 )
-from statevec.report.phrasing import decimals, joined, number, with_test, with_unit
+from statevec.report.phrasing import decimals, joined, number, with_unit
+from statevec.report.tables import evenly, interval_tables
 
 # From worse to better. Orange against blue stays distinct under each common colour blindness.
-_RAMP = ((166, 68, 8), (240, 166, 92), (246, 246, 244), (122, 178, 216), (14, 82, 148))
-_ROW, _HEADING = 25, 18
+COLOURS = LinearSegmentedColormap.from_list(
+    "better", ["#a64408", "#f0a65c", "#f6f6f4", "#7ab2d8", "#0e5294"], 255
+)
+_ROW, _BAR = 25, 52
 _COLUMNS_IN_BAND = 12
 _ROWS_IN_FIGURE = 36
-_SLANT, _SLANT_SINE = 40, 0.65
+_SLANT, _SLANT_SINE, _SLANT_COSINE = 40, 0.65, 0.77
 _TWO_LINES = 44
 
 
@@ -45,25 +50,40 @@ class _Grid:
     triangular: bool = False
 
 
-def heat_maps(content: Content, rows: Sequence[Row], kind: str, title: str = "") -> list[Figure]:
+def heat_maps(
+    content: Content, rows: Sequence[Row], kind: str, caption: str, title: str = ""
+) -> list[Figure]:
     """A probe to a column: all settings in one figure if they fit, and else a figure for each."""
     by_scale = defaultdict(list)
     for row in rows:
         by_scale[content.scale_of(measure_of(row))].append(row)
     limits = {scale: _limit(own) for scale, own in by_scale.items()}
+
+    def figure(about: str, own: Sequence[Row], measure: Measure | None = None) -> Figure:
+        tables = partial(
+            interval_tables,
+            content,
+            own,
+            ["Added" if kind == "effects" else "Pair"],
+            lambda row: ((row["datasets"], content.setting_name(setting_of(row))),),
+        )
+        tiles = partial(_by_probe, content, own, limits)
+        if measure:
+            tiles = partial(_triangle, content, own, measure, limits[content.scale_of(measure)])
+        return Figure(kind, joined(about, title), f"{caption}: {about}" if about else caption, tiles, tables)
+
     if rows and len({(setting_of(row), row["datasets"]) for row in rows}) <= _ROWS_IN_FIGURE:
-        return [Figure(kind, title, partial(_by_probe, content, rows, limits))]
+        return [figure("", rows)]
     figures = []
     for setting, own in by_setting(rows).items():
-        name = joined(content.setting_name(setting), title)
+        name = content.setting_name(setting)
         if len({row["datasets"] for row in own}) <= _ROWS_IN_FIGURE or len(own[0]["contrast"].parts) == 1:
-            figures.append(Figure(kind, name, partial(_by_probe, content, own, limits)))
+            figures.append(figure(name, own))
             continue
         # Twenty datasets make 190 pairs, which read better as a triangle for each probe.
         for measure in content.measures:
             if pairs := [row for row in own if measure_of(row) == measure]:
-                draw = partial(_triangle, content, pairs, measure, limits[content.scale_of(measure)])
-                figures.append(Figure(kind, joined(content.measure_name(measure), name), draw))
+                figures.append(figure(joined(content.measure_name(measure), name), pairs, measure))
     return figures
 
 
@@ -73,10 +93,10 @@ def _limit(rows: Sequence[Row]) -> float:
     return max(median(lengths or [0]), *(abs(row["estimate"]) for row in rows))
 
 
-def _by_probe(content: Content, rows: Sequence[Row], limits: dict[Hashable, float]) -> Drawing:
+def _by_probe(content: Content, rows: Sequence[Row], limits: dict[Hashable, float]) -> list[Tile]:
     present = {measure_of(row) for row in rows}
     alone = len({row["datasets"] for row in rows}) == 1
-    grids = []
+    tiles = []
     for scale in dict.fromkeys(map(content.scale_of, content.measures)):
         measures = [m for m in content.measures if m in present and content.scale_of(m) == scale]
         for band in evenly(measures, _COLUMNS_IN_BAND):
@@ -88,102 +108,101 @@ def _by_probe(content: Content, rows: Sequence[Row], limits: dict[Hashable, floa
                     label = label[::-1] if alone and label[0] else label
                     cells[labels.setdefault(label, len(labels)), band.index(measure_of(row))] = row
             columns = [content.measure_parts(measure) for measure in band]
-            grids.append(_Grid(list(labels), columns, cells, limits[scale], content.unit(band[0])))
-    return _draw(content, grids)
+            tiles.append(_tile(_Grid(list(labels), columns, cells, limits[scale], content.unit(band[0]))))
+    return tiles
 
 
-def _triangle(content: Content, rows: Sequence[Row], measure: Measure, limit: float) -> Drawing:
+def _triangle(content: Content, rows: Sequence[Row], measure: Measure, limit: float) -> list[Tile]:
     pairs = [row["contrast"].parts for row in rows]
     parts = sorted({part for pair in pairs for part in pair}, key=content.results.rank)
     names = [content.results.label(part) for part in parts]
     cells = {(parts.index(b) - 1, parts.index(a)): row for (a, b), row in zip(pairs, rows, strict=True)}
     labels, columns = [("", name) for name in names[1:]], [(name, "") for name in names[:-1]]
-    drawing = _draw(content, [_Grid(labels, columns, cells, limit, content.unit(measure), triangular=True)])
-    heading = joined(content.measure_name(measure), content.setting_name(setting_of(rows[0])))
-    title = TextMark((drawing.width - 110, 24), heading, 14, "end", bold=True, room=drawing.width / 2)
-    return replace(drawing, marks=[*drawing.marks, title])
+    return [_tile(_Grid(labels, columns, cells, limit, content.unit(measure), triangular=True))]
 
 
-def _draw(content: Content, grids: Sequence[_Grid]) -> Drawing:
-    left = room_for((label for grid in grids for _, label in grid.rows), 240) + 14
-    marks: list[Mark] = []
-    top, right = 4.0, 420.0
-    for grid in grids:
-        names = [name for column in grid.columns for name in column]
-        width = min(max(room_for(names, 150) + 8, 76), (WIDTH - left - 4) / len(grid.columns))
-        if slanted := grid.triangular or room_for(names, WIDTH, 11) > width - 2:
-            width = max(min(76, (WIDTH - left - 120) / len(grid.columns)), 38)
-        top = _header(marks, grid, left, top, width, slanted)
-        top = _colour_bar(marks, grid, left, _body(marks, content, grid, left, top, width))
-        right = max(right, left + 400, left + width * len(grid.columns) + (120 if slanted else 4))
-    return Drawing(right, top - 12, marks)
-
-
-def _header(marks: list[Mark], grid: _Grid, left: float, top: float, width: float, slanted: bool) -> float:
-    if slanted:
+def _tile(grid: _Grid) -> Tile:
+    left = room_for((label for _, label in grid.rows), 240) + 14
+    names = [name for column in grid.columns for name in column]
+    width = min(max(room_for(names, 150) + 8, 76), (WIDTH - left - 4) / len(grid.columns))
+    columns, top, right = grid.columns, 38.0 if any(details for _, details in grid.columns) else 24.0, 4.0
+    if slanted := grid.triangular or room_for(names, WIDTH, SMALL) > width - 2:
+        width = max(min(76, (WIDTH - left - 120) / len(columns)), 38)
         # Details have a line of their own where there is space, since two columns may differ only in them.
-        columns = grid.columns if width >= _TWO_LINES else [(joined(*column), "") for column in grid.columns]
-        room = room_for((line for column in columns for line in column), 180)
-        # A triangle's labels go down its diagonal, each just above its column.
-        drops = [_ROW * index * grid.triangular for index in range(len(columns))]
-        top += max(room_for(c, room) * _SLANT_SINE - d for c, d in zip(columns, drops, strict=True)) + 14
-        for index, ((name, details), drop) in enumerate(zip(columns, drops, strict=True)):
-            x, y = left + width * (index + 0.4) - 10 * bool(details), top + drop
-            marks.append(TextMark((x, y), name, angle=_SLANT, room=room))
-            if details:
-                marks.append(TextMark((x + 20, y), details, 11, colour=FAINT, angle=_SLANT, room=room))
-        return top + 6
-    size = 12 if room_for((name for name, _ in grid.columns), WIDTH) <= width else 11
-    for index, (name, details) in enumerate(grid.columns):
-        marks.append(TextMark((left + width * (index + 0.5), top + 13), name, size, "middle"))
-        if details:
-            marks.append(TextMark((left + width * (index + 0.5), top + 27), details, 11, "middle", FAINT))
-    return top + (34 if any(details for _, details in grid.columns) else 20)
+        columns = columns if width >= _TWO_LINES else [(joined(*column), "") for column in columns]
+        reach = [room_for(column, 180) for column in columns]
+        top = max(own * _SLANT_SINE - _ROW * at * grid.triangular for at, own in enumerate(reach)) + 22
+        right = max(reach[-4:]) * _SLANT_COSINE
+    # A heading takes a line of the mesh, which stays empty.
+    headed = np.cumsum(
+        [block != above for (block, _), (above, _) in zip(grid.rows, [("", ""), *grid.rows], strict=False)]
+    )
+    lines = (np.arange(len(grid.rows)) + headed).tolist()
+    bottom, whole = top + _ROW * (lines[-1] + 1), max(left + width * len(columns) + right, 330)
 
-
-def _body(marks: list[Mark], content: Content, grid: _Grid, left: float, top: float, width: float) -> float:
-    digits, size = decimals([grid.limit]), 12 if width > 56 else 10
-    heading = ""
-    for index, (block, label) in enumerate(grid.rows):
-        if block != heading:
-            heading, top = block, top + _HEADING + 6 * bool(index)
-            marks.append(TextMark((4, top - 6), block, bold=True, room=left + 390))
-        marks.append(TextMark((left - 8, top + 17), label, anchor="end", room=left - 13))
-        for column in range(len(grid.columns)):
-            if row := grid.cells.get((index, column)):
-                share = row["estimate"] / (grid.limit or 1) * (1 if row["better"] == "higher" else -1)
-                tip = f"{row['datasets']} on {content.measure_name(measure_of(row))}: {with_test(row)}"
-                marks.append(
-                    Polygon(corners(left + width * column, top, width - 1, _ROW - 1), colour(share), tip=tip)
+    def paint(area: Area) -> None:
+        for index, (name, details) in enumerate(columns):
+            if slanted:
+                # A triangle's labels go down its diagonal, each just above its column.
+                x, y = (
+                    left + width * (index + 0.4) - 10 * bool(details),
+                    top - 6 + _ROW * index * grid.triangular,
                 )
-                text = number(row["estimate"], digits, signed=True)
-                starred = text + "*" * row["stars"]
-                text = starred if text_width(starred, size) <= width else text + "*" * significant(row)
-                ink = WHITE if abs(share) > 0.75 else INK
-                at = left + width * (column + 0.5), top + 16
-                marks.append(TextMark(at, text, size, "middle", ink, significant(row)))
-        top += _ROW
-    return top
+                area.text(x, y, name, 180, rotation=_SLANT)
+                area.text(x + 20, y, details, 180, SMALL, color=FAINT, rotation=_SLANT)
+            else:
+                size = TEXT if room_for(names, WIDTH) <= width else SMALL
+                area.text(left + width * (index + 0.5), 16, name, size=size, ha="center")
+                area.text(left + width * (index + 0.5), 30, details, size=SMALL, color=FAINT, ha="center")
+        for (block, label), line, above in zip(grid.rows, lines, [-1, *lines], strict=False):
+            area.text(4, top + _ROW * line - 6, block * (line > above + 1), whole - 8, weight="bold")
+            area.text(left - 8, top + _ROW * line + 17, label, left - 13, ha="right")
+        _cells(area, grid, lines, (left, top, width * len(columns), bottom - top))
+        _colour_bar(area, grid, min(left + 40, whole - 250), bottom + 10)
+
+    return Tile(whole, bottom + _BAR, paint)
 
 
-def _colour_bar(marks: list[Mark], grid: _Grid, left: float, top: float) -> float:
+def _cells(area: Area, grid: _Grid, lines: Sequence[int], box: tuple[float, float, float, float]) -> None:
+    axes, width = area.axes(*box), box[2] / len(grid.columns)
+    digits, size = decimals([grid.limit]), TEXT if width > 56 else 7.5
+    shares = np.full((lines[-1] + 1, len(grid.columns)), np.nan)
+    for (index, column), row in grid.cells.items():
+        share = row["estimate"] / (grid.limit or 1) * (1 if row["better"] == "higher" else -1)
+        shares[lines[index], column] = share
+        text = number(row["estimate"], digits, signed=True)
+        starred = text + "*" * row["stars"]
+        axes.text(
+            column + 0.5,
+            lines[index] + 0.66,
+            starred if 1.15 * text_width(starred, size) <= width else text + "*" * significant(row),
+            size=size,
+            ha="center",
+            color=WHITE if abs(share) > 0.68 else INK,
+            weight="bold" if significant(row) else "normal",
+        )
+    axes.pcolor(shares, cmap=COLOURS, vmin=-1, vmax=1, edgecolors=WHITE, linewidth=0.8, antialiased=True)
+    axes.invert_yaxis()
+    axes.set_axis_off()
+
+
+def _colour_bar(area: Area, grid: _Grid, left: float, top: float) -> None:
     best = grid.limit if next(iter(grid.cells.values()))["better"] == "higher" else -grid.limit
     worse, better = (number(end, decimals([best]), signed=True) for end in (-best, best))
-    start = left + text_width(f"worse {worse}", 11) + 4
-    for step in range(21):
-        marks.append(Polygon(corners(start + 7 * step, top + 10, 7.5, 10), colour(step / 10 - 1)))
-    marks.append(TextMark((start - 6, top + 19), f"worse {worse}", 11, "end", FAINT))
-    marks.append(
-        TextMark(
-            (start + 153, top + 19), f"{with_unit(better, grid.unit)} better", 11, colour=FAINT, room=160
-        )
+    bar = area.sheet.colorbar(
+        ScalarMappable(Normalize(-1, 1), COLOURS),
+        cax=area.axes(left, top, 190, 9),
+        orientation="horizontal",
+        boundaries=np.linspace(-1, 1, 22),
     )
-    return top + 40
-
-
-def colour(share: float) -> str:
-    """The colour for a share of the limit, from -1 (worse) to 1 (better)."""
-    place = (min(max(share, -1), 1) + 1) / 2 * (len(_RAMP) - 1)
-    index = min(int(place), len(_RAMP) - 2)
-    pairs = zip(_RAMP[index], _RAMP[index + 1], strict=True)
-    return "#" + "".join(f"{round(low + (high - low) * (place - index)):02x}" for low, high in pairs)
+    bar.set_ticks([-1, 1], labels=[f"{worse} worse", f"{better} better"])
+    bar.outline.set_visible(False)  # type: ignore[operator]
+    area.text(
+        left + 95,
+        top + 36,
+        with_unit("change in", grid.unit) * bool(grid.unit),
+        190,
+        SMALL,
+        color=FAINT,
+        ha="center",
+    )

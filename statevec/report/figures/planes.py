@@ -1,57 +1,58 @@
 """Sahak, Zhu and Rudzicz's two pictures in the plane of two probes.
 
-The page's script draws the same marks for the probes that a reader picks; a test holds the two together.
+The page's script draws the same picture for any probes that a reader picks, which matplotlib cannot do there.
 """
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from statevec.analysis.inference.contrasts import term_of
-from statevec.analysis.inference.estimates import ALPHA
 from statevec.analysis.results import spelt
 from statevec.errors import InputError
-from statevec.metrics import Floats
 from statevec.report.content import (
     Content,
     Measure,
     Row,
     Setting,
     measure_of,
+    nearly_significant,
     place_of,
     setting_of,
     significant,
     strength,
 )
-from statevec.report.drawing import (
+from statevec.report.figures.drawing import (
     BLUE,
     FAINT,
     GREEN,
     INK,
     ORANGE,
     RED,
-    SHAPES,
-    Drawing,
+    TEXT,
+    WHITE,
+    Area,
     Figure,
-    Line,
-    Mark,
-    Scale,
-    TextMark,
-    arrow,
-    frame,
-    marker,
+    Tile,
+    fitted,
+    legend,
+    text_width,
 )
+from statevec.report.figures.output import file_stems
 from statevec.report.phrasing import joined, with_interval
 from statevec.study.states import State
 
-_WIDTH = 470
-# On the right there is room for half of a tick's label.
-_LEFT, _RIGHT, _TOP, _BOTTOM = 62, 444, 62, 362
-_STYLES = ((FAINT, "circle"), (BLUE, "square"), (ORANGE, "triangle"), (GREEN, "diamond"))
+_TILE, _BOX = (470, 384), (66, 44, 380, 300)
+_LOOKS = tuple(
+    {"color": colour, "marker": marker, "linestyle": "none"}
+    for colour, marker in zip((FAINT, BLUE, ORANGE, GREEN), "os^D", strict=True)
+)
+_OPEN = {"color": INK, "marker": "o", "linestyle": "none", "mfc": WHITE}
 _ADDED_UP = "if the effects added up"
 
 
@@ -64,6 +65,14 @@ class Case:
     states: tuple[State, ...]
     rows: dict[Measure, Row]
     axes: tuple[Measure, Measure]
+
+    @property
+    def kind(self) -> str:
+        return "arrow" if len(self.states) == 2 else "parallelogram"
+
+    @property
+    def caption(self) -> str:
+        return f"{'Effect' if len(self.states) == 2 else 'Interaction'} of {self.title}"
 
 
 def cases(content: Content, rows: Sequence[Row], probes: Sequence[str] = ()) -> list[Case]:
@@ -90,10 +99,15 @@ def clearest(found: Sequence[Case]) -> list[Case]:
     return sorted(found, key=lambda case: strength(case.rows[case.axes[0]]))
 
 
+def opening(groups: Sequence[Sequence[Case]]) -> list[Case]:
+    """Each group's clearest case on one pair of probes: that of the clearest effect."""
+    axes = clearest(groups[0])[0].axes if groups else None
+    moved = ([replace(c, axes=axes) for c in group if axes and c.rows.keys() >= {*axes}] for group in groups)
+    return [clearest(group)[0] for group in moved if group]
+
+
 def plane_figure(content: Content, case: Case) -> Figure:
-    return Figure(
-        "arrow" if len(case.states) == 2 else "parallelogram", case.title, partial(_draw, content, case)
-    )
+    return Figure(case.kind, case.title, case.caption, partial(_tiles, content, case))
 
 
 def plane_data(content: Content, groups: Sequence[Sequence[Case]]) -> dict[str, Any]:
@@ -101,24 +115,42 @@ def plane_data(content: Content, groups: Sequence[Sequence[Case]]) -> dict[str, 
     index = {measure: number for number, measure in enumerate(content.measures)}
     states = list(dict.fromkeys((c.setting, state) for group in groups for c in group for state in c.states))
     numbers = {state: number for number, state in enumerate(states)}
+    names, first = [content.measure_name(measure) for measure in content.measures], opening(groups)
+    states_of = {(case.kind, case.setting): case.states for case in first}
     return {
-        "box": [_LEFT, _RIGHT, _TOP, _BOTTOM],
-        "styles": [[colour, SHAPES[shape]] for colour, shape in _STYLES],
-        "measures": [[content.measure_name(m), _axis_title(content, m)] for m in content.measures],
+        "measures": [
+            {"name": name, "axis": _axis_title(content, measure), "file": stem}
+            for measure, name, stem in zip(content.measures, names, file_stems(names), strict=True)
+        ],
+        "axes": [index[measure] for measure in first[0].axes] if first else [],
         "states": [
             [content.results.label(state), [_runs(content, setting, m, state) for m in content.measures]]
             for setting, state in states
         ],
         "groups": [
-            [
-                {
-                    "title": case.title,
-                    "states": [numbers[case.setting, state] for state in case.states],
-                    "estimates": {index[measure]: _estimate(row) for measure, row in case.rows.items()},
-                    "axes": [index[measure] for measure in case.axes],
-                }
-                for case in group
-            ]
+            {
+                "kind": group[0].kind,
+                "opening": next(
+                    (
+                        at
+                        for at, case in enumerate(group)
+                        if case.states == states_of.get((case.kind, case.setting))
+                    ),
+                    0,
+                ),
+                "cases": [
+                    {
+                        "title": case.title,
+                        "caption": case.caption,
+                        "file": stem,
+                        "states": [numbers[case.setting, state] for state in case.states],
+                        "estimates": {index[measure]: _estimate(row) for measure, row in case.rows.items()},
+                    }
+                    for case, stem in zip(
+                        group, file_stems(f"{c.kind} {c.title}" for c in group), strict=True
+                    )
+                ],
+            }
             for group in groups
         ],
     }
@@ -144,7 +176,7 @@ def _runs(content: Content, setting: Setting, measure: Measure, state: State) ->
 def _estimate(row: Row) -> str:
     if row["p"] is None or significant(row):
         return with_interval(row)
-    return f"{with_interval(row)}, not significant{' once corrected' * (row['p'] < ALPHA)}"
+    return f"{with_interval(row)}, {'may be luck' if nearly_significant(row) else 'not significant'}"
 
 
 def _axis_title(content: Content, measure: Measure) -> str:
@@ -160,51 +192,40 @@ def _cloud(xs: dict[str, float], ys: dict[str, float]) -> list[tuple[float, floa
     return [(x, y) for x, y in pairs if x is not None and y is not None]
 
 
-def _draw(content: Content, case: Case) -> Drawing:
-    runs = [[_runs(content, case.setting, measure, state) for measure in case.axes] for state in case.states]
-    clouds = [_cloud(*pair) for pair in runs]
-    means = [np.array([np.mean(list(scores.values())) for scores in pair]) for pair in runs]
-    if len(means) == 4:
-        means.append(means[1] + means[2] - means[0])
-    everything = np.array([*means, *(point for cloud in clouds for point in cloud)])
-    x, y = Scale.around(everything[:, 0], _LEFT, _RIGHT), Scale.around(everything[:, 1], _BOTTOM, _TOP)
-
-    def at(point: Floats | tuple[float, float]) -> tuple[float, float]:
-        return x(point[0]), y(point[1])
-
-    marks = frame(x, y, x.ticks(7), 7)
-    for cloud, (colour, shape) in zip(clouds, _STYLES, strict=False):
-        marks += [marker(at(point), colour, shape, 3, opacity=0.45) for point in cloud]
-    centres = [at(mean) for mean in means]
-    if len(centres) == 5:
-        start, first, second, both, added = centres
-        marks += [Line([first, start, second], INK, 1.2), Line([first, added, second], INK, 1.2, dashed=True)]
-        marks.append(marker(added, INK, size=5, hollow=True))
-    marks += [marker(centre, *style, 5.5) for centre, style in zip(centres, _STYLES, strict=False)]
-    marks += arrow(added, both, RED) if len(centres) == 5 else arrow(centres[0], centres[1], INK)
-    return Drawing(_WIDTH, _BOTTOM + (108 if len(centres) == 5 else 70), marks + _words(content, case))
-
-
-def _words(content: Content, case: Case) -> list[Mark]:
-    room = _WIDTH - 8
+def _tiles(content: Content, case: Case) -> list[Tile]:
+    left, top, width, height = _BOX
     across, up = (_axis_title(content, measure) for measure in case.axes)
-    marks: list[Mark] = [
-        TextMark((4, 16), case.title, 13, bold=True, room=room),
-        TextMark(((_LEFT + _RIGHT) / 2, _BOTTOM + 33), across, anchor="middle", room=_RIGHT - _LEFT),
-        TextMark((14, (_TOP + _BOTTOM) / 2), up, anchor="middle", angle=90, room=_BOTTOM - _TOP),
-    ]
-    for line, measure in enumerate(case.axes):
-        text = f"{content.measure_name(measure)}: {_estimate(case.rows[measure])}"
-        marks.append(TextMark((4, 34 + 16 * line), text, colour=FAINT, room=room))
-    entries = [
-        (content.results.label(state), *style) for state, style in zip(case.states, _STYLES, strict=False)
-    ]
-    for place, (label, colour, shape) in enumerate(
-        entries + [(_ADDED_UP, INK, "circle")] * (len(entries) == 4)
-    ):
-        left, top = _LEFT + 200 * (place % 2), _BOTTOM + 56 + 19 * (place // 2)
-        marks += [
-            marker((left + 6, top), colour, shape, 4.5, hollow=place == 4),
-            TextMark((left + 18, top + 4), label, room=176),
-        ]
-    return marks
+
+    def paint(area: Area) -> None:
+        for line, measure in enumerate(case.axes):
+            # Only the name may be cut, and never the numbers.
+            estimate = f": {_estimate(case.rows[measure])}"
+            name = fitted(content.measure_name(measure), max(_TILE[0] - 8 - text_width(estimate), 20))
+            size = min(TEXT * (_TILE[0] - 8) / text_width(name + estimate), TEXT)
+            area.text(4, 14 + 16 * line, name + estimate, size=size, color=FAINT)
+        _plot(content, case, area.axes(*_BOX))
+        area.text(left + width / 2, top + height + 33, across, width, ha="center")
+        area.text(14, top + height / 2, up, height, ha="center", rotation=90)
+
+    entries = [(content.results.label(state), look) for state, look in zip(case.states, _LOOKS, strict=False)]
+    return [Tile(*_TILE, paint), legend(entries + [(_ADDED_UP, _OPEN)] * (len(entries) == 4))]
+
+
+def _plot(content: Content, case: Case, axes: Axes) -> None:
+    runs = [[_runs(content, case.setting, measure, state) for measure in case.axes] for state in case.states]
+    means = np.array([[np.mean(list(scores.values())) for scores in pair] for pair in runs])
+    for pair, mean, look in zip(runs, means, _LOOKS, strict=False):
+        axes.plot(*zip(*_cloud(*pair), strict=True), ms=4.5, alpha=0.45, mew=0, **look)
+        axes.plot(*mean, ms=8, zorder=2.5, **look)
+    tail, colour = means[0], INK
+    if len(means) == 4:
+        start, first, second, _ = means
+        tail, colour = first + second - start, RED
+        axes.plot(*np.transpose([first, start, second]), color=INK, linewidth=0.9)
+        axes.plot(*np.transpose([first, tail, second]), color=INK, linewidth=0.9, linestyle="--")
+        axes.plot(*tail, ms=7.5, zorder=2.5, **_OPEN)
+    arrow = {"arrowstyle": "-|>", "color": colour, "linewidth": 1.5, "shrinkA": 0, "shrinkB": 0}
+    axes.annotate("", means[-1], tail, size=13, arrowprops=arrow)
+    axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
+    axes.margins(0.08)
+    axes.grid()

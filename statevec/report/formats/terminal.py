@@ -1,51 +1,95 @@
-"""Aligned columns for a terminal. A grid wider than the window continues below."""
+"""Aligned columns for a terminal. A grid wider than the window continues below, and a long name wraps."""
 
+import re
 import shutil
 import sys
 import textwrap
 from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
 
-from rich.cells import cell_len
+from rich.cells import cell_len, chop_cells
 
 from statevec.notes import visible
 from statevec.report.formats.grid import Cell, Grid
 
 _GAP = "  "
+_WIDEST_IN_A_FILE = 160
+_NARROWEST = 20
+
+
+@dataclass(frozen=True)
+class _Column:
+    """The lines of a column's header, of its rule, and of each of its cells."""
+
+    cells: list[list[str]]
+    width: int
+    right: bool
+
+    def padded(self, line: str) -> str:
+        padding = " " * (self.width - cell_len(line))
+        return padding + line if self.right else line + padding
 
 
 def as_terminal(grids: list[Grid], legend: str) -> str:
-    window = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    window = shutil.get_terminal_size().columns if sys.stdout.isatty() else _WIDEST_IN_A_FILE
     blocks = [block for grid in grids for block in _blocks(grid, window)]
     blocks += [textwrap.fill(visible(legend), min(window, 100))] if legend else []
     return "\n\n".join(blocks) + "\n"
 
 
 def _blocks(grid: Grid, window: int) -> Iterator[str]:
-    columns = [_column(grid, index) for index in range(len(grid.header))]
+    columns = _fitted_columns(grid, window)
     labels, rest = columns[: grid.labels], columns[grid.labels :]
     while True:
         shown = [*labels, *rest[:1]]
         rest = rest[1:]
-        while rest and sum(cell_len(column[0] + _GAP) for column in (*shown, rest[0])) <= window:
+        while rest and _width([*shown, rest[0]]) <= window:
             shown.append(rest.pop(0))
-        lines = [_GAP.join(parts).rstrip() for parts in zip(*shown, strict=True)]
-        yield "\n".join(filter(None, [grid.title, *lines]))
+        lines = [
+            _GAP.join(column.padded(part) for column, part in zip(shown, parts, strict=True)).rstrip()
+            for row in zip(*(column.cells for column in shown), strict=True)
+            for parts in zip_longest(*row, fillvalue="")
+        ]
+        yield "\n".join(filter(None, [*chop_cells(grid.title, window), *lines]))
         if not rest:
             return
 
 
-def _column(grid: Grid, index: int) -> list[str]:
-    """The header, its rule, and three lines for each cell, all of one width."""
+def _fitted_columns(grid: Grid, window: int) -> list[_Column]:
+    """The columns, with long texts wrapped until the labels fit beside any one of the others."""
+    widest = window
+    while True:
+        columns = [_column(grid, index, widest) for index in range(len(grid.header))]
+        broadest = sorted(columns[grid.labels :], key=lambda column: column.width)[-1:]
+        if _width(columns[: grid.labels] + broadest) <= window or widest <= _NARROWEST:
+            return columns
+        widest = max(widest * 3 // 4, _NARROWEST)
+
+
+def _width(columns: list[_Column]) -> int:
+    return sum(column.width + len(_GAP) for column in columns) - len(_GAP)
+
+
+def _column(grid: Grid, index: int, widest: int) -> _Column:
     cells = [row[index] for row in grid.rows]
     room = 3 if any(cell.stars for cell in cells) else 0
-    lines = [grid.header[index], "", *(line for cell in cells for line in _lines(cell, room))]
-    width = max(map(cell_len, lines))
-    lines[1] = "-" * width
-    right = grid.is_numeric(index)
-    padding = (" " * (width - cell_len(line)) for line in lines)
-    return [pad + line if right else line + pad for pad, line in zip(padding, lines, strict=True)]
+    texts = [[grid.header[index]], *(_lines(cell, room) for cell in cells)]
+    header, *body = ([part for line in lines for part in _wrapped(line, widest)] for lines in texts)
+    width = max(cell_len(line) for lines in (header, *body) for line in lines)
+    return _Column([header, ["-" * width], *body], width, grid.is_numeric(index))
 
 
-def _lines(cell: Cell, room: int) -> tuple[str, str, str]:
+def _wrapped(text: str, width: int) -> list[str]:
+    """The text in lines, broken after a `+` or a space where that is possible."""
+    lines = [""]
+    for word in re.split(r"(?<=[+ ])", text) if cell_len(text) > width else [text]:
+        for part in chop_cells(word, width):
+            lines += [""] * (cell_len(lines[-1] + part) > width)
+            lines[-1] += part
+    return lines
+
+
+def _lines(cell: Cell, room: int) -> list[str]:
     interval = f"±{cell.half_width}{' ' * room}" if cell.half_width else ""
-    return cell.text + ("*" * cell.stars).ljust(room), interval, cell.remark
+    return [cell.text + ("*" * cell.stars).ljust(room), interval, cell.remark]

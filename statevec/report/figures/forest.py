@@ -1,0 +1,139 @@
+"""Estimates with their intervals, a row to a label and a column to a probe."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from statevec.report.content import Content, Measure, Row, improves
+from statevec.report.figures.drawing import (
+    BLUE,
+    FAINT,
+    INK,
+    LIMIT,
+    RED,
+    SMALL,
+    WHITE,
+    Area,
+    Tile,
+    room_for,
+    text_width,
+)
+from statevec.report.meanings import meaning_of
+from statevec.report.phrasing import digits_of, margin, number
+from statevec.report.tables import evenly
+
+MARKS: dict[str, dict[str, Any]] = {
+    name: {"color": colour, "marker": "o", "mfc": fill, "ms": 4.5, "linewidth": 1.1}
+    for name, colour, fill in (("better", BLUE, BLUE), ("worse", RED, RED), ("unclear", FAINT, WHITE))
+}
+_ROW, _NUMBERED_ROW, _GAP, _LINE = 19, 34, 12, 14
+_WIDEST = 470
+_PANEL = "#f4f6f8"
+_ENDS = ("estimate", "ci_low", "ci_high")
+
+
+def forest(
+    content: Content,
+    labels: Sequence[str],
+    columns: Mapping[Measure, Sequence[Row | None]],
+    is_filled: Callable[[Row], bool],
+    limits: Mapping[Measure, float] | None = None,
+    numbered: bool = False,
+) -> list[Tile]:
+    """Tiles of up to three probes. Either each mark is `numbered`, or the first label is in bold.
+
+    `limits` are changes at which to draw a dashed line. Probes of one unit share a scale, but for these.
+    """
+    limits = limits or {}
+    scales = {m: m if m in limits else content.scale_of(m) for m in columns}
+    reach: dict[Hashable, list[float]] = defaultdict(lambda: [0.0])
+    for measure, rows in columns.items():
+        ends = [row[name] for row in rows if row for name in _ENDS if row[name] is not None]
+        reach[scales[measure]] += [*ends, limits.get(measure, 0)]
+    heads = {m: _head(content, m, numbered) for m in columns}
+    feet = {m: [content.unit(m), "lower is better" * (not content.higher_is_better(m))] for m in columns}
+    left = max(room_for(labels, 190), 1.15 * room_for(labels[:1], 165)) + 14
+    words = [word for m in columns for word in (*heads[m], *feet[m])]
+    width = max(room_for(words, 130, SMALL) + 4, 130 if numbered else 80 if len(columns) > 3 else 120)
+    if numbered:
+        numbers = (_number(row) for rows in columns.values() for row in rows if row)
+        width = max(width, room_for(numbers, _WIDEST, SMALL) + _GAP + 6)
+    top = 8 + _LINE * max(map(len, heads.values()))
+    step = _NUMBERED_ROW if numbered else _ROW
+    height = step * len(labels)
+    foot = 24 + _LINE * max(sum(map(bool, lines)) for lines in feet.values())
+
+    def paint(band: Sequence[Measure], area: Area) -> None:
+        for index, label in enumerate(labels):
+            bold = {"weight": "bold"} if index == 0 and not numbered else {}
+            area.text(left - 10, top + step * (index + 0.5) + 4, label, left - 11, ha="right", **bold)
+        for index, measure in enumerate(band):
+            start = left + width * index
+            centred = partial(area.text, start + (width - _GAP) / 2, room=width - 2, size=SMALL, ha="center")
+            for line, text in enumerate(heads[measure]):
+                centred(y=15 + _LINE * line, text=text, color=FAINT if line else INK)
+            for line, text in enumerate(filter(None, feet[measure])):
+                centred(y=top + height + 28 + _LINE * line, text=text, color=FAINT)
+            axes = area.axes(start, top, width - _GAP, height)
+            _scale(axes, reach[scales[measure]], width)
+            if measure in limits:
+                axes.axvline(limits[measure], **LIMIT)
+            _intervals(axes, columns[measure], is_filled, 0.22 * numbered)
+            if numbered:
+                _numbers(axes, columns[measure], width - _GAP)
+
+    bands = evenly(list(columns), min(max(int((_WIDEST - left) // width), 1), 3))
+    return [Tile(left + width * len(band) + 6, top + height + foot, partial(paint, band)) for band in bands]
+
+
+def _head(content: Content, measure: Measure, explained: bool) -> list[str]:
+    """The lines above a column. A probe's meaning stands in for details that tell it from no other."""
+    name, details = content.measure_parts(measure)
+    meaning = meaning_of(content.results, measure.probe) * explained
+    alone = sum(other.probe == measure.probe for other in content.measures) == 1
+    return [name, *filter(None, [meaning] if meaning and alone else [meaning, details])]
+
+
+def _scale(axes: Axes, reach: Sequence[float], width: float) -> None:
+    low, high = min(reach), max(reach)
+    space = 0.1 * (high - low) or 1
+    axes.set_xlim(low - space, high + space)
+    # Very small and very large numbers have long labels, so fewer of them fit.
+    ticks = int(width // (26 if 3 < high - low < 100 else 44))
+    axes.xaxis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10], min_n_ticks=2))
+
+
+def _intervals(axes: Axes, rows: Sequence[Row | None], is_filled: Callable[[Row], bool], drop: float) -> None:
+    groups = defaultdict(list)
+    for line, row in enumerate(rows):
+        if row:
+            name = ("better" if improves(row) else "worse") if is_filled(row) else "unclear"
+            groups[name].append((line + drop, row))
+    axes.axvline(0, color=INK, linewidth=0.7)
+    for name, group in groups.items():
+        # One broken line is a fraction of the size of a line for each interval.
+        ends = [end for _, row in group for end in (row["ci_low"], row["ci_high"], None)]
+        axes.plot(ends, [line for line, _ in group for _ in range(3)], **MARKS[name] | {"marker": "none"})
+        estimates, lines = [row["estimate"] for _, row in group], [line for line, _ in group]
+        axes.plot(estimates, lines, linestyle="none", **MARKS[name])
+    axes.set(ylim=(len(rows) - 0.5, -0.5), yticks=[], facecolor=_PANEL)
+    axes.spines["left"].set_visible(False)
+
+
+def _number(row: Row) -> str:
+    return number(row["estimate"], digits_of(row), signed=True) + margin(row)
+
+
+def _numbers(axes: Axes, rows: Sequence[Row | None], width: float) -> None:
+    """Each number above its mark, or as near to that as keeps it inside the axes."""
+    low, high = axes.get_xlim()
+    ground = {"facecolor": _PANEL, "linewidth": 0, "pad": 1}
+    for line, row in enumerate(rows):
+        if row:
+            half = (text_width(_number(row), SMALL) / 2 + 3) / width * (high - low)
+            at = min(max(row["estimate"], low + half), high - half)
+            axes.text(at, line - 0.06, _number(row), size=SMALL, ha="center", bbox=ground)
