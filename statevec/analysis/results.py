@@ -270,7 +270,7 @@ def _from_folder(location: str) -> Results:
     from statevec.study.probing import declared_metrics
 
     stored = open_results(location)
-    metrics = {**METRICS, **declared_metrics(stored.about.study.get("probes", {}))}
+    metrics = METRICS | declared_metrics(stored.about.study.get("probes", {})) | stored.about.metrics
     scores = stored.scores().with_columns(once=(pl.col("datasets") == NONE) & pl.col("seed").is_null())
     problems = stored.problems()
     if broken := scores.filter(~pl.col("score").is_finite()).rows(named=True):

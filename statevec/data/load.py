@@ -1,7 +1,7 @@
 """A study's dataset or probe, as the examples that its task or kind reads."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from statevec.corpus import (
 from statevec.data.builtin.catalogue import Builtin, look_up
 from statevec.data.content import as_answer, as_labelled, as_text, class_of, texts
 from statevec.data.fingerprints import classes_of
+from statevec.data.harness import read_harness_task
 from statevec.data.questions import as_question, with_listed_answers, with_shots
 from statevec.data.readers.columns import Columns
 from statevec.data.readers.examples import Found, Parts, Wanted, read_examples
@@ -37,6 +38,7 @@ from statevec.errors import InputError, named
 from statevec.kinds.probes import PROBE_KINDS
 from statevec.kinds.reads import ANYTHING, Reads
 from statevec.kinds.tasks import TASKS, TaskKind, tasks_on_plain_text
+from statevec.metrics import Metric
 from statevec.packed import mapped, types_in
 from statevec.spans import mark_spans
 from statevec.study.probing import Probe
@@ -65,6 +67,8 @@ class LoadedProbe:
     kind: Kind
     corpus: Corpus[Any]
     family: str | None
+    metrics: Mapping[str, Metric] = field(default_factory=dict)
+    """The metrics that its data names, as a task of the harness does."""
 
 
 _CONVERTERS: dict[type, Callable[[Example], Example | None]] = {
@@ -131,6 +135,9 @@ def load_probe(name: str, probe: Probe, data_dir: Path | None) -> LoadedProbe:
     The `train` of a probe with shots is those shots.
     """
     with named(f"probes.{name}"):
+        if probe.harness:
+            task, metrics = read_harness_task(name, probe)
+            return LoadedProbe("harness", task, probe.family, metrics)
         builtin = look_up(probe.builtin) if probe.builtin else None
         given = probe.kind or (builtin.kind if builtin else None)
         found = read_source(probe, PROBE_KINDS[given].reads if given else None, data_dir, is_probe=True)

@@ -132,6 +132,15 @@ PROBE_KINDS: dict[str, ProbeKind] = {
         lm_head="causal",
         default_for=(Text, Chat, Completion),
     ),
+    "harness": ProbeKind(
+        "statevec.probes.harness.probe",
+        ANYTHING,
+        splits="test",
+        settings=(*_PROMPT, "harness", "limit"),
+        metrics=(CUT_OFF,),  # The task names the others.
+        lm_head="causal",
+        implied_by="harness",
+    ),
     "custom": ProbeKind(
         "statevec.probes.custom",
         ANYTHING,

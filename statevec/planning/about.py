@@ -1,12 +1,16 @@
 """The description of a study that is stored with its plan, for the analysis and the report."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from platform import python_version
 
+from statevec.errors import InputError
+from statevec.metrics import Metric
 from statevec.planning.sources import Sources
 from statevec.store.results import About
+from statevec.study.probing import declared_metrics
 from statevec.study.study import Study
 from statevec.study.variants import Variant
 
@@ -44,6 +48,8 @@ def describe_study(
     }
     # A tracker's address may hold a password, and results are made to be shared.
     del resolved["tracking"]
+    metrics = _metrics_of_tasks(studies, sources, declared_metrics(resolved["probes"]))
+    libraries = (*LIBRARIES, "lm-eval") if metrics else LIBRARIES
     return About(
         name=study.name,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -55,6 +61,27 @@ def describe_study(
         variants={variant.name: variant.overrides for variant in variants},
         notes=tuple(sources.notes),
         study=resolved,
-        versions={"python": python_version(), **{name: version(name) for name in LIBRARIES}},
+        versions={"python": python_version(), **{name: version(name) for name in libraries}},
         sizes={variant.name: sources.sizes(variant.study) for variant in variants if variant.study.datasets},
+        metrics=metrics,
     )
+
+
+def _metrics_of_tasks(
+    studies: Sequence[Study], sources: Sources, declared: Mapping[str, Metric]
+) -> dict[str, Metric]:
+    """The metrics that the harness's tasks name. One name has one meaning in a study's results.
+
+    `declared` are those of its custom probes. A metric is diagnostic only if it is so in every probe.
+    """
+    found: dict[str, Metric] = {}
+    for probe, study in ((probe, each) for each in studies for probe in each.probes):
+        for name, metric in sources.probe(probe, study).metrics.items():
+            other = found.get(name, declared.get(name, metric))
+            if replace(other, diagnostic=metric.diagnostic) != metric:
+                raise InputError(
+                    f"probes.{probe}: another probe gives the metric {name} another unit or direction; "
+                    "rename one of them, or put them in separate studies"
+                )
+            found[name] = replace(metric, diagnostic=metric.diagnostic and other.diagnostic)
+    return found

@@ -23,3 +23,5 @@ class Inputs:
     in them is scored, and `tokens` has one for each example with the test split last."""
     prompts: Sequence[Prompt] = ()
     """For `statevec plan`: the prompts after which the model writes, which takes time beyond `tokens`."""
+    metrics: tuple[str, ...] = ()
+    """The metrics that the probe's data names, which `measure` may return beside those of its kind."""

@@ -108,7 +108,7 @@ def holds_in_bf16(probes: Sequence[PreparedProbe]) -> bool:
 def _scores(probe: PreparedProbe, encoder: Encoder) -> list[Score]:
     module = import_module(probe.declaration.module)
     scores: list[Score] = module.measure(probe.inputs.data, probe.settings, encoder)
-    declared = {*probe.declaration.metrics, *probe.settings.metrics}
+    declared = {*probe.declaration.metrics, *probe.settings.metrics, *probe.inputs.metrics}
     if others := {score.metric for score in scores} - declared:
         raise ValueError(f"the kind {probe.kind} returned {sorted(others)}, which it does not declare")
     return scores

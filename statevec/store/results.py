@@ -5,6 +5,8 @@ from typing import Any
 
 import polars as pl
 
+from statevec.metrics import Metric
+
 SCORES = pl.Schema(
     {
         "model": pl.String,
@@ -75,3 +77,5 @@ class About:
     versions: dict[str, str]
     sizes: dict[str, dict[str, DatasetSize]] = field(default_factory=dict)
     """By variant and dataset. Empty for a user's own checkpoints, and in plans that have no amounts."""
+    metrics: dict[str, Metric] = field(default_factory=dict)
+    """The metrics that the harness's tasks name, so that results open without it."""

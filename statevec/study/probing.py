@@ -104,7 +104,16 @@ class Probe(Source, Method):
     """A probe: where its examples come from, and how it scores a checkpoint."""
 
     not_in_key = frozenset(
-        {*Source.model_fields, "family", "meaning", "sizes", "function", "several_answers"}
+        {
+            *Source.model_fields,
+            "family",
+            "meaning",
+            "sizes",
+            "function",
+            "several_answers",
+            "harness",
+            "limit",
+        }
     )
 
     kind: Annotated[str, NameIn(PROBE_KINDS)] | None = None
@@ -124,7 +133,7 @@ class Probe(Source, Method):
     rank: Count = 128
     """The most dimensions into which a structural or depth probe projects."""
     shots: Whole | None = None
-    """How many solved examples go before each question. They are the same for all questions."""
+    """How many solved examples go before each question: the same for all, unless `harness` draws them."""
     chat_template: bool | None = None
     """Whether questions are asked in the model's chat template. By default only `generation` does so."""
     check: CheckName | OwnCheck | None = None
@@ -135,6 +144,10 @@ class Probe(Source, Method):
     """Texts at which a generated answer ends. By default an empty line, after shots in plain text."""
     several_answers: bool = True
     """Whether a list in the column of answers gives several right ones. If false, it is the answer."""
+    harness: Annotated[str, Field(min_length=1)] | None = None
+    """A task, group or tag of lm-evaluation-harness, or a `.yaml` file relative to the study file."""
+    limit: Count | None = None
+    """Only the first so many documents of each task of the harness."""
     function: Function | None = None
     """A custom probe's function, as `file.py:name`; the file is relative to the study file."""
     metrics: dict[str, OwnMetric] = Field(default_factory=dict)
@@ -170,6 +183,14 @@ class Probe(Source, Method):
             raise ValueError(f"a {self.kind} probe needs `function: file.py:name`")
         return self
 
+    def _check_origin(self) -> None:
+        if (self.kind == "harness") != (self.harness is not None):
+            raise ValueError("`harness: TASK` and `kind: harness` go together, and the task alone is enough")
+        if self.harness is None:
+            super()._check_origin()
+        elif given := self.model_dump(exclude_defaults=True, include=set(Source.model_fields)):
+            raise ValueError(f"a task of the harness brings its own data, so leave out `{next(iter(given))}`")
+
     def check_keys(self, kind: Kind) -> None:
         """Refuse a key that this kind of probe would ignore. The kind may be known only from the data.
 
@@ -201,6 +222,11 @@ class Probe(Source, Method):
         """This probe, with the study's `probing` for whatever it does not set itself."""
         inherited = set(Method.model_fields) - self.model_fields_set
         return self.model_copy(update={name: getattr(probing, name) for name in inherited})
+
+
+def is_task_file(task: str) -> bool:
+    """Whether a probe's `harness` is a user's own file, and not a name in the harness's catalogue."""
+    return task.lower().endswith((".yaml", ".yml"))
 
 
 def function_source(probe: Probe) -> tuple[str, str] | None:

@@ -129,9 +129,12 @@ class Source(Layout):
         return {column: spell(value) for column, value in where.items()} if isinstance(where, dict) else where
 
     @model_validator(mode="after")
-    def _one_origin(self) -> Self:
+    def _has_an_origin(self) -> Self:
+        self._check_origin()
+        return self
+
+    def _check_origin(self) -> None:
         if sum(origin is not None for origin in (self.builtin, self.path, self.hub)) != 1:
             raise ValueError("give exactly one of `builtin`, `path` and `hub`")
         if self.hub is None and (self.subset or self.revision):
             raise ValueError("`subset` and `revision` go with `hub`")
-        return self

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from statevec.errors import InputError
+from statevec.study.probing import is_task_file
 from statevec.study.study import Study
 
 Place = Sequence[str | int]
@@ -44,6 +45,8 @@ def _anchor(study: Study, folder: Path) -> Study:
                 source[key] = absolute(source[key])
         if isinstance(check := source.get("check"), dict) and check.get("function"):
             check["function"] = absolute(check["function"])
+        if is_task_file(source.get("harness") or ""):
+            source["harness"] = absolute(source["harness"])
         for key in ("path", "tests"):
             if isinstance(source.get(key), dict):
                 source[key] = {

@@ -26,6 +26,7 @@ IGNORED = {
     "multiple_choice": {"pooling", "layers", "l2"},
     "loss": {"pooling", "layers", "l2"},
     "generation": {"pooling", "layers", "l2"},
+    "harness": {"pooling", "layers", "l2"},
     "custom": {"l2"},
 }
 

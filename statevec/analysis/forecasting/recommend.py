@@ -141,21 +141,25 @@ def _blocks(results: Results, panels: Sequence[Panel], probes: Sequence[str]) ->
     found: dict[tuple[str, ...], dict[str, list[Panel]]] = defaultdict(lambda: defaultdict(list))
     for panel in panels:
         found[panel.place[:3]][panel.place.probe].append(panel)
-    blocks, lacking = [], []
+    blocks, lacking, taken = [], [], dict[str, None]()
     for labels, by_probe in found.items():
         for probe in probes:
             if len(several := by_probe[probe]) > 1:
                 column = "layer" if len({panel.place.layer for panel in several}) > 1 else "metric"
                 choices = first_few(dict.fromkeys(getattr(panel.place, column) for panel in several))
-                raise InputError(
-                    f"{probe} has more than one {column} ({choices}); choose with --where {column}="
-                )
+                choose = f"{probe} has more than one {column} ({choices}); choose with --where {column}="
+                if not (results.about and results.about.study["probes"].get(probe, {}).get("harness")):
+                    raise InputError(choose)
+                # Most of the harness's tasks have several, and an aim can name only the probe.
+                taken[f"{choose}, or else it is judged by {several[0].place.metric}"] = None
         if absent := [probe for probe in probes if not by_probe[probe]]:
             lacking.append(f"there is no score of {absent[0]} ({', '.join(labels)})")
         else:
             blocks.append([on_the_same_models(results, by_probe[probe][0]) for probe in probes])
     if not blocks:
         raise InputError(f"mixtures are ranked on every probe of the aim, but {lacking[0]}; aim at others")
+    for each in taken:
+        note(each)
     if lacking:
         note(f"left out: {first_few(lacking)}")
     baseless = (p.place.probe for panels in blocks for p in panels if results.base_state not in p.grid.runs)
