@@ -122,4 +122,6 @@ def report(
     except OSError as error:
         raise InputError(f"cannot write {error.filename}: {error.strerror}") from None
     if str(out) != "-":
+        if problems := made.content.results.problems:
+            click.echo(f"These results are incomplete; failed or missing runs: {len(problems):,}", err=True)
         print_decision(made.decision)

@@ -18,8 +18,8 @@ def meaning_of(results: Results, probe: str) -> str:
     settings = results.about.study.get("probes", {}).get(probe, {}) if results.about else {}
     if settings.get("meaning") is not None:
         return str(settings["meaning"])
-    builtin = CATALOGUE.get(settings.get("builtin"))
+    builtin = CATALOGUE.get(settings.get("builtin", ""))
     # A user's function may measure anything on the data.
     if builtin is None or settings.get("function"):
         return ""
-    return builtin.meaning_by_kind.get(settings.get("kind"), builtin.meaning)
+    return builtin.meaning_by_kind.get(settings.get("kind", ""), builtin.meaning)

@@ -38,6 +38,12 @@ def test_what_reading_the_table_noticed_is_in_the_page(run, tmp_path):
     assert "hold no scores and were not read" in run("report own.csv --out -").stdout
 
 
+def test_a_decision_from_incomplete_results_says_so_in_the_terminal(run, tmp_path):
+    studies.folder(tmp_path / "r", studies.with_decodability, datasets=("a", "b"), failed=["a+b"])
+    with painting():
+        assert "failed or missing runs: 3" in run("report r").stderr
+
+
 def test_the_options_reach_the_tests(run):
     with painting():
         assert "p &lt; 0.05, uncorrected" in run("report t.csv --out - --method paper").stdout

@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 from scipy import stats
 
-from statevec import effects, load_results, power, recommend
+from statevec import effects, interactions, load_results, power, recommend
 from statevec.cli.main import main
 from statevec.cli.summary import print_summary
 from statevec.data.builtin.catalogue import CATALOGUE
@@ -118,6 +118,20 @@ def test_an_open_limit_gets_the_seeds_that_power_asks_for(tmp_path):
     )
 
 
+def test_more_seeds_are_not_asked_for_a_mixture_that_was_never_trained(tmp_path):
+    answer = answer_of(studies.added_to_chat(tmp_path, {"math": PULLS["math"], "code": PULLS["code"]}, 1))
+    assert answer.headline == "Train chat+math."
+    assert "To settle" not in by_label(answer.advice)
+
+
+def test_a_pair_whose_star_is_not_firm_is_called_a_close_call(data_dir):
+    results = load_results("paper", data_dir=data_dir)
+    assert not interactions(results, where={"model": "bert"}).filter(pl.col("stars") > 0)["firm"].any()
+    decision = decide(Content(results, {"model": "bert"}))
+    assert by_label(decision.answers[0].together)["Together"].text.count("parts (a close call).") == 2
+    assert "A close call passes" in decision.key
+
+
 def test_one_seed_settles_nothing(tmp_path):
     answer = answer_of(studies.added_to_chat(tmp_path, PULLS, seeds=[1]))
     assert answer.headline.startswith("Not settled.")
@@ -173,6 +187,15 @@ def test_each_model_has_its_own_answer_and_a_table_takes_its_aim_from_flags(tmp_
     printed = " ".join(CliRunner().invoke(main, command).stdout.split())
     assert "small: Train a." in printed and "large: Train on none of these datasets." in printed
     assert "higher was assumed" in printed
+
+
+def test_a_model_without_effects_is_named_and_a_limit_kept_on_average_says_so():
+    whole = wobbling({state: {"P": 50, "Q": 50} for state in ("none", "a", "b", "a+b")}, 0.1)
+    lone = whole.filter(datasets="a+b")
+    frame = pl.concat([whole.with_columns(model=pl.lit("full")), lone.with_columns(model=pl.lit("lone"))])
+    decision = decide(Content(load_results(frame), protect={"Q": 5}))
+    assert "There are no lines for lone" in decision.key
+    assert decision.answers[0].datasets[0].text.startswith("Keeps the limit on Q, on average.")
 
 
 def test_too_many_mixtures_to_rank_still_get_an_answer_that_says_so():

@@ -18,6 +18,7 @@ from statevec.report.content import (
 )
 from statevec.report.decision.ranking import Ranking, keeps_limit
 from statevec.report.decision.wording import (
+    CLOSE_CALL,
     Line,
     Tone,
     amount_words,
@@ -153,7 +154,7 @@ def _effects(content: Content, setting: Setting, rows: Sequence[Row], chosen: Se
         kinds[kind_of(row)].append(row)
     with_amounts = len(amounts) > 1 or shown.amount != WHOLE
     said = [_changes(content, kind, kinds[kind], with_amounts) for kind in _CHANGES if kinds[kind]]
-    said += _unclear(content, kinds[UNCLEAR], f" at {shown.amount}" * with_amounts)
+    said += _unclear(content, kinds[UNCLEAR], f" at {shown.amount}" * with_amounts, bool(said))
     said += [f"{UNCHANGED} {_names(content, kinds[UNCHANGED])}."] if kinds[UNCHANGED] else []
     return [*said, *_plateaus(content, setting, rows, sorted(amounts, key=amounts.__getitem__))]
 
@@ -175,24 +176,24 @@ def _telling(rows: Sequence[Row], shown: Portion) -> list[Row]:
 def _changes(content: Content, kind: str, rows: Sequence[Row], with_amounts: bool) -> str:
     """As `Helps Tense (past or present) by 3.1 ±0.6 points, and also Depth`.
 
-    The aim's probes get their numbers, or else the first does.
+    One or two probes all get their numbers. Of more, the aim's do, or else the first.
     """
 
     def change(row: Row) -> str:
         amount = f" at {portion_of(row).amount}" * with_amounts
-        caveats = ["a close call"] * (row.get("firm") is False)
+        caveats = [CLOSE_CALL] * (row.get("firm") is False)
         caveats += ["but the reverse in some mixtures"] * bool(
             row["references"] > 1 and content.reversals(row)
         )
         remark = f" ({'; '.join(caveats)})" if caveats else ""
         return f"{probe_words(content, measure_of(row))} by {size_words(row)}{amount}{remark}"
 
-    numbered = max(1, sum(_is_aimed(content, row) for row in rows))
+    numbered = len(rows) if len(rows) <= 2 else max(1, sum(_is_aimed(content, row) for row in rows))
     also = f", and also {_names(content, rows[numbered:])}" if rows[numbered:] else ""
     return f"{kind} {listed([change(row) for row in rows[:numbered]])}{also}."
 
 
-def _unclear(content: Content, rows: Sequence[Row], amount: str) -> list[str]:
+def _unclear(content: Content, rows: Sequence[Row], amount: str, after_others: bool) -> list[str]:
     """The probes with no verdict. Where the aim depends on one, also how large a change is still possible."""
     aim, kept, parts, others = content.aim, [], [], []
     for row in rows:
@@ -207,8 +208,9 @@ def _unclear(content: Content, rows: Sequence[Row], amount: str) -> list[str]:
     elif len(others) == len(content.measures):
         parts.append(f"all {len(others):,} scores")
     else:
-        parts.append(f"{len(others):,} other scores")
-    said = [f"Keeps the limit on {_names(content, kept)}{amount}."] * bool(kept)
+        parts.append(f"{len(others):,} {'other ' * bool(after_others or kept or parts)}scores")
+    averaged = ", on average" * any(row["references"] > 1 for row in kept)
+    said = [f"Keeps the limit on {_names(content, kept)}{amount}{averaged}."] * bool(kept)
     return said + [f"{UNCLEAR} {listed(parts)}."] * bool(parts)
 
 

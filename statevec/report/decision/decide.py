@@ -12,7 +12,7 @@ from statevec.report.decision.datasets import UNCLEAR, dataset_lines
 from statevec.report.decision.ranking import Ranking, rank
 from statevec.report.decision.settling import settling
 from statevec.report.decision.together import together_lines
-from statevec.report.decision.wording import Line, Tone, few, limit_words, probe_words, sentences
+from statevec.report.decision.wording import CLOSE_CALL, Line, Tone, few, limit_words, probe_words, sentences
 from statevec.report.findings import why_no_effects, why_untested
 from statevec.report.phrasing import count
 
@@ -46,12 +46,16 @@ def decide(content: Content) -> Decision:
     """The decision that the content supports. With nothing to decide, its question says why."""
     settings = content.trained_settings
     answers = [_answer(content, setting) for setting in settings[:MOST_SETTINGS]]
-    answers = [each for each in answers if each.headline or each.datasets or each.together]
+    empty = [each.name for each in answers if not (each.headline or each.datasets or each.together)]
+    answers = [each for each in answers if each.name not in empty]
     if not answers:
         return Decision(sentences(f"There is nothing to decide: {why_no_effects(content)}.", _hint(content)))
     left = len(settings[MOST_SETTINGS:])
     more = f"{count(left, 'more model or variant')} left out; choose with --where." if left else ""
-    return Decision(_question(content), answers, sentences(more, *_key(content, answers), _hint(content)))
+    silent = f"There are no lines for {few(empty)}, where no dataset's effect was measured." * bool(empty)
+    return Decision(
+        _question(content), answers, sentences(more, silent, *_key(content, answers), _hint(content))
+    )
 
 
 def _answer(content: Content, setting: Setting) -> Answer:
@@ -102,6 +106,8 @@ def _key(content: Content, answers: Sequence[Answer]) -> list[str]:
         said.append(f"± is the margin of error (95%){', on these test examples' * same_items}.")
     if re.search(r"\b[Mm]ay (help|harm|do|beat) ", lines):
         said.append("“May” could still be luck, since so many things were compared.")
+    if CLOSE_CALL in lines:
+        said.append("A close call passes the test for luck, and would fail a slightly stricter one.")
     if UNCLEAR in lines:
         said.append("“Unclear” does not mean that nothing changed.")
     if why := why_untested(rows):

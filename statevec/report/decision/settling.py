@@ -17,9 +17,9 @@ def settling(ranking: Ranking, datasets_open: bool) -> str:
     best, replicates = ranking.best, ranking.content.results.replicates
     if any(row["ci_low"] is None for each in ranking.candidates[:2] for row in each.rows.values()):
         return f"Train every mixture under three {replicates}s or more, so that luck can be measured."
-    steps = []
+    steps, trained = [], set(ranking.content.results.states.values())
     if best.added and best.summary["source"] == "forecast":
-        if best.state in ranking.content.results.states.values():
+        if best.state in trained:
             steps.append(f"To confirm the forecast, train this mixture under new {replicates}s.")
         else:
             steps.append(
@@ -30,11 +30,13 @@ def settling(ranking: Ranking, datasets_open: bool) -> str:
                     else "train it."
                 )
             )
+    # More seeds of the other mixtures would not settle one that was never trained.
     doubtful = (
         each
         for each in ranking.candidates
         if each.summary["gain"] >= max(best.summary["gain"], 0)
         and each.added
+        and (each is best or each.state in trained)
         and each.summary["verdict"] != "broken"
         and not ranking.is_settled(each)
     )

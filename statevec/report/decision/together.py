@@ -13,8 +13,8 @@ from statevec.report.content import (
     significant,
     strength,
 )
-from statevec.report.decision.wording import Line, improvement, probe_words, sentences, size_words
-from statevec.report.phrasing import listed
+from statevec.report.decision.wording import CLOSE_CALL, Line, improvement, probe_words, sentences, size_words
+from statevec.report.phrasing import firmness, listed
 
 _MOST_CASES = 2
 
@@ -48,7 +48,8 @@ def _cases(content: Content, rows: Sequence[Row], words: Callable[[Content, Row]
     found.sort(key=lambda row: (row["probe"] not in aimed, strength(row)))
     rest = len(found[_MOST_CASES:])
     more = f"The report has {rest:,} more under “{section}”." if rest else ""
-    return sentences(*(words(content, row) for row in found[:_MOST_CASES]), more)
+    said = (words(content, row) + f" ({CLOSE_CALL})" * bool(firmness(row)) for row in found[:_MOST_CASES])
+    return sentences(*(f"{sentence}." for sentence in said), more)
 
 
 def _pair(content: Content, row: Row) -> str:
@@ -56,16 +57,16 @@ def _pair(content: Content, row: Row) -> str:
     verb = "do" if significant(row) else "may do"
     side = "better" if improvement(row) > 0 else "worse"
     probe = probe_words(content, measure_of(row))
-    return f"{names} {verb} {size_words(row)} {side} on {probe} than the sum of their parts."
+    return f"{names} {verb} {size_words(row)} {side} on {probe} than the sum of their parts"
 
 
 def _swap(content: Content, row: Row) -> str:
     better, worse = (row["datasets"], row["reference"])[:: 1 if improvement(row) > 0 else -1]
     verb = "beats" if significant(row) else "may beat"
-    return f"“{better}” {verb} “{worse}” on {probe_words(content, measure_of(row))} by {size_words(row)}."
+    return f"“{better}” {verb} “{worse}” on {probe_words(content, measure_of(row))} by {size_words(row)}"
 
 
 def _forgetting(content: Content, row: Row) -> str:
     verb = "harms" if significant(row) else "may harm"
     probe = probe_words(content, measure_of(row))
-    return f"The last stage of “{row['datasets']}” {verb} {probe} by {size_words(row)}."
+    return f"The last stage of “{row['datasets']}” {verb} {probe} by {size_words(row)}"

@@ -10,6 +10,7 @@ from statevec.report.phrasing import count, decimals, digits_of, joined, listed,
 from statevec.study.states import WHOLE, Portion, Stage, State
 
 Tone = Literal["yes", "no", "open", "plain"]
+CLOSE_CALL = "a close call"
 
 
 @dataclass(frozen=True)

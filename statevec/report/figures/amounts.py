@@ -13,7 +13,7 @@ from statevec.report.content import Content, Row, Setting, by_setting, measure_o
 from statevec.report.decision.datasets import portion_of
 from statevec.report.decision.ranking import Ranking
 from statevec.report.decision.wording import examples_of, quantity_of
-from statevec.report.figures.drawing import BLUE, GREEN, INK, LIMIT, WHITE, Figure, Tile, legend
+from statevec.report.figures.drawing import BLUE, GREEN, INK, LIMIT, WHITE, Figure, Tile, legend, whiskers
 from statevec.report.figures.lines import probe_tile
 from statevec.report.phrasing import joined
 from statevec.report.tables import interval_tables
@@ -89,8 +89,7 @@ def _plot(points: Sequence[tuple[float, Row]], limit: float | None, best: float 
     axes.plot(
         [0, *(x for x, _ in points)], [0, *(row["estimate"] for _, row in points)], color=BLUE, linewidth=1.2
     )
-    ends = [end for _, row in points for end in (row["ci_low"], row["ci_high"], None)]
-    axes.plot([x for x, _ in points for _ in range(3)], ends, color=BLUE, linewidth=0.9)
+    axes.plot(*whiskers((x, row["ci_low"], row["ci_high"]) for x, row in points), color=BLUE, linewidth=0.9)
     for x, row in points:
         axes.plot(x, row["estimate"], **_LOOKS["significant" if significant(row) else "not significant"])
         if row.get("curve") == LEVELS_OFF:

@@ -10,12 +10,14 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 from matplotlib import figure
 from matplotlib.axes import Axes
 from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
 from matplotlib.textpath import text_to_path
 
+from statevec.metrics import Floats
 from statevec.report.phrasing import one_line
 from statevec.report.tables import PageTable
 
@@ -107,6 +109,16 @@ def fitted(text: str, room: float, size: float = TEXT) -> str:
 
 def room_for(labels: Iterable[str], most: float, size: float = TEXT) -> float:
     return min(max((text_width(one_line(label), size) for label in labels), default=0) + 1, most)
+
+
+def whiskers(spans: Iterable[tuple[float, float | None, float | None]]) -> tuple[Floats, Floats]:
+    """The places and ends of one broken line, from each whisker's place and two ends, which may be None.
+
+    In a file it takes a fraction of the room of a line for each whisker.
+    """
+    points = [(place, end) for place, low, high in spans for end in (low, high, None)]
+    places, ends = np.array(points, dtype=float).T
+    return places, ends
 
 
 def legend(entries: Sequence[tuple[str, dict[str, Any]]]) -> Tile:

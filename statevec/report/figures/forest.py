@@ -21,6 +21,7 @@ from statevec.report.figures.drawing import (
     Tile,
     room_for,
     text_width,
+    whiskers,
 )
 from statevec.report.meanings import meaning_of
 from statevec.report.phrasing import digits_of, margin, number
@@ -58,7 +59,7 @@ def forest(
     feet = {m: [content.unit(m), "lower is better" * (not content.higher_is_better(m))] for m in columns}
     left = max(room_for(labels, 190), 1.15 * room_for(labels[:1], 165)) + 14
     words = [word for m in columns for word in (*heads[m], *feet[m])]
-    width = max(room_for(words, 130, SMALL) + 4, 130 if numbered else 80 if len(columns) > 3 else 120)
+    width = max(room_for(words, 130, SMALL) + 4, 130 if numbered else 76 if len(columns) > 3 else 120)
     if numbered:
         numbers = (_number(row) for rows in columns.values() for row in rows if row)
         width = max(width, room_for(numbers, _WIDEST, SMALL) + _GAP + 6)
@@ -69,7 +70,7 @@ def forest(
 
     def paint(band: Sequence[Measure], area: Area) -> None:
         for index, label in enumerate(labels):
-            bold = {"weight": "bold"} if index == 0 and not numbered else {}
+            bold: dict[str, Any] = {"weight": "bold"} if index == 0 and not numbered else {}
             area.text(left - 10, top + step * (index + 0.5) + 4, label, left - 11, ha="right", **bold)
         for index, measure in enumerate(band):
             start = left + width * index
@@ -115,9 +116,8 @@ def _intervals(axes: Axes, rows: Sequence[Row | None], is_filled: Callable[[Row]
             groups[name].append((line + drop, row))
     axes.axvline(0, color=INK, linewidth=0.7)
     for name, group in groups.items():
-        # One broken line is a fraction of the size of a line for each interval.
-        ends = [end for _, row in group for end in (row["ci_low"], row["ci_high"], None)]
-        axes.plot(ends, [line for line, _ in group for _ in range(3)], **MARKS[name] | {"marker": "none"})
+        places, ends = whiskers((line, row["ci_low"], row["ci_high"]) for line, row in group)
+        axes.plot(ends, places, color=MARKS[name]["color"], linewidth=MARKS[name]["linewidth"])
         estimates, lines = [row["estimate"] for _, row in group], [line for line, _ in group]
         axes.plot(estimates, lines, linestyle="none", **MARKS[name])
     axes.set(ylim=(len(rows) - 0.5, -0.5), yticks=[], facecolor=_PANEL)

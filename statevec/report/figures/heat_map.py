@@ -196,7 +196,7 @@ def _colour_bar(area: Area, grid: _Grid, left: float, top: float) -> None:
         boundaries=np.linspace(-1, 1, 22),
     )
     bar.set_ticks([-1, 1], labels=[f"{worse} worse", f"{better} better"])
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.outline.set_visible(False)
     area.text(
         left + 95,
         top + 36,

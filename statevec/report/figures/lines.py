@@ -27,6 +27,7 @@ from statevec.report.figures.drawing import (
     fitted,
     legend,
     room_for,
+    whiskers,
 )
 from statevec.report.phrasing import number
 from statevec.report.scores import score_digits
@@ -107,8 +108,8 @@ def _plot(labels: Sequence[str], series: Sequence[Series], measure: Measure, axe
             for at, label in enumerate(labels)
             if label in one.runs[measure]
         ]
-        ends = [end for _, runs in points for end in (runs.min(), runs.max(), None)]
-        axes.plot([at for at, _ in points for _ in range(3)], ends, color=one.look["color"], linewidth=0.8)
+        ranges = whiskers((at, runs.min(), runs.max()) for at, runs in points)
+        axes.plot(*ranges, color=one.look["color"], linewidth=0.8)
         axes.plot(
             [at for at, _ in points], [runs.mean() for _, runs in points], linewidth=1.2, ms=4.5, **one.look
         )

@@ -48,11 +48,11 @@ from statevec.report.phrasing import joined, with_interval
 from statevec.study.states import State
 
 _TILE, _BOX = (470, 384), (66, 44, 380, 300)
-_LOOKS = tuple(
+_LOOKS: tuple[dict[str, Any], ...] = tuple(
     {"color": colour, "marker": marker, "linestyle": "none"}
     for colour, marker in zip((FAINT, BLUE, ORANGE, GREEN), "os^D", strict=True)
 )
-_OPEN = {"color": INK, "marker": "o", "linestyle": "none", "mfc": WHITE}
+_OPEN: dict[str, Any] = {"color": INK, "marker": "o", "linestyle": "none", "mfc": WHITE}
 _ADDED_UP = "if the effects added up"
 
 
