@@ -66,7 +66,9 @@ def plan(study: str, out: str | None, data_dir: str | None, overrides: Sequence[
     _echo([f"{name:<9} {text}" for name, text in lines.items()])
     _echo(_share_lines(list(state_shares(planned, checked.prepared))))
     _echo([f"warning: {line}" for line in checked.warnings])
-    if work.runs and not no_time:
+    if (large := checked.prepared.too_large) and not no_time:
+        _echo([f"{'Time':<9} not estimated: this machine has too little free memory to load {large[0]}"])
+    elif work.runs and not no_time:
         with collected_notes() as notes:
             needed = time_needed(planned, work, checked.prepared)
         _echo([f"warning: {line}" for line in notes])

@@ -13,6 +13,7 @@ import numpy as np
 
 from statevec.corpus import Corpus
 from statevec.data.splits import at_most
+from statevec.errors import StatevecError
 from statevec.kinds.probes import PROBE_KINDS
 from statevec.notes import note
 from statevec.planning.graph import Command, Run
@@ -69,6 +70,7 @@ def time_needed(plan: Plan, work: Work, prepared: Prepared) -> TimeNeeded:
     import torch
     from threadpoolctl import threadpool_limits
 
+    from statevec.model.releasing import releasing_models
     from statevec.planning.writing_time import writing_seconds
 
     resources = work.runs[0].resources
@@ -78,8 +80,13 @@ def time_needed(plan: Plan, work: Work, prepared: Prepared) -> TimeNeeded:
     def rate(key: Hashable, threads: int, sample: Callable[[], float]) -> float:
         if key not in rates:
             torch.set_num_threads(threads)
-            with threadpool_limits(threads):
-                rates[key] = sample()
+            try:
+                with threadpool_limits(threads):
+                    rates[key] = releasing_models(sample)()
+            except torch.OutOfMemoryError:
+                raise StatevecError(
+                    "the timed sample, which holds the model in fp32, ran out of memory; pass --no-time"
+                ) from None
         return rates[key]
 
     @cache

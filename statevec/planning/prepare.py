@@ -39,6 +39,8 @@ class Prepared:
     """The number of weights, by a model's shape."""
     all_opened: bool = True
     """False if a worker may still download: a model too large to open here, or what a command asks for."""
+    too_large: list[str] = field(default_factory=list)
+    """The models whose weights were not read, since this machine has too little memory."""
 
     def pass_of(self, probe: str) -> str:
         """A name that tokenised probes share if they encode the same text. A custom probe shares nothing."""
@@ -111,7 +113,9 @@ def _open_models(plan: Plan, work: Work, prepared: Prepared) -> None:
     predicting = {run.model.shape for run in work.runs if any(_predicts(plan.inputs[i]) for i in run.inputs)}
     for model in models.values():
         prepared.parameters[model.shape], whole = _open(model.settings, model.shape in predicting)
-        prepared.all_opened &= whole
+        if not whole:
+            prepared.all_opened = False
+            prepared.too_large.append(model.settings.path)
     taught = {
         (run.model.shape, parent.model.shape): (run.model.settings, parent.model.settings)
         for run in work.trainings

@@ -59,7 +59,7 @@ def hardware(device: str) -> str:
 
 
 def made_on(device: str, request: Request, workers: int = 1) -> dict[str, Any]:
-    """What a manifest records: scores repeat exactly where all of this is the same."""
+    """What a manifest records: on CPUs, scores repeat exactly where all of this is the same."""
     return {
         "hardware": hardware(device),
         "workers": workers,

@@ -145,6 +145,14 @@ def test_plan_gives_states_warnings_and_a_time_and_writes_nothing(project):
     assert not project.out.exists()
 
 
+def test_plan_gives_the_memory_of_a_model_too_large_to_load_here_and_does_not_time_it(project, monkeypatch):
+    monkeypatch.setattr(prepare.psutil, "virtual_memory", lambda: SimpleNamespace(available=1))
+    monkeypatch.setattr("statevec.model.loading._load_module", None)
+    result = CliRunner().invoke(main, ["plan", str(project.study), "--out", str(project.out)])
+    assert result.exit_code == 0, result.output
+    assert "GB on each device" in result.stdout and "not estimated: this machine has too" in result.stdout
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

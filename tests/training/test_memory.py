@@ -16,6 +16,7 @@ from statevec.model.releasing import releasing_models
 from statevec.notes import AnalysisNote
 from statevec.study.models import Model
 from statevec.study.training import Train
+from statevec.training.command.scores import score_checkpoint
 from statevec.training.loop import fine_tune
 from statevec.training.memory import Part, largest_part, training_memory
 from statevec.training.start import new_learner
@@ -73,6 +74,13 @@ def test_an_error_holds_no_model_and_still_says_where_it_arose(tiny, loaded):
     assert loaded
     assert not any(weight() is not None for weight in loaded)
     assert all(part in caught.value.__notes__[0] for part in ("in full_disk", "in save", "the first cause"))
+
+
+def test_scoring_a_commands_checkpoint_holds_no_model_after_an_error(tiny, loaded):
+    with running_out(lambda *_: True), pytest.raises(torch.OutOfMemoryError) as caught:
+        score_checkpoint(job(["causal_lm"], tiny, precision="bf16"), tiny)
+    assert caught.value and loaded
+    assert not any(weight() is not None for weight in loaded)
 
 
 def test_a_model_in_a_cycle_of_references_is_freed_too(tiny, loaded):
