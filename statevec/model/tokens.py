@@ -132,6 +132,9 @@ def _tokenise_chunk(tokenizer: Any, columns: list[list[str]], limit: int) -> Tok
     if redo:
         again = [[column[i] if ids[i] else stand_in(tokenizer) for i in redo] for column in columns]
         cut = tokenizer(*again, truncation=True, max_length=limit, **options)
+        if hasattr(tokenizer, "backend_tokenizer"):
+            # It keeps the limit, and a checkpoint's tokenizer.json would impose that on whoever reads it.
+            tokenizer.backend_tokenizer.no_truncation()
         for index, row, kinds in zip(redo, cut["input_ids"], cut["token_type_ids"], strict=True):
             ids[index], types[index] = row, kinds
     return Tokens.of(ids, types, truncated)

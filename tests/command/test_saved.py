@@ -7,16 +7,19 @@ import peft
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
+from tokenizers import Tokenizer
 from transformers import AutoModel, AutoTokenizer
 
 from statevec.errors import StatevecError
+from statevec.model.loading import load_tokenizer
+from statevec.model.tokens import tokenise
 from statevec.notes import collected_notes
 from statevec.planning.models import pin
 from statevec.study.models import Model
 from statevec.sweep.command import remove_token
 from statevec.sweep.hub_token import HubToken
 from statevec.training.command.saved import checkpoint_of
-from statevec.training.command.start import own_folder
+from statevec.training.command.start import own_folder, save_whole
 from tests.models import TINY_BERT
 from tests.studies import save_model
 
@@ -38,6 +41,13 @@ def test_a_hub_model_is_given_as_the_folder_of_its_pinned_commit():
     folder = own_folder(model)
     assert folder.name == model.revision and (folder / "model.safetensors").is_file()
     assert AutoTokenizer.from_pretrained(folder).tokenize("rains") == ["rains"]
+
+
+def test_a_saved_tokenizer_cuts_no_text_for_a_trainer_that_reads_its_file_directly(tmp_path, start, out):
+    text = "red cat " * 7
+    tokenise(load_tokenizer(start), [text], max_tokens=4)
+    for folder in (checkpoint_of(out, start, start, tmp_path), save_whole(start, 0, tmp_path / "whole")):
+        assert len(Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids) == 16
 
 
 def test_pickles_and_earlier_steps_are_not_stored_and_a_missing_tokenizer_is_the_starts(tmp_path, start, out):

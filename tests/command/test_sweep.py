@@ -180,9 +180,10 @@ def test_a_commands_whole_process_tree_ends_with_the_driver(tmp_path, stop):
     project = make_project(tmp_path, train=train, design=["a"], seeds=[1])
     (tmp_path / "tree.py").write_text(TREE)
     driver = psutil.Popen(command("run", project.study, "--out", project.out), stderr=subprocess.DEVNULL)
-    tree, rays = started(tmp_path / "pids"), driver.children(recursive=True)
-
-    driver.send_signal(stop)
+    try:
+        tree, rays = started(tmp_path / "pids"), driver.children(recursive=True)
+    finally:
+        driver.send_signal(stop)
 
     driver.wait(60)
     wait_for(lambda: not alive(tree), 30)
