@@ -12,6 +12,10 @@ from statevec.probes.fitting import logistic
 def small(monkeypatch):
     monkeypatch.setattr(diagnosis, "LENGTHS", (7, 23, 1))
     monkeypatch.setattr(diagnosis, "FIT_ROWS", 300)
+    narrow = {"hidden_size": 64, "intermediate_size": 64, "initializer_range": 0.1}
+    monkeypatch.setattr(
+        diagnosis, "_MODELS", {kind: each | narrow for kind, each in diagnosis._MODELS.items()}
+    )
     monkeypatch.setattr(attention, "FAULTY_FLASH", set())
     fast_paths._checks.cache_clear()
     yield

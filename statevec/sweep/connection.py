@@ -15,7 +15,7 @@ from ray._private import ray_constants
 from ray._private.node import Node
 
 import statevec
-from statevec.errors import InputError
+from statevec.errors import InputError, StatevecError
 from statevec.sweep.signals import stopping_on_sigterm
 
 # A socket's path may have 103 bytes on macOS, and Ray adds up to 64 to its folder's.
@@ -77,17 +77,7 @@ def _local() -> Iterator[None]:
         patch.object(Node, "start_monitor", lambda *_, **__: None),
     ):
         try:
-            ray.init(
-                "local",
-                num_cpus=_cores(),
-                include_dashboard=False,
-                log_to_driver=False,
-                logging_level=logging.CRITICAL,
-                _temp_dir=ray_folder,
-                # Ray matches tasks to workers by the text of their environment, and spaces that text in
-                # one way for the driver's tasks and a trial's only if the job has an environment too.
-                runtime_env={"env_vars": {"RAY_CHDIR_TO_TRIAL_DIR": "0"}},
-            )
+            _start(ray_folder)
             yield
         finally:
             started = set(me.children(recursive=True)) - before
@@ -97,6 +87,27 @@ def _local() -> Iterator[None]:
                 with suppress(psutil.Error):
                     process.kill()
             psutil.wait_procs(ours, timeout=1)
+
+
+def _start(ray_folder: str) -> None:
+    try:
+        ray.init(
+            "local",
+            num_cpus=_cores(),
+            include_dashboard=False,
+            log_to_driver=False,
+            logging_level=logging.CRITICAL,
+            _temp_dir=ray_folder,
+            # Ray matches tasks to workers by the text of their environment, and spaces that text in
+            # one way for the driver's tasks and a trial's only if the job has an environment too.
+            runtime_env={"env_vars": {"RAY_CHDIR_TO_TRIAL_DIR": "0"}},
+        )
+    except Exception as error:  # That is the class which Ray raises when its start times out.
+        said = " ".join(str(error).split())
+        raise StatevecError(
+            "Ray did not start on this machine, which may be too busy; run the same command again. "
+            f"Ray says: {said}"
+        ) from error
 
 
 @contextmanager

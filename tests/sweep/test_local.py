@@ -7,7 +7,9 @@ from contextlib import suppress
 
 import psutil
 import pytest
+from click.testing import CliRunner
 
+from statevec.cli.main import main
 from statevec.store.reader import open_results
 from tests.servers import needs, wait_for
 from tests.studies import all_numbers, command, make_project, manifests, statevec_command
@@ -58,6 +60,16 @@ def test_local_mode_stays_on_loopback_stops_in_seconds_and_leaves_no_process(tmp
     assert time.monotonic() - sent < 15 and driver.returncode == 128 + stop
     assert not printed and "run the same command again" in errors and "Traceback" not in errors
     assert not alive(started)
+
+
+def test_a_ray_that_does_not_start_is_one_line_and_no_traceback(monkeypatch):
+    def time_out(*_, **__):
+        raise Exception("The current node timed out\nduring startup.")
+
+    monkeypatch.setattr("ray.init", time_out)
+    result = CliRunner().invoke(main, ["doctor"])
+    assert result.exit_code == 1 and result.stderr.startswith("Error: Ray did not start")
+    assert result.stderr.endswith("Ray says: The current node timed out during startup.\n")
 
 
 @pytest.fixture(scope="module")
