@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from statevec.sweep.coordinator import CoordinatorHandle
 
 NO_GPU_MASK = "RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES"
+# glibc would hand a layer's activations back to the system, and fault them in again for the next layer.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Request:
 
     def runtime_env(self, environment: dict[str, str]) -> dict[str, Any]:
         threads = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
-        return {"env_vars": environment | dict.fromkeys(threads, str(self.cpus))}
+        return {"env_vars": _KEEP_FREED_MEMORY | environment | dict.fromkeys(threads, str(self.cpus))}
 
     def task_options(self, environment: dict[str, str]) -> dict[str, Any]:
         return {

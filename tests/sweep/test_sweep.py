@@ -2,6 +2,8 @@
 
 import json
 import os
+import platform
+import resource
 import shutil
 import struct
 from itertools import pairwise
@@ -25,6 +27,7 @@ from statevec.running import check_study
 from statevec.store.reader import open_results
 from statevec.study.file import load_study
 from statevec.sweep import tasks
+from statevec.sweep.assignments import Request
 from statevec.sweep.connection import connected
 from tests.studies import Project, all_numbers, make_project, manifests, source
 
@@ -336,6 +339,21 @@ def test_a_note_that_several_workers_make_reaches_the_user_once(project, capfd):
     noting = "__import__('statevec.notes').notes.note('it fell back') or 1"
     assert seen_by_workers(project, noting, design=["a"]) == [1, 1, 1]
     assert capfd.readouterr().err.count("warning: it fell back\n") == 1
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the settings are glibc's")
+def test_a_worker_does_not_fault_in_again_the_memory_that_it_has_just_freed():
+    @ray.remote(**Request(1, 0, 0).task_options({}))
+    def faults_in_each_round():
+        counts = []
+        for _ in range(3):
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+            assert len([bytearray(16 << 20) for _ in range(8)]) == 8
+            counts.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+        return counts
+
+    first, _, last = ray.get(faults_in_each_round.remote())
+    assert last < first / 10
 
 
 def test_a_gpu_that_kills_the_process_which_tries_it_counts_as_unusable(monkeypatch):
