@@ -47,7 +47,7 @@ def save_weights(network: Network, source: Model, folder: Path) -> None:
 
 
 def _pooler_weights(model: Model) -> dict[str, Tensor]:
-    found = {}
+    found: dict[str, Tensor] = {}
     for path in weight_files(base_of_adapter(model) or model):
         with safe_open(path, "pt") as file:
             names = (name for name in file.offset_keys() if "pooler" in name.split("."))

@@ -1,5 +1,6 @@
 """The held-out scores of a checkpoint that a user's command trained, taken as the training loop does."""
 
+import numpy as np
 from torch import nn
 
 from statevec.model.loading import load_network
@@ -26,6 +27,6 @@ def score_checkpoint(job: Job, checkpoint: Model) -> Scores:
         return made
 
     if any(each.data.objective.reference for each in job.datasets):
-        unused = [each.data.train.take([0]) for each in job.datasets]
+        unused = [each.data.train.take(np.arange(1)) for each in job.datasets]
         job, _ = with_reference(accelerator, learner(job.model), job, unused)
     return held_out_scores(accelerator, learner(checkpoint), job)
