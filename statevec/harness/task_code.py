@@ -1,6 +1,7 @@
 """The conditions under which the Python code of a task is run on the driver."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -42,6 +43,9 @@ def running_task_code(folder: Path | None) -> Iterator[Observed]:
     cannot be imported travels to a worker whole, and otherwise only by its name.
     """
     observed, logger = Observed(), logging.getLogger("lm_eval")
+    # lm-eval itself may have loaded the user's modules in this process, and would reuse them unseen.
+    for name in [name for name in sys.modules if os.path.isabs(name)]:
+        del sys.modules[name]
     collector, before = _Collector(observed.warnings), set(sys.modules)
     logger.addHandler(collector)
     try:

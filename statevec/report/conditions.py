@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Mapping
+from pathlib import PurePath
 from typing import Any
 
 from statevec.notes import first_few
@@ -154,9 +155,21 @@ def _probes(content: Content, probes: Mapping[str, Mapping[str, Any]]) -> str:
             ),
             f"{probe['pooling']} pooling" if probe.get("pooling") else "",
             f"at most {listed(sizes)} examples" if sizes else "",
+            *_prompting(probe),
         )
         groups.setdefault(details, []).append(name)
     return "; ".join(_with_details(first_few(names, most=70), details) for details, names in groups.items())
+
+
+def _prompting(probe: Mapping[str, Any]) -> list[str]:
+    """What a benchmark's score cannot be compared without. A task's file is named without its folder."""
+    task, limit, shots = (probe.get(key) for key in ("harness", "limit", "shots"))
+    return [
+        f"lm-eval's task {PurePath(task).name}" if task else "",
+        f"its first {count(limit, 'document')}" if limit else "",
+        "" if shots is None else count(shots, "shot"),
+        "in the chat template" if probe.get("chat_template") else "",
+    ]
 
 
 def _test(content: Content) -> str:

@@ -9,6 +9,7 @@ import pytest
 import yaml
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
+from lm_eval.tasks._yaml_loader import load_yaml
 from ray import cloudpickle
 
 from statevec import InputError
@@ -129,6 +130,14 @@ def test_a_tasks_own_functions_keep_their_scales_and_directions(small, own_task)
     )
     assert list(scores["f1"].answers.texts) == [each["resps"][0][0] for each in expected["samples"]["own"]]
     assert scores["f1"].answers.expected[4] == ("5",) and 0 < scores["answers_cut_off"].value <= 100
+
+
+def test_a_tasks_code_is_in_its_key_though_lm_eval_has_loaded_it_before(tmp_path):
+    task = write_task(tmp_path, "t", **WRITING, more="process_results: !function own.results")
+    (tmp_path / "own.py").write_text("def results(row, texts): return {'exact_match': 1}")
+    alone = loaded(task).corpus.digests
+    load_yaml(task)
+    assert loaded(task).corpus.digests == alone
 
 
 def test_documents_that_a_task_shuffles_are_the_same_at_every_loading(own_task):

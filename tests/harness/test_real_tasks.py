@@ -135,4 +135,5 @@ def test_a_sweep_stores_items_and_does_nothing_the_second_time(small, tmp_path):
     assert any(each.startswith("Even has more than one metric") and each.endswith("by acc") for each in notes)
     stored = sorted(tmp_path.glob("results/scores/*/*"))
     statevec.run(tmp_path / "study.yaml", out=tmp_path / "results")
-    assert sorted(tmp_path.glob("results/scores/*/*")) == stored and "Sums" in statevec.render_report(results)
+    assert sorted(tmp_path.glob("results/scores/*/*")) == stored
+    assert "task sums.yaml, 1 shot" in statevec.render_report(results)

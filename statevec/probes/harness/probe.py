@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from lm_eval.api.instance import Instance
 
 from statevec.errors import InputError, named
 from statevec.harness.benchmark import Benchmark, Document, Figure, HarnessCorpus, Named, Place
@@ -56,7 +57,7 @@ def prepare(name: str, corpus: HarnessCorpus, probe: Probe, model: Model) -> Inp
             asked = [MarkedTokens(np.asarray(each.ids), target=target) for each in reader.prompts[prompts:]]
             tested.append([*reader.sequences[sequences:], *asked])
     benchmark = replace(corpus.benchmark, documents=documents)
-    notes = [f"probe {name}: {each}" for each in _notes(reader, probe, len(benchmark.requests))]
+    notes = [f"probe {name}: {each}" for each in _notes(reader, probe, benchmark.requests)]
     return Inputs(
         Asked(name, benchmark, corpus.scores),
         _encoded(reader),
@@ -131,17 +132,18 @@ def _encoded(reader: TokenisingLM) -> Tokens:
     return Tokens.join([Tokens.of([]), *(tree.branches for tree in trees)])
 
 
-def _notes(reader: TokenisingLM, probe: Probe, requests: int) -> list[str]:
+def _notes(reader: TokenisingLM, probe: Probe, requests: Sequence[Instance]) -> list[str]:
     notes = []
     if reader.truncated:
         notes.append(
-            f"{reader.truncated:,} of {requests:,} prompts lose their start to fit {reader.max_length:,} "
-            "tokens, as they do in lm-eval"
+            f"{reader.truncated:,} of {len(requests):,} prompts lose their start to fit "
+            f"{reader.max_length:,} tokens, as they do in lm-eval"
         )
     if reader.without_system:
         notes.append(
             "as in lm-eval, the task's description is left out: the chat template has no system turn"
         )
-    if probe.chat_template is None and reader.tokenizer.chat_template:
+    prompted = any(each.request_type != "loglikelihood_rolling" for each in requests)
+    if prompted and probe.chat_template is None and reader.tokenizer.chat_template:
         notes.append("as in lm-eval, the model's chat template is not used; `chat_template` settles this")
     return notes
