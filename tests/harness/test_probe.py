@@ -7,12 +7,14 @@ import sys
 import lm_eval
 import pytest
 import yaml
+from lm_eval.api.model import LM
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
 from lm_eval.tasks._yaml_loader import load_yaml
 from ray import cloudpickle
 
 from statevec import InputError
+from statevec.harness.finding import plain_tasks
 from statevec.metrics import add_up
 from statevec.planning.keys import probe_key
 from statevec.planning.plan import make_plan
@@ -130,6 +132,34 @@ def test_a_tasks_own_functions_keep_their_scales_and_directions(small, own_task)
     )
     assert list(scores["f1"].answers.texts) == [each["resps"][0][0] for each in expected["samples"]["own"]]
     assert scores["f1"].answers.expected[4] == ("5",) and 0 < scores["answers_cut_off"].value <= 100
+
+
+class Scripted(LM):
+    """Answers by turns with GSM8K's own solution, with its number alone, and wrongly."""
+
+    loglikelihood = loglikelihood_rolling = None
+
+    def generate_until(self, requests):
+        ways = (str, lambda answer: f"It is {answer.split()[-1]}.", lambda answer: f"{answer}7")
+        return [ways[each.doc_id % 3](each.doc["answer"]) for each in requests]
+
+
+def test_gsm8k_has_the_harnesss_five_shots_and_its_outcomes_under_both_filters(tmp_path, data_dir):
+    files = {split: str(data_dir / f"gsm8k/{split}.jsonl") for split in ("train", "test")}
+    source = {"dataset_name": None, "dataset_kwargs": {"data_files": files, "cache_dir": str(tmp_path / "c")}}
+    task = write_task(tmp_path, "t", include=str(plain_tasks()["gsm8k"]), **source)
+    manager = TaskManager(include_path=tmp_path, include_defaults=False)
+    logged = lm_eval.simple_evaluate(
+        Scripted(), tasks=["t"], task_manager=manager, limit=60, bootstrap_iters=0
+    )
+    benchmark = loaded(task, limit=60).corpus.benchmark
+    figures = benchmark.figures(benchmark.responses(Scripted()))
+    for filtered, share in (("strict-match", 1 / 3), ("flexible-extract", 2 / 3)):
+        own = [each for each in logged["samples"]["t"] if each["filter"] == filtered]
+        figure = figures["t", f"exact_match,{filtered}"]
+        assert [each.args for each in benchmark.requests] == [each["arguments"][0] for each in own]
+        assert figure.items.x.tolist() == [each["exact_match"] for each in own]
+        assert figure.value == logged["results"]["t"][f"exact_match,{filtered}"] == pytest.approx(share)
 
 
 def test_a_tasks_code_is_in_its_key_though_lm_eval_has_loaded_it_before(tmp_path):

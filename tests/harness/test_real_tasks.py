@@ -78,6 +78,7 @@ def assert_same_as_logged(scores, task, results, imported):
             assert score.items.x.tolist() == [each[metric] for each in own]
         if task == "own_gsm8k":
             assert list(score.answers.texts) == [each["resps"][0][0] for each in own]
+            assert any(score.answers.texts)
 
 
 def test_generating_choosing_and_perplexity_equal_the_harnesss_own_command(tmp_path, data_dir):
