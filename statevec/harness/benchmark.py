@@ -69,7 +69,7 @@ class Benchmark:
         for document in self.documents:
             requests = [replace(each, resps=next(given), filtered_resps={}) for each in document.requests]
             answered[document.task].append(replace(document, requests=requests))
-        found = {}
+        found: dict[Place, Figure] = {}
         for name, documents in answered.items():
             found |= _task_figures(name, self.tasks[name], documents)
         of_tasks: dict[str, dict[str, Any]] = defaultdict(dict)

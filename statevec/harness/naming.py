@@ -35,7 +35,7 @@ def name_scores(
     groups = [benchmark.groups[name] for name in {name for name, _ in rehearsed} & benchmark.groups.keys()]
     summed = {task.task_name for group in groups for task in group.get_all_tasks()}
     summed |= {inner.name for group in groups for inner in group.get_all_groups()}
-    named, notes, without_items = {}, [], []
+    named, notes, without_items = {}, list[str](), []
     for (owner, key), figure in sorted(rehearsed.items(), key=lambda each: each[0][0] in summed):
         group = benchmark.groups.get(owner)
         tasks = [task.task_name for task in group.get_all_tasks()] if group is not None else [owner]
