@@ -59,6 +59,17 @@ class Capacity:
     def at_most(self, request: Request) -> int:
         return max(self.now(request), sum(nodes.fitting(request) for nodes in self.possible))
 
+    def spare_memory(self, request: Request, processes: int) -> float:
+        """The least memory that is left on a running node while it holds all it can of these processes."""
+        return min(
+            (
+                nodes.resources.get("memory", math.inf)
+                - request.memory * min(processes, nodes.fitting(request) // nodes.count)
+                for nodes in self.running
+            ),
+            default=math.inf,
+        )
+
     def gpus_each(self, devices: Devices, processes: int) -> float:
         """The GPUs of each process. Unless the study says, that is one if the cluster can have any."""
         if not self.gpus_usable:

@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 from tempfile import TemporaryDirectory
@@ -14,7 +14,7 @@ from ray import tune
 from ray.tune.experiment import Trial
 
 from statevec.store.folder import Failure
-from statevec.sweep.assignments import Assignment, Sweep
+from statevec.sweep.assignments import Assignment, Request, Sweep
 from statevec.sweep.capacity import Capacity
 from statevec.sweep.coordinator import this_node
 from statevec.sweep.failures import failure_of, record_failure
@@ -24,6 +24,12 @@ from statevec.sweep.trial import run_trial
 
 _TRIAL_MEMORY = 250 * 10**6
 _KEPT_DYING = "its trial's process kept dying"
+
+
+def trial_memory(capacity: Capacity, needs: Iterable[tuple[Request, int]], trials: int) -> int:
+    """The bytes that each trial reserves: never so many that the trials together leave a task no room."""
+    spare = min(capacity.spare_memory(request, processes) for request, processes in needs)
+    return int(max(1, min(_TRIAL_MEMORY, spare / trials)))
 
 
 def run_trials(
@@ -38,7 +44,8 @@ def run_trials(
         run_trial(config["run"], sweep)
 
     # Tune cannot see what a trial's tasks need, so a trial that held a core could wait for ever for another.
-    resources = tune.PlacementGroupFactory([{"memory": _TRIAL_MEMORY}], bundle_label_selector=[this_node()])
+    memory = trial_memory(capacity, needs | {(each.probe, 1) for each in assignments}, search.at_once)
+    resources = tune.PlacementGroupFactory([{"memory": memory}], bundle_label_selector=[this_node()])
     with (
         TemporaryDirectory(prefix="statevec-", ignore_cleanup_errors=True) as scratch,
         patch.dict(os.environ, TUNE_MAX_PENDING_TRIALS_PG=str(search.at_once)),

@@ -10,6 +10,7 @@ from statevec.sweep.coordinator import Tally
 from statevec.sweep.doctor import _device_kinds
 from statevec.sweep.driver import requests_of
 from statevec.sweep.progress import seconds_left
+from statevec.sweep.tuning import trial_memory
 from tests.sweep.test_cluster import ROOT
 
 HEAD = Nodes({"memory": 8e9})
@@ -36,6 +37,15 @@ def test_our_estimate_of_memory_limits_how_many_run_at_once_and_refuses_nothing(
     laptop = Capacity([Nodes({"CPU": 8, "memory": 6e9})])
     assert laptop.at_most(laptop.request(Devices(), 1, 2 * 10**9, "trial")) == 3
     assert laptop.at_most(laptop.request(Devices(), 1, 50 * 10**9, "trial")) == 1
+
+
+@pytest.mark.parametrize(("gigabytes", "processes"), [(3.66, 1), (3.7, 1), (7.3, 2), (2.71, 1), (64, 1)])
+def test_the_trials_leave_room_for_the_task_that_they_wait_for(gigabytes, processes):
+    laptop = Capacity([Nodes({"CPU": 2, "memory": gigabytes * 1e9})])
+    request = laptop.request(Devices(), processes, 3_600_000_000, "trial")
+    each = trial_memory(laptop, [(request, processes)], trials=4)
+    assert 0 < 4 * each <= gigabytes * 1e9 - processes * request.memory
+    assert (each == 250e6) == (gigabytes == 64)
 
 
 def test_the_time_left_follows_each_stages_own_pace():
