@@ -53,7 +53,10 @@ class CheckedStudy:
     def warnings(self) -> list[str]:
         """The warnings about the data, and then about what will be computed a second time."""
         again = to_retrain(self.plan, self.work)
-        retrained = [f"{again:,} runs will be trained again, since their checkpoints are no longer stored"]
+        retrained = [
+            f"{again:,} runs will be trained again, since the checkpoints that they need are not stored; "
+            "a run that was interrupted goes on from its last resume point"
+        ]
         return [*self.data_warnings, *self.notes, *self.work.damaged, *(retrained if again else [])]
 
 

@@ -62,8 +62,8 @@ def _pairs(results: Results, panel: Panel, before: State, after: State) -> Itera
     """The panel's answers under both states, if it has any. A state that has no seed pairs with each."""
     first, second = ({m.seed: m.result for m in panel.measurements if m.state == s} for s in (before, after))
     seeds = [seed for seed in second if seed is not None] or list(first)
-    runs = [(seed, first.get(seed, first.get(None)), second.get(seed, second.get(None))) for seed in seeds]
-    runs = [run for run in runs if run[1] and run[2]]
+    found = [(seed, first.get(seed, first.get(None)), second.get(seed, second.get(None))) for seed in seeds]
+    runs = [(seed, one, other) for seed, one, other in found if one and other]
     if not (runs and results.answers):
         return
     written = results.answers(str(key) for run in runs for key in run[1:]).filter(metric=panel.place.metric)

@@ -11,10 +11,10 @@ def note_cut_off(scores: pl.DataFrame) -> None:
     shares = scores.filter(metric=CUT_OFF)
     for (probe,), rows in shares.group_by("probe", maintain_order=True):
         worst = rows.sort("score", descending=True, maintain_order=True).row(0, named=True)
-        least, most = (f"{share:.3g}%" for share in (rows["score"].min(), worst["score"]))
+        least, most = (f"{share:.3g}%" for share in (min(rows["score"]), worst["score"]))
         if worst["score"]:
             share = most if least == most else f"{least} to {most} (in {worst['datasets']})"
             note(
-                f"probe {probe}: {share} of a checkpoint's answers were cut off at max_new_tokens, and were "
-                f"judged as far as they went; --where metric={CUT_OFF} gives each state's share"
+                f"probe {probe}: {share} of a checkpoint's answers were cut off at the limit on new tokens, "
+                f"and were judged as far as they went; --where metric={CUT_OFF} gives each state's share"
             )

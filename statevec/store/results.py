@@ -33,14 +33,14 @@ ITEMS = pl.Schema(
 )
 ANSWERS = pl.Schema(
     {
-        "result": pl.String,
-        "metric": pl.String,
-        "item": pl.String,
-        "question": pl.String,
+        "result": pl.String(),
+        "metric": pl.String(),
+        "item": pl.String(),
+        "question": pl.String(),
         "expected": pl.List(pl.String),
-        "text": pl.String,
-        "outcome": pl.Float64,
-        "cut_off": pl.Boolean,
+        "text": pl.String(),
+        "outcome": pl.Float64(),
+        "cut_off": pl.Boolean(),
     }
 )
 
