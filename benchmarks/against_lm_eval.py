@@ -67,8 +67,9 @@ class Work:
     shots: int
     items: int
     batch_sizes: Sequence[int]
+    chat: bool = False
 
-    def requests(self, data_dir: Path | None, max_new_tokens: int) -> list[Instance]:
+    def requests(self, engine: EngineLM, data_dir: Path | None, max_new_tokens: int) -> list[Instance]:
         shots, test = map(datasets.Dataset.from_list, self.rows(data_dir))
         config = yaml.safe_load(Path(lm_eval.__file__).with_name("tasks").joinpath(self.task).read_text())
         config |= {"test_split": "test", "num_fewshot": self.shots}
@@ -77,15 +78,22 @@ class Work:
         if "generation_kwargs" in config:
             config["generation_kwargs"]["max_gen_toks"] = max_new_tokens
         task = ConfigurableTask(config=config)
+        chat = self.chat and bool(engine.tokenizer.chat_template)
         with redirect_stderr(io.StringIO()):  # Its progress bar.
-            task.build_all_requests(limit=self.items)
+            task.build_all_requests(
+                limit=self.items,
+                apply_chat_template=chat,
+                fewshot_as_multiturn=chat,
+                chat_template=engine.apply_chat_template if chat else None,
+            )
         return task.instances
 
 
 WORKS = {
-    "piqa": Work("piqa/piqa.yaml", piqa_rows, shots=0, items=100, batch_sizes=(4, 8, 16)),
-    "piqa-shots": Work("piqa/piqa.yaml", piqa_rows, shots=5, items=24, batch_sizes=(1, 2, 4)),
-    "gsm8k": Work("gsm8k/gsm8k.yaml", gsm8k_rows, shots=5, items=16, batch_sizes=(4, 8, 16)),
+    "piqa": Work("piqa/piqa.yaml", piqa_rows, shots=0, items=48, batch_sizes=(2, 4, 8)),
+    "piqa-shots": Work("piqa/piqa.yaml", piqa_rows, shots=5, items=16, batch_sizes=(1, 2, 4)),
+    # Outside its template SmolLM2 ends most answers at once, which would leave no generation to time.
+    "gsm8k": Work("gsm8k/gsm8k.yaml", gsm8k_rows, shots=5, items=8, batch_sizes=(4, 8), chat=True),
 }
 
 
@@ -152,7 +160,7 @@ if __name__ == "__main__":
     parser.add_argument("works", nargs="*", help="by default all")
     parser.add_argument("--items", type=int, help=", ".join(f"{w.items} of {n}" for n, w in WORKS.items()))
     parser.add_argument("--batch-sizes", type=int, nargs="+", help="those at which lm-eval is timed")
-    parser.add_argument("--max-new-tokens", type=int, default=256, help="by default lm-eval's 256")
+    parser.add_argument("--max-new-tokens", type=int, default=128, help="lm-eval's own default is 256")
     parser.add_argument("--profile", action="store_true", help="only show where statevec's time goes")
     given = parser.parse_args()
     if unknown := set(given.works) - WORKS.keys():
@@ -163,7 +171,7 @@ if __name__ == "__main__":
     plain = HFLM(given.model, device="cpu", dtype="float32")
     for name in given.works or WORKS:
         work = replace(WORKS[name], items=given.items or WORKS[name].items)
-        requests = work.requests(given.data_dir, given.max_new_tokens)
+        requests = work.requests(engine, given.data_dir, given.max_new_tokens)
         print(
             f"\n{name}: {work.items} items, {work.shots} shots; {tokens_read(engine, plain.config, requests)}"
         )

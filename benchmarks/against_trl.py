@@ -3,7 +3,7 @@
     python -m benchmarks.against_trl [--steps N] [--batch-size N] [--max-tokens N] [--checkpointing]
 
 Both train on the same tokens in the same batches, in fp32, with adapters of rank 8 on every linear layer.
-The first step is a warm-up and is not timed. It needs trl and peft.
+The first step is a warm-up and is not timed. It needs trl and peft, and TRL takes 12 GB of memory.
 """
 
 from collections.abc import Sequence
@@ -106,7 +106,7 @@ def trl_steps(job: Job, rows: Rows, checkpointing: bool) -> tuple[Seconds, float
 if __name__ == "__main__":
     parser = new_parser(__doc__)
     parser.add_argument("--file", type=Path, help=f"instructions; by default {ALPACA} in the data folder")
-    parser.add_argument("--steps", type=int, default=3, help="the timed steps")
+    parser.add_argument("--steps", type=int, default=2, help="the timed steps")
     parser.add_argument("--batch-size", type=int, default=8)
     parser.add_argument("--max-tokens", type=int, default=512)
     parser.add_argument("--checkpointing", action="store_true", help="leave TRL's gradient checkpointing on")

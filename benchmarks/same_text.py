@@ -66,8 +66,8 @@ def compare(model: Model, prompts: Sequence[Prompt]) -> Counter[str]:
 
 if __name__ == "__main__":
     parser = new_parser(__doc__)
-    parser.add_argument("--items", type=int, default=8, help="of each probe")
-    parser.add_argument("--max-new-tokens", type=int, default=64)
+    parser.add_argument("--items", type=int, default=5, help="of each probe")
+    parser.add_argument("--max-new-tokens", type=int, default=48)
     given = parser.parse_args()
     begin(given, "transformers")
     model, sizes = Model(path=given.model), (given.items, given.max_new_tokens)
