@@ -33,7 +33,7 @@ LIMITS = {"forward pass": 1e-4, "gradients": 1e-3, "bf16": 5e-2, "a probe's fit"
 """The largest error that passes, as a share of the norm of the CPU's result."""
 
 _VARIABLE_LENGTH = "variable-length attention"
-_SHAPE = {
+_SHAPE: dict[str, Any] = {
     "vocab_size": 100,
     "hidden_size": 256,
     "intermediate_size": 512,

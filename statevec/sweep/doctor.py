@@ -61,9 +61,9 @@ def _rows(kind: str, options: dict[str, Any], falls_back: bool) -> list[dict[str
     try:
         rows: list[dict[str, Any]] = ray.get(task)
     except ray.exceptions.WorkerCrashedError:
-        return [_unusable(kind, "the process that was checking it died")]
+        return [_failed(kind, "all", "the process that was checking it died")]
     except ray.exceptions.RayError as error:
-        return [_unusable(kind, failure_of(getattr(error, "cause", None) or error).cause)]
+        return [_failed(kind, "all", failure_of(getattr(error, "cause", None) or error).cause)]
     return rows
 
 
@@ -74,12 +74,11 @@ def _doctor_task(kind: str, on_gpu: bool, falls_back: bool) -> list[dict[str, An
     from statevec.sweep.worker import granted_card, granted_device, hardware
 
     if on_gpu and (fault := gpu_fault(granted_card())):
-        return [
-            _unusable(kind, f"{fault}; a run {'uses the cores instead' if falls_back else 'on it fails'}")
-        ]
+        outcome = "uses the cores instead" if falls_back else "on it fails"
+        return [_failed(kind, "torch can use it", f"{fault}; a run {outcome}")]
     with granted_device(Request(1, on_gpu, 0)) as device:
         return [{"device": hardware(device), **asdict(each)} for each in diagnose(device)]
 
 
-def _unusable(kind: str, cause: str) -> dict[str, Any]:
-    return {"device": kind, "check": "torch can use it", "result": "failed", "detail": cause}
+def _failed(kind: str, check: str, cause: str) -> dict[str, Any]:
+    return {"device": kind, "check": check, "result": "failed", "detail": cause}

@@ -24,6 +24,8 @@ def failure_of(error: BaseException, where: str = "") -> Failure:
     if isinstance(error, StatevecError):
         return Failure(where + str(error).removeprefix(where))
     message = " ".join(str(error).strip().partition("\n\n")[0].split())[:500]
+    if isinstance(error, ray.exceptions.OutOfMemoryError):
+        message = message.partition(". ")[0]  # The rest is a page on Ray's object store and every process.
     return Failure(f"{where}{type(error).__name__}: {message}", "".join(traceback.format_exception(error)))
 
 

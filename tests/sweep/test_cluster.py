@@ -111,7 +111,7 @@ def test_doctor_checks_each_kind_of_a_clusters_gpus_and_its_cores():
     gpu, *cpu = json.loads(result.stdout)
     assert result.exit_code == 1 and (gpu["device"], gpu["result"]) == ("A10G", "failed")
     assert "CUDA" in gpu["detail"] and gpu["detail"].endswith("a run on it fails")
-    assert len(cpu) >= 5 and {row["result"] for row in cpu} == {"ok", "skipped"}
+    assert len(cpu) >= 5 and {row["result"] for row in cpu} == {"ok", "skipped"}, cpu
 
 
 @pytest.mark.slow

@@ -2,7 +2,7 @@ import os
 
 import pytest
 from pyarrow import fs
-from ray.exceptions import WorkerCrashedError
+from ray.exceptions import OutOfMemoryError, WorkerCrashedError
 
 from statevec.errors import StatevecError
 from statevec.planning.models import pin
@@ -48,3 +48,11 @@ def test_a_hub_token_is_not_given_to_a_worker_that_uses_another_hub(monkeypatch)
 def test_a_workers_death_does_not_point_to_rays_logs():
     assert ".log" in str(WorkerCrashedError())
     assert ".log" not in failure_after_retries(WorkerCrashedError(), "its worker").cause
+
+
+def test_rays_page_on_low_memory_is_one_sentence_and_is_kept_in_the_traceback():
+    failure = failure_of(
+        OutOfMemoryError("1 worker(s) were killed. Memory on the node:\nobjects unsealed: 0")
+    )
+    assert failure.cause == "OutOfMemoryError: 1 worker(s) were killed"
+    assert "objects unsealed" in failure.traceback
