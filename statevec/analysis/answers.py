@@ -61,7 +61,7 @@ def answers(
 def _pairs(results: Results, panel: Panel, before: State, after: State) -> Iterator[pl.DataFrame]:
     """The panel's answers under both states, if it has any. A state that has no seed pairs with each."""
     first, second = ({m.seed: m.result for m in panel.measurements if m.state == s} for s in (before, after))
-    seeds = [seed for seed in second if seed is not None] or list(first)
+    seeds: list[int | None] = [seed for seed in second if seed is not None] or [*first]
     found = [(seed, first.get(seed, first.get(None)), second.get(seed, second.get(None))) for seed in seeds]
     runs = [(seed, one, other) for seed, one, other in found if one and other]
     if not (runs and results.answers):
