@@ -3,7 +3,8 @@
     python -m benchmarks.against_trl [--steps N] [--batch-size N] [--max-tokens N] [--checkpointing]
 
 Both train on the same tokens in the same batches, in fp32, with adapters of rank 8 on every linear layer.
-The first step is a warm-up and is not timed. It needs trl and peft, and TRL takes 12 GB of memory.
+The first step is a warm-up and is not timed. It needs trl and peft. TRL's memory grows with the batch size
+times the longest example: 8 examples of 512 tokens take 12 GB, and the defaults should take about 5.
 """
 
 from collections.abc import Sequence
@@ -106,9 +107,9 @@ def trl_steps(job: Job, rows: Rows, checkpointing: bool) -> tuple[Seconds, float
 if __name__ == "__main__":
     parser = new_parser(__doc__)
     parser.add_argument("--file", type=Path, help=f"instructions; by default {ALPACA} in the data folder")
-    parser.add_argument("--steps", type=int, default=2, help="the timed steps")
-    parser.add_argument("--batch-size", type=int, default=8)
-    parser.add_argument("--max-tokens", type=int, default=512)
+    parser.add_argument("--steps", type=int, default=4, help="the timed steps")
+    parser.add_argument("--batch-size", type=int, default=4)
+    parser.add_argument("--max-tokens", type=int, default=384)
     parser.add_argument("--checkpointing", action="store_true", help="leave TRL's gradient checkpointing on")
     parser.add_argument("--profile", action="store_true", help="only show where statevec's time goes")
     given = parser.parse_args()
