@@ -5,7 +5,6 @@ import math
 import runpy
 import shutil
 import signal
-import subprocess
 from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
@@ -179,11 +178,14 @@ def test_a_commands_whole_process_tree_ends_with_the_driver(tmp_path, stop):
     train = {"command": ["python", "tree.py", str(tmp_path / "pids"), *PLACES]}
     project = make_project(tmp_path, train=train, design=["a"], seeds=[1])
     (tmp_path / "tree.py").write_text(TREE)
-    driver = psutil.Popen(command("run", project.study, "--out", project.out), stderr=subprocess.DEVNULL)
+    driver = psutil.Popen(command("run", project.study, "--out", project.out))
     try:
+        wait_for(lambda: driver.poll() is not None or (tmp_path / "pids").exists())
+        assert driver.poll() is None
         tree, rays = started(tmp_path / "pids"), driver.children(recursive=True)
     finally:
-        driver.send_signal(stop)
+        with suppress(psutil.NoSuchProcess):
+            driver.send_signal(stop)
 
     driver.wait(60)
     wait_for(lambda: not alive(tree), 30)
