@@ -11,6 +11,7 @@ from statevec.data.readers.nesting import answers_in
 from statevec.data.readers.rows import json_cell
 from statevec.data.splits import UNSPLIT, Splits, for_testing, last_drawn
 from statevec.errors import InputError
+from statevec.grading import exact
 from statevec.packed import mapped, subset
 
 
@@ -19,7 +20,10 @@ def as_question(example: Example) -> Question | None:
     if isinstance(example, Choice) and len(example.choices) <= len(ascii_uppercase):
         lines = [f"{letter}. {each}" for letter, each in zip(ascii_uppercase, example.choices, strict=False)]
         right = lines[example.answer]
-        return _plain("\n".join((example.question, *lines)), (right[0], right, right[3:]))
+        # A choice such as the vitamin C would make the wrong letter C count as right.
+        is_letter = any(exact(right[3:], line[0]) for line in lines)
+        answers = (right[0], right) if is_letter else (right[0], right, right[3:])
+        return _plain("\n".join((example.question, *lines)), answers)
     answered = as_answer(example)
     if isinstance(answered, Completion):
         return _plain(answered.prompt, (answered.completion,))
@@ -44,9 +48,10 @@ def with_listed_answers(name: str, splits: Splits) -> tuple[dict[str, Sequence[E
         if not question.asked.from_plain_text or len(question.answers) > 1:
             return question
         value = json_cell(question.answers[0])
-        # TriviaQA's form.
+        # TriviaQA's form. Its `value` comes first, since a shot shows the first answer.
         if isinstance(value, dict) and isinstance(value.get("aliases"), list):
-            return replace(question, answers=tuple(map(str, value["aliases"])))
+            given = [each for each in (value.get("value"), *value["aliases"]) if each is not None]
+            return replace(question, answers=tuple(dict.fromkeys(map(str, given))))
         return replace(question, answers=tuple(answers_in(question.answers[0])))
 
     changed = {split: mapped(questions, listed) for split, questions in splits.items()}

@@ -45,7 +45,9 @@ class Asked:
 def prepare(name: str, corpus: Corpus[Question], probe: Probe, model: Model) -> Inputs:
     """Write and tokenise each question's prompt, and see that its answers can be checked."""
     test, shots = list(corpus.splits["test"]), list(corpus.splits.get("train", ()))
-    expected = [tuple(filter(str.strip, question.answers)) for question in test]
+    judged: Callable[[str], str] = str if probe.own_function else grading.without_reasoning
+    expected = [tuple(each for each in question.answers if judged(each).strip()) for question in test]
+    results = [list(map(judged, answers)) for answers in expected]
     questions = [question.asked.messages[-1][1] if question.asked.messages else "" for question in test]
 
     def refuse(bad: Sequence[bool], cause: str, fix: str) -> None:
@@ -58,14 +60,19 @@ def prepare(name: str, corpus: Corpus[Question], probe: Probe, model: Model) -> 
 
     refuse([not each.strip() for each in questions], "there is no question", "give each one")
     refuse([not answers for answers in expected], "there is no right answer", "give each one")
-    check = probe.check or grading.default_check(answer for answers in expected for answer in answers)
+    if not all(shot.asked.messages and shot.answers and shot.answers[0].strip() for shot in shots):
+        raise InputError(
+            f"probe {name}: a row that was drawn as a shot has no question or no right answer; remove such "
+            "rows, or give a train split of solved ones"
+        )
+    check = probe.check or grading.default_check(answer for answers in results for answer in answers)
     notes = (
         [] if probe.check or probe.builtin else [f"probe {name}: its check is `{check}` (`check` sets this)"]
     )
     if check == "number":
-        wordy = [all(grading.final_number(each) is None for each in answers) for answers in expected]
+        wordy = [all(grading.final_number(each) is None for each in answers) for answers in results]
         refuse(wordy, "the right answer has no number", "choose another `check`")
-        if count := sum(any(map(grading.has_several_numbers, answers)) for answers in expected):
+        if count := sum(any(map(grading.has_several_numbers, answers)) for answers in results):
             notes.append(f"probe {name}: {count:,} right answers have several numbers, and the last is used")
     if check == "contains" and (count := sum(any(grading.exact(a, "a") for a in each) for each in expected)):
         notes.append(
@@ -102,10 +109,20 @@ def measure(asked: Asked, probe: Probe, encoder: Encoder) -> list[Score]:
     """The share of right answers, or their mean F1, with their texts; and the share that were cut off."""
     written, check = generate(encoder.network, asked.prompts, probe.precision), _check_of(asked)
     texts, cut_off = [each.text for each in written], [each.cut_off for each in written]
-    outcomes = list(map(check, texts, asked.expected, asked.questions))
+    judged = texts
+    if not isinstance(asked.check, OwnFunction):
+        judged = list(map(partial(_with_opening, encoder.network.tokenizer), asked.prompts, texts))
+    outcomes = list(map(check, judged, asked.expected, asked.questions))
     score = score_items("f1" if asked.check == "f1" else "accuracy", asked.ids, outcomes)
     answers = Answers(asked.questions, asked.expected, texts, cut_off)
     return [replace(score, answers=answers), score_items(CUT_OFF, asked.ids, cut_off)]
+
+
+def _with_opening(tokenizer: Any, prompt: Prompt, text: str) -> str:
+    """The text with its `<think>`, where the chat template wrote that for the model."""
+    # A tag that is a special token is in no generated text, so its block could never be seen to close.
+    ending = tokenizer.decode(prompt.ids[-16:], skip_special_tokens=True)
+    return "<think>" * ending.rstrip().endswith("<think>") + text
 
 
 def _prompts(

@@ -12,7 +12,7 @@ from benchmarks import same_text
 from statevec.data.load import load_probe
 from statevec.errors import InputError
 from statevec.model.encode import Encoder
-from statevec.model.engine.prompts import Prompt
+from statevec.model.engine.prompts import Generated, Prompt
 from statevec.model.loading import load_network, load_tokenizer
 from statevec.planning.keys import probe_key
 from statevec.probes.behaviour import generation
@@ -137,6 +137,7 @@ def test_shots_are_never_tested_and_do_not_depend_on_the_order_of_rows(read):
         ({"answers": ["UK", "Britain"]}, {}, ("UK", "Britain")),
         ({"answers": {"text": ["UK", "Britain", "UK"], "answer_start": [1, 2, 3]}}, {}, ("UK", "Britain")),
         ({"answer": {"value": "UK", "aliases": ["UK", "Britain"]}}, {}, ("UK", "Britain")),
+        ({"answer": {"value": "UK", "aliases": ["Britain"]}}, {}, ("UK", "Britain")),
         ({"answer": "[1, 2]"}, {"several_answers": False}, ("[1, 2]",)),
         ({"choices": ["Peru", "UK"], "answer": "UK"}, {}, ("B", "B. UK", "UK")),
     ],
@@ -145,6 +146,54 @@ def test_a_row_may_have_several_right_answers(read, row, keys, answers):
     [question] = read([{"question": "Where?", **row}], **keys)[1].splits["test"]
     assert question.answers == answers
     assert question.asked.messages[0][1] == "Where?" + "\nA. Peru\nB. UK" * ("choices" in row)
+
+
+def test_a_choice_that_is_a_letter_does_not_make_a_wrong_letter_right(read):
+    rows = [{"question": "Which vitamin?", "choices": ["C", "K", "E"], "answer": 0}]
+    [question] = read(rows)[1].splits["test"]
+    assert question.answers == ("A", "A. C")
+
+
+@pytest.fixture
+def thinker(tmp_path):
+    """A tiny model whose chat template opens the reasoning for it."""
+    config = GPT2Config(vocab_size=260, n_embd=8, n_layer=1, n_head=1, bos_token_id=0, eos_token_id=0)
+    GPT2LMHeadModel(config).save_pretrained(tmp_path / "thinker")
+    tokenizer = byte_tokenizer()
+    tokenizer.chat_template = (
+        "{% for m in messages %}{{ m.role }}: {{ m.content }};{% endfor %}"
+        "{% if add_generation_prompt %}assistant: <think> {% endif %}"
+    )
+    tokenizer.save_pretrained(tmp_path / "thinker")
+    return str(tmp_path / "thinker")
+
+
+def test_reasoning_that_the_template_opened_is_no_answer(read, thinker, monkeypatch):
+    texts = ["It may be 1", "It may be 3</think> 2"]
+    monkeypatch.setattr(generation, "generate", lambda *_: [Generated([], each, False) for each in texts])
+    probe, corpus = read(SUMS[:2], max_new_tokens=8)
+    inputs = prepare_probe("P", "generation", corpus, probe, Model(path=thinker)).inputs
+    encoder = Encoder(load_network(Model(path=thinker), lm_head="causal"))
+    score, _ = generation.measure(inputs.data, probe, encoder)
+    assert (score.items.x.tolist(), score.answers.texts) == ([0, 1], texts)
+
+
+def test_reasoning_in_a_right_answer_is_not_the_answer(prompted, thinker):
+    def inputs(answer, **keys):
+        return prompted([{"question": "Sum?", "answer": answer}], thinker, max_new_tokens=64, **keys)[0]
+
+    assert inputs("<think>3 and 4</think> 7").data.check == "number"
+    with pytest.raises(InputError, match="has no number"):
+        inputs("<think>3 and 4</think> seven", check="number")
+    # Every text contains the nothing that follows it.
+    with pytest.raises(InputError, match="there is no right answer"):
+        inputs("<think>3 and", check="contains")
+
+
+def test_a_shot_without_an_answer_is_refused(prompted, thinker):
+    rows = {"train": [{"question": "Why?", "answers": []}], "test": [{"question": "Who?", "answers": ["I"]}]}
+    with pytest.raises(InputError, match="drawn as a shot has no question or no right answer"):
+        prompted(rows, thinker, shots=1, max_new_tokens=8)
 
 
 def test_scores_and_texts_are_those_of_plain_generate(read, gpt2):
