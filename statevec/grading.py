@@ -18,6 +18,7 @@ _NUMBER = re.compile(
     r"(?P<digits>\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?|(?<![\w.])\.\d+)"
     r"(?:/(?P<under>0*[1-9]\d*))?"
 )
+_LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(\d+)\}\{(\d+)\}")
 _RESULT_MARK = "####"
 # In Markdown, `#### 1. Add them up` is a heading.
 _HEADING = re.compile(r"[.):] +\S")
@@ -75,6 +76,7 @@ CHECKS: dict[CheckName, Callable[[str, str], float]] = {
 
 def final_number(text: str) -> Fraction | None:
     """The first number after `####`, which marks a result in GSM8K, or else the last number."""
+    text = _LATEX_FRACTION.sub(r"\1/\2", text)
     marked = (_NUMBER.match(rest.lstrip(" $")) for rest in text.split(_RESULT_MARK)[1:])
     results = [each for each in marked if each and not _HEADING.match(each.string, each.end())]
     found = results[:1] or list(_NUMBER.finditer(text))

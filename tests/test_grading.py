@@ -34,6 +34,8 @@ from statevec import grading
         ("number", "It falls to \N{MINUS SIGN}3", "-3", 1),
         ("number", "about .5", "1/2", 1),
         ("number", "3/2", "1/2", 0),
+        ("number", r"So $-\frac{1}{2}$", "-0.5", 1),
+        ("number", r"\dfrac{1}{2}", "2", 0),
         ("number", "1,2,3", "3", 1),
         ("number", "7/0", "7", 0),
         ("number", "none", "none", 0),

@@ -9,6 +9,7 @@ from contextlib import contextmanager, redirect_stderr
 from dataclasses import asdict
 from functools import partial
 from hashlib import sha256
+from importlib.metadata import version
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -130,7 +131,8 @@ def _digest(benchmark: Benchmark, sources: Sequence[str]) -> str:
     def add(*parts: object) -> None:
         hashed.update(json.dumps(parts, default=_described).encode())
 
-    add(sorted(sources))
+    # The filters and metrics that a task only names are lm-eval's own code.
+    add(version("lm_eval"), sorted(sources))
     for task in benchmark.tasks.values():
         config = {key: value for key, value in asdict(task.config).items() if value is not None}
         add(

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from statevec.errors import StatevecError
@@ -45,7 +46,8 @@ def _answers(key: str, metric: str, items: Items, answers: Answers) -> pl.DataFr
         "question": list(answers.questions),
         "expected": list(map(list, answers.expected)),
         "text": list(answers.texts),
-        "outcome": items.x,
+        # An item of a group may have a weight, and one of IFEval has several checks. Both are in `y`.
+        "outcome": items.x / np.where(items.y == 0, 1, items.y),
         "cut_off": list(answers.cut_off),
     }
     return pl.DataFrame({"result": key, "metric": metric, **columns}, ANSWERS)

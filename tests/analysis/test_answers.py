@@ -3,13 +3,14 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 import pytest
 from click.testing import CliRunner
 
 import statevec
 from statevec.cli.main import main
-from statevec.metrics import CUT_OFF, Answers, score_items
+from statevec.metrics import CUT_OFF, Answers, Items, Score, score_items
 from tests.report.studies import folder
 
 ITEMS = ["sum", "sky", "sea"]
@@ -97,3 +98,17 @@ def test_the_command_prints_both_answers_and_counts_those_cut_off(results):
 def test_what_cannot_be_shown_is_refused(results, datasets, options, message):
     with pytest.raises(statevec.InputError, match=message):
         statevec.answers(results, datasets, **options)
+
+
+def test_an_answers_outcome_is_its_own_share_whatever_its_weight(tmp_path):
+    def scores(_variant, state, _seed, _step):
+        # A weighted item of a group, and an item with three checks.
+        items = Items(["light", "checks"], np.array([0.01, 1.0] if state else [0, 3.0]), np.array([0.01, 3]))
+        answers = Answers(["A?", "B?"], [["a"], ["b"]], ["a", "b"], [False, False])
+        return {
+            "Quiz": [Score("accuracy", 100 * items.x.sum() / items.y.sum(), items=items, answers=answers)]
+        }
+
+    folder(tmp_path, scores, datasets=("a",))
+    outcomes = pl.read_parquet(tmp_path / "scores/*/*/answers.parquet")["outcome"].unique().sort()
+    assert outcomes.to_list() == pytest.approx([0, 1 / 3, 1])

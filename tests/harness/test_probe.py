@@ -170,6 +170,12 @@ def test_a_tasks_code_is_in_its_key_though_lm_eval_has_loaded_it_before(tmp_path
     assert loaded(task).corpus.digests == alone
 
 
+def test_another_version_of_lm_eval_gives_another_key(own_task, monkeypatch):
+    before = loaded(own_task).corpus.digests
+    monkeypatch.setattr("statevec.harness.loading.version", lambda package: "0.0.1")
+    assert loaded(own_task).corpus.digests != before
+
+
 def test_documents_that_a_task_shuffles_are_the_same_at_every_loading(own_task):
     task = write_task(own_task.parent, "t", **CHOOSING, more="process_docs: !function own.shuffled")
     assert loaded(task).corpus.digests == loaded(task).corpus.digests
