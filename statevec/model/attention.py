@@ -118,8 +118,9 @@ def attend(
 ) -> tuple[Tensor, None]:
     """The attention function that we register with transformers. Without `packing` it is plain SDPA."""
     if packing is None:
-        # With a mask, transformers repeats the shared heads itself.
-        if attention_mask is None and not has_flash(value.device, value.dtype, value.shape[-1]):
+        # In every other case, transformers repeats the shared heads itself.
+        stay_shared = attention_mask is None and key.shape[-1] == value.shape[-1] <= 256
+        if stay_shared and not has_flash(value.device, value.dtype, value.shape[-1]):
             key, value = _for_fused_kernel(query, key, value)
         return AttentionInterface()["sdpa"](module, query, key, value, attention_mask, **options)
     # Rotary positions leave queries and keys in fp32 under autocast.

@@ -85,9 +85,9 @@ def test_a_wrong_product_is_switched_off_and_every_load_says_so(build, monkeypat
     assert not kernels.USE_ONEDNN
 
 
-@pytest.mark.parametrize("packed", [True, False])
-def test_off_the_cpu_no_shared_heads_reach_the_kernel_in_fp32(build, monkeypatch, packed):
-    """torch has only its slowest kernel for them there."""
+@pytest.mark.parametrize(("packed", "width"), [(True, 8), (False, 8), (False, 512)])
+def test_off_the_cpu_no_shared_heads_reach_the_kernel_in_fp32(build, monkeypatch, packed, width):
+    """torch has only its slowest kernel for them there. Gemma 4 has heads of width 512."""
     network, heads = load_network(build("llama" if packed else "gemma3")[0]), []
     assert network.base.config._attn_implementation == attention.IMPLEMENTATION
 
@@ -98,7 +98,7 @@ def test_off_the_cpu_no_shared_heads_reach_the_kernel_in_fp32(build, monkeypatch
     monkeypatch.setattr(attention, "scaled_dot_product_attention", kernel)
     monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", kernel)
     monkeypatch.setitem(attention.CALL_COST, "meta", 0)
-    parts = (torch.empty(1, count, 6, 8, device=META) for count in (4, 2, 2))
+    parts = (torch.empty(1, count, 6, width, device=META) for count in (4, 2, 2))
     packing = attention.Packing(np.array([3, 3]), META) if packed else None
     attention.attend(network.base.layers[0].self_attn, *parts, None, packing)
     assert heads == [[4, 4, 4]]
