@@ -95,7 +95,7 @@ def remove_token(folder: Path, token: HubToken) -> None:
     if len(token.secret or "") < _SHORTEST_SECRET:
         # It is a stand-in for a mirror, such as "dummy", and a vocabulary may hold the same word.
         token = HubToken()
-    for file in (each for each in folder.iterdir() if each.suffix != ".safetensors"):
+    for file in (each for each in folder.rglob("*") if each.is_file() and each.suffix != ".safetensors"):
         file.write_bytes(token.redacted(file.read_bytes().decode("latin-1")).encode("latin-1"))
 
 

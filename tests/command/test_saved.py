@@ -71,6 +71,15 @@ def test_a_hub_token_leaves_every_text_file_and_a_stand_in_for_one_leaves_the_vo
     assert {(folder / name).read_text() for name in ("args.json", "settings.py")} == {"token = [hub token]"}
 
 
+def test_a_hub_token_leaves_the_folder_in_which_a_tokenizer_keeps_its_other_chat_templates(tmp_path, start):
+    tokenizer = AutoTokenizer.from_pretrained(start.path)
+    tokenizer.chat_template = {"default": "plain", "tool_use": "hf_" + "a" * 34}
+    tokenizer.save_pretrained(tmp_path / "saved")
+    remove_token(tmp_path / "saved", HubToken())
+    templates = AutoTokenizer.from_pretrained(tmp_path / "saved").chat_template
+    assert templates == {"default": "plain", "tool_use": "[hub token]"}
+
+
 def nothing(out):
     shutil.rmtree(out)
 
