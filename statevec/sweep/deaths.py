@@ -3,6 +3,8 @@
 import faulthandler
 import os
 import re
+import sys
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -21,6 +23,7 @@ _STANDARD_ERROR = 2
 # What faulthandler writes last: of a signal such as SIGSEGV, and when its time limit has passed.
 _FATAL = re.compile(r"^Fatal Python error: (.+)", re.MULTILINE)
 _TIMEOUT = re.compile(r"Timeout \(\d[^)\n]*\)!$", re.MULTILINE)
+_LOST_GPU = "statevec ends this process, which has lost its GPU: "
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,13 @@ def watched(sweep: Sweep, run: Run, task: str) -> Iterator[Watch]:
         sweep.coordinator.end_activity(task)
 
 
+def end_for_lost_gpu(fault: str) -> None:
+    """End this process, so that its task begins again in another. The log says why, with any error."""
+    error = traceback.format_exc() if sys.exception() else ""
+    os.write(_STANDARD_ERROR, f"{error}{_LOST_GPU}{fault}\n".encode(errors="replace"))
+    os._exit(1)
+
+
 def probe_given_up(sweep: Sweep, run: Run, probe: str, deaths: Sequence[Activity]) -> Failure | None:
     """The failure of a probe during which these processes died, unless it should be tried again.
 
@@ -66,6 +76,8 @@ def probe_given_up(sweep: Sweep, run: Run, probe: str, deaths: Sequence[Activity
         cause = f"it was stopped after {limit:g} s, which is resources.probe.timeout_seconds"
     elif fatal := _FATAL.search(log):
         cause = f"it killed its process ({fatal[1]})"
+    elif lost := re.search(f"{_LOST_GPU}(.+)", log):
+        cause = f"it left its process unable to use the GPU ({lost[1]})"
     elif len(deaths) > RETRIES:
         cause = kept_dying("its process")
     else:

@@ -20,7 +20,7 @@ from statevec.sweep.coordinator import Metrics, score_values
 from statevec.sweep.deaths import Watch, probe_given_up
 from statevec.sweep.failures import failure_of
 from statevec.sweep.idle_cores import borrowing
-from statevec.sweep.worker import local_model, made_on, stored_checkpoint
+from statevec.sweep.worker import card_fault, local_model, made_on, stored_checkpoint
 
 
 def probe(
@@ -91,6 +91,9 @@ def probe(
                 if batch[0] in left:
                     score(model, batch)
             except Exception as error:
+                if device != "cpu":
+                    # If the error has cost this process its GPU, another process takes the other probes.
+                    card_fault(int(device.removeprefix("cuda:")))
                 if len(batch) == 1:
                     failures.append(failure_of(error, f"probe {left[batch[0]].name}: "))
     return failures

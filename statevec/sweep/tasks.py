@@ -73,10 +73,9 @@ def granted_gpu_fault(options: dict[str, Any]) -> str | None:
 @ray.remote
 def _gpu_task() -> str | None:
     with _importing():
-        from statevec.model.cuda import gpu_fault
-        from statevec.sweep.worker import granted_card
+        from statevec.sweep.worker import card_fault, granted_card
 
-    return gpu_fault(granted_card())
+    return card_fault(granted_card())
 
 
 def launch_probes(sweep: Sweep, assignment: Assignment) -> list[ray.ObjectRef]:

@@ -22,7 +22,10 @@ from statevec.store.entries import Entry
 from statevec.store.location import Location
 from statevec.study.models import Model
 from statevec.sweep.assignments import Request
+from statevec.sweep.deaths import end_for_lost_gpu
 from statevec.sweep.failures import unusable_gpu
+
+_USED_CARDS: set[int] = set()
 
 
 @contextmanager
@@ -33,13 +36,26 @@ def granted_device(request: Request) -> Iterator[str]:
         yield "cpu"
         return
     index = granted_card()
-    if fault := gpu_fault(index):
+    if fault := card_fault(index):
         raise unusable_gpu(fault)
     torch.cuda.set_device(index)
     try:
         yield f"cuda:{index}"
     finally:
         torch.cuda.empty_cache()
+
+
+def card_fault(index: int) -> str | None:
+    """Why torch cannot use a card. A process that could use one before is ended instead.
+
+    After an error such as a device-side assert, CUDA refuses all further work of a process. As a warm
+    worker, it would fail every task that it is given.
+    """
+    if not (fault := gpu_fault(index)):
+        _USED_CARDS.add(index)
+    elif _USED_CARDS:
+        end_for_lost_gpu(fault)
+    return fault
 
 
 def granted_card() -> int:
