@@ -1,24 +1,18 @@
 """The aim of a study: the probes that the user wants to raise, and those that must not fall."""
 
 from collections.abc import Collection
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import model_validator
 
 from statevec.errors import InputError
-from statevec.study.settings import NotNegative, Settings
-
-
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+from statevec.study.settings import Names, NotNegative, Settings
 
 
 class Aim(Settings):
     """The probes that the study is about. It steers the analysis, and is no part of any key."""
 
-    improve: Annotated[
-        tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=str | list[str])
-    ] = ()
+    improve: Names = ()
     """The probes to improve, be that a rise or a fall. A dataset's own score is written `dev:NAME`."""
     protect: dict[str, NotNegative] = {}
     """The most that each of these probes may lose, in its own unit."""

@@ -14,11 +14,17 @@ def _not_a_boolean(value: object) -> object:
     return value
 
 
+def _as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
 Whole = Annotated[int, Field(ge=0), BeforeValidator(_not_a_boolean)]
 Count = Annotated[int, Field(gt=0), BeforeValidator(_not_a_boolean)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_a_boolean)]
 NotNegative = Annotated[float, Field(ge=0), BeforeValidator(_not_a_boolean)]
 Share = Annotated[float, Field(ge=0, lt=1), BeforeValidator(_not_a_boolean)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
+"""A list of names, or one name alone."""
 
 
 @dataclass(frozen=True, eq=False)

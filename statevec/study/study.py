@@ -14,7 +14,7 @@ from statevec.study.designs.keys import DESIGN_NAMES, Design, DesignSettings
 from statevec.study.models import Model
 from statevec.study.probing import Probe, Probing
 from statevec.study.resources import Resources
-from statevec.study.settings import Count, Settings, Whole
+from statevec.study.settings import Count, Names, Settings, Whole
 from statevec.study.sources import Layout
 from statevec.study.states import State, check_dataset_name, parse_state, written_stages
 from statevec.study.tracking import Tracking
@@ -34,10 +34,6 @@ class Checkpoints(Layout):
 
 def _as_path(value: object) -> object:
     return {"path": value} if isinstance(value, str) else value
-
-
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str) else value
 
 
 def named_models(value: object) -> object:
@@ -66,7 +62,7 @@ class Study(Settings):
     """Hub ids or folders, as a list or by name."""
     datasets: dict[str, Dataset] = {}
     """The training sets, by name."""
-    base: Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=str | list[str])] = ()
+    base: Names = ()
     """What the other datasets are added to, and so their reference: a list of datasets, or any state."""
     design: Design = "pairs"
     """Which states to train: a named design, one with settings, or a list of designs and states."""

@@ -4,7 +4,7 @@ The intervals are Bayesian, and that allows for the luck of picking: a mixture t
 been drawn back towards its neighbours before anything is picked.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -23,6 +23,7 @@ from statevec.analysis.results import Results
 from statevec.errors import InputError
 from statevec.metrics import Floats
 from statevec.notes import note
+from statevec.study.aim import Aim
 from statevec.study.states import State
 
 _ODDS = 10
@@ -125,12 +126,7 @@ def has_amounts(results: Results, panels: Sequence[Panel]) -> bool:
 
 
 def best_amounts(
-    results: Results,
-    panels: Sequence[Panel],
-    aims: Sequence[str],
-    limits: Mapping[str, float],
-    max_size: int | None,
-    count: int,
+    results: Results, panels: Sequence[Panel], aim: Aim, max_size: int | None, count: int
 ) -> Advice:
     """The best mixture near those that were trained, and after it the best trained ones, `count` in all.
 
@@ -146,8 +142,8 @@ def best_amounts(
     axes = Axes.of(tried, bases[0].sizes)
     responses = [_Response(basis, results.base_state, axes) for basis in bases]
     signs = np.array([1 if results.metrics[p.place.metric].higher_is_better else -1 for p in panels])
-    weights = np.array([(panel.place.probe in aims) / len(set(aims)) for panel in panels])
-    allowed = np.array([limits.get(panel.place.probe, np.inf) for panel in panels])
+    weights = np.array([(panel.place.probe in aim.improve) / len(set(aim.improve)) for panel in panels])
+    allowed = np.array([aim.protect.get(panel.place.probe, np.inf) for panel in panels])
     spreads = np.array([each.trained.means.std() or 1 for each in responses])
 
     def changes_at(points: Floats, promised: bool = True) -> tuple[Floats, Floats]:

@@ -78,13 +78,14 @@ def recommend(
         raise InputError("--protect takes the most that a probe may lose, which is zero or more")
     if top is not None and top < 1:
         raise InputError(f"--top is {top}; give a number of mixtures, from 1")
+    aim = Aim(improve=tuple(aims), protect={name: float(amount) for name, amount in limits.items()})
     selection = select_scores(results, where, max_size)
-    blocks = _blocks(results, selection.panels(), list(dict.fromkeys([*aims, *limits])))
+    blocks = _blocks(results, selection.panels(), aim.probes)
     ranked = pl.concat(
         (
-            _searched(results, panels, aims, limits, max_size, top or 1)
+            _searched(results, panels, aim, max_size, top or 1)
             if has_amounts(results, panels)
-            else _ranked(results, panels, _mixtures(results, max_size), aims, limits, method)
+            else _ranked(results, panels, _mixtures(results, max_size), aim, method)
             for panels in blocks
         ),
         how="diagonal",
@@ -173,15 +174,10 @@ def _blocks(results: Results, panels: Sequence[Panel], probes: Sequence[str]) ->
 
 
 def _ranked(
-    results: Results,
-    panels: Sequence[Panel],
-    mixtures: Sequence[State],
-    aims: Sequence[str],
-    limits: Mapping[str, float],
-    method: Method,
+    results: Results, panels: Sequence[Panel], mixtures: Sequence[State], aim: Aim, method: Method
 ) -> pl.DataFrame:
     """Every mixture on every probe, best first."""
-    _check_units(results, panels, aims)
+    _check_units(results, panels, aim.improve)
     heads = {results.head_of(panel.place.probe) for panel in panels} - {None}
     # A dataset's own score exists only in the states that hold it.
     mixtures = [mixture for mixture in mixtures if heads <= mixture.datasets]
@@ -193,7 +189,7 @@ def _ranked(
     if left := [label for label in map(results.label, mixtures) if label not in ranked]:
         note(f"left out, since too few mixtures were trained to forecast them: {first_few(left)}")
 
-    rows = _judged(rows, aims, limits)
+    rows = _judged(rows, aim)
     sizes = {results.label(state): state.size for state in (results.base_state, *mixtures)}
     size = pl.col("datasets").replace_strict(sizes, return_dtype=pl.Int64)
     order = pl.col("limits").eq_missing("broken"), -pl.col("gain"), size, pl.col("datasets")
@@ -204,19 +200,14 @@ def _ranked(
 
 
 def _searched(
-    results: Results,
-    panels: Sequence[Panel],
-    aims: Sequence[str],
-    limits: Mapping[str, float],
-    max_size: int | None,
-    count: int,
+    results: Results, panels: Sequence[Panel], aim: Aim, max_size: int | None, count: int
 ) -> pl.DataFrame:
     """The best amounts, and after them the best trained mixtures, on every probe."""
-    _check_units(results, panels, aims)
+    _check_units(results, panels, aim.improve)
     if longer := _longer(results):
         labels = first_few(map(results.label, longer), most=5)
         note(f"the search keeps to the base's stages, and leaves out {labels}; `base` can name stages")
-    advice = best_amounts(results, panels, aims, limits, max_size, count)
+    advice = best_amounts(results, panels, aim, max_size, count)
     references = [
         results.label(results.base_state) if results.base_state in p.grid.runs else MEAN for p in panels
     ]
@@ -236,13 +227,13 @@ def _searched(
     )
     change, half = pl.col("estimate"), pl.col("half")
     rows = rows.with_columns(ci_low=change - half, ci_high=change + half, measured=False)
-    rows = _judged(with_units(results, rows), aims, limits)
+    rows = _judged(with_units(results, rows), aim)
     where = f" ({', '.join(panels[0].place[:3])})" * (results.scores.n_unique(["model", "variant"]) > 1)
     if not advice.distinct:
         note(
-            f"the data cannot tell these mixtures apart on {first_few(aims, most=5)}{where}: their scores "
-            "differ no more than noise would make them, so this choice may be no better than another. Train "
-            "more mixtures or seeds, or vary the amounts more"
+            f"the data cannot tell these mixtures apart on {first_few(aim.improve, most=5)}{where}: their "
+            "scores differ no more than noise would make them, so this choice may be no better than another. "
+            "Train more mixtures or seeds, or vary the amounts more"
         )
     if rows["limits"][0] == "broken":
         note(f"no mixture near those trained is expected to keep the limits{where}; this one comes closest")
@@ -265,13 +256,13 @@ def _check_units(results: Results, panels: Sequence[Panel], aims: Sequence[str])
         )
 
 
-def _judged(rows: pl.DataFrame, aims: Sequence[str], limits: Mapping[str, float]) -> pl.DataFrame:
+def _judged(rows: pl.DataFrame, aim: Aim) -> pl.DataFrame:
     """The changes with each mixture's `source`, its `gain`, and whether it keeps the limits."""
     higher = pl.col("better") == "higher"
     improvement = pl.when(higher).then("estimate").otherwise(-pl.col("estimate"))
     at_worst = pl.when(higher).then("ci_low").otherwise(-pl.col("ci_high"))
     at_best = pl.when(higher).then("ci_high").otherwise(-pl.col("ci_low"))
-    floor = -pl.col("probe").replace_strict(limits, default=None, return_dtype=pl.Float64)
+    floor = -pl.col("probe").replace_strict(aim.protect, default=None, return_dtype=pl.Float64)
     broken = (improvement < floor - 1e-9).any().over("datasets")
     met = ((at_worst >= floor).fill_null(False) | floor.is_null()).all().over("datasets")
     judged = pl.when(broken).then(pl.lit("broken")).when(met).then(pl.lit("met")).otherwise(pl.lit("likely"))
@@ -281,9 +272,9 @@ def _judged(rows: pl.DataFrame, aims: Sequence[str], limits: Mapping[str, float]
         source=pl.when(pl.col("measured").all().over("datasets"))
         .then(pl.lit("measured"))
         .otherwise(pl.lit("forecast")),
-        gain=improvement.filter(pl.col("probe").is_in(aims)).mean().over("datasets"),
-        limits=judged if limits else pl.lit(None, pl.String),
-        verdict=sure if limits else pl.lit(None, pl.String),
+        gain=improvement.filter(pl.col("probe").is_in(list(aim.improve))).mean().over("datasets"),
+        limits=judged if aim.protect else pl.lit(None, pl.String),
+        verdict=sure if aim.protect else pl.lit(None, pl.String),
     )
 
 
