@@ -15,7 +15,7 @@ train: {epochs: 1, batch_size: 4, learning_rate: 1e-3, max_tokens: 256, lora: {r
 
 probes:
   Routing:
-    meaning: naming what a request asks for
+    meaning: naming the intent
     path: requests.tsv
     kind: generation
     check: exact

@@ -144,6 +144,10 @@ def test_where_nothing_serves_the_aim_the_answer_is_the_base(tmp_path):
     answer = answer_of(studies.added_to_chat(tmp_path, {"code": (2, -3, 0), "spam": (-2, 0, 0)}))
     assert answer.headline.startswith("Add nothing to chat.")
     assert [line.verdict for line in answer.datasets] == ["Leave it out"] * 2
+    assert "With chat+code, Sums" in by_label(answer.advice)["Trade-off"].text
+    assert "which breaks the limit" in by_label(answer.advice)["Trade-off"].text
+    useless = answer_of(studies.added_to_chat(tmp_path / "useless", {"spam": (-2, 0, 0)}))
+    assert "Trade-off" not in by_label(useless.advice)
 
 
 def test_an_aim_that_only_protects_judges_each_dataset_by_its_limit(tmp_path):

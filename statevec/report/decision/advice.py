@@ -45,11 +45,11 @@ def answer(ranking: Ranking) -> tuple[str, Tone]:
 def advice_lines(ranking: Ranking) -> list[Line]:
     best = ranking.best
     if best.state == ranking.content.results.base_state:
-        return []
+        return _trade_off(ranking)
     lines = [
         Line("Recipe", recipe_words(ranking.content, ranking.setting, best.state) + "."),
         Line("Gain", _gain(ranking)),
-        Line("Cost", sentences(_limits(ranking), _side_effects(ranking), _examples(ranking))),
+        Line("Cost", sentences(_limits(ranking, best), _side_effects(ranking), _examples(ranking))),
         _alternative(ranking),
     ]
     return [line for line in lines if line and line.text]
@@ -81,13 +81,27 @@ def _gain(ranking: Ranking) -> str:
     )
 
 
-def _limits(ranking: Ranking) -> str:
+def _trade_off(ranking: Ranking) -> list[Line]:
+    """Where the limits rule out every gain: the largest sure gain, and what it would cost."""
+    gaining = [each for each in ranking.candidates if each.added and ranking.surely_gains(each)]
+    if not (gaining and ranking.aim.protect):
+        return []
+    most = max(gaining, key=lambda each: each.summary["gain"])
+    gains = "; ".join(_change(ranking, most.rows[probe]) for probe in ranking.aim.improve)
+    text = (
+        f"With {most.summary['datasets']}, {gains}. But {_limits(ranking, most)} "
+        "If you can accept that cost, raise the limit."
+    )
+    return [Line("Trade-off", text)]
+
+
+def _limits(ranking: Ranking, candidate: Candidate) -> str:
     verdicts = {True: "which keeps", False: "which breaks", None: "which may break"}
     limits = [
         f"{_change(ranking, row)}, "
         f"{verdicts[keeps_limit(row, limit)]} the limit of {limit_words(limit, row['unit'])}"
         for probe, limit in ranking.aim.protect.items()
-        for row in [ranking.best.rows[probe]]
+        for row in [candidate.rows[probe]]
     ]
     return "; ".join(limits) + "." * bool(limits)
 
