@@ -26,7 +26,7 @@ TERMS = {
     "persistent": f"Significant, with one sign, from at least {PERSISTENT_SHARE:.0%} of the references.",
     "reversed": "From these references the effect is significant in the other direction.",
     "spill-over": "Significant on a probe of another family than the dataset's own.",
-    "not firm": "Not significant if the variance shared from other states and probes has half its weight.",
+    "not firm": "A close call: it passes the test for luck, and would fail a slightly stricter one.",
     "may be luck": "The interval leaves out zero, but so many tests were made that one may do so by luck.",
     "untested": "The noise of training could not be measured, so this may be noise.",
     "aim": "On a probe of the study's aim. These are corrected for their own number of tests.",

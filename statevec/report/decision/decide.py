@@ -110,6 +110,11 @@ def _key(content: Content, answers: Sequence[Answer]) -> list[str]:
         said.append("A close call passes the test for luck, and would fail a slightly stricter one.")
     if UNCLEAR in lines:
         said.append("“Unclear” does not mean that nothing changed.")
+    if any("is forecast to be" in line.text for each in answers for line in each.advice):
+        said.append(
+            "A forecast is fitted to all the mixtures at once, so it can differ a little from what was "
+            "measured on one."
+        )
     if why := why_untested(rows):
         said.append(f"Where there is no ±, luck could not be ruled out, because {why}.")
     measured = {(measure.probe, measure.metric) for measure in content.measures}

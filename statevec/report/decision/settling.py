@@ -110,7 +110,7 @@ def _needed(ranking: Ranking, found: Row | None) -> str:
             f"about {count(both, noun)} and {_rounded_up(found['items_with_seeds']):,} test examples "
             f"(now {found['seeds']} and {found['items']:,})"
         )
-    return ", or ".join(ways) or f"over {_MOST_REPLICATES} {noun}s, since the difference is so small"
+    return ", or ".join(ways) or f"over {_MOST_REPLICATES} {noun}s, since the estimate lies so near the line"
 
 
 def _rounded_up(items: int) -> int:
