@@ -12,6 +12,7 @@ from unittest.mock import patch
 import psutil
 import ray
 from ray._private import ray_constants
+from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
 from ray._private.node import Node
 
 import statevec
@@ -91,6 +92,7 @@ def _local() -> Iterator[None]:
 
 def _start(ray_folder: str) -> None:
     try:
+        _make_token()
         ray.init(
             "local",
             num_cpus=_cores(),
@@ -108,6 +110,18 @@ def _start(ray_folder: str) -> None:
             "Ray did not start on this machine, which may be too busy; run the same command again. "
             f"Ray says: {said}"
         ) from error
+
+
+def _make_token() -> None:
+    """Have Ray make the token that its processes share, without the raw line that its C++ prints on that."""
+    terminal = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        ensure_token_if_auth_enabled()
+    finally:
+        os.dup2(terminal, 2)
+        os.close(terminal)
 
 
 @contextmanager

@@ -45,7 +45,8 @@ def alive(processes):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, pytest.param(signal.SIGINT, marks=pytest.mark.slow)])
-def test_local_mode_stays_on_loopback_stops_in_seconds_and_leaves_no_process(tmp_path, stop):
+def test_local_mode_stays_on_loopback_stops_in_seconds_and_leaves_no_process(tmp_path, monkeypatch, stop):
+    monkeypatch.setenv("HOME", str(tmp_path))  # So that this is Ray's first start, which makes its token.
     project = make_project(tmp_path, **LONG | {"train": {"epochs": 10**5}})
     driver = start(project)
     wait_for(lambda: list(project.out.glob("resume/*/manifest.json")) or driver.poll() is not None)
@@ -59,6 +60,7 @@ def test_local_mode_stays_on_loopback_stops_in_seconds_and_leaves_no_process(tmp
 
     assert time.monotonic() - sent < 15 and driver.returncode == 128 + stop
     assert not printed and "run the same command again" in errors and "Traceback" not in errors
+    assert (tmp_path / ".ray/auth_token").is_file() and ".cc:" not in errors
     assert not alive(started)
 
 
