@@ -10,6 +10,8 @@ from typing import Generic, TypeVar
 
 from statevec.progress import with_progress
 
+SPLITS = ("train", "dev", "test")
+
 
 @dataclass(frozen=True)
 class Labelled:

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from statevec.corpus import Corpus, Example, Tree, Utterance
+from statevec.corpus import SPLITS, Corpus, Example, Tree, Utterance
 from statevec.data.content import texts
 from statevec.data.readers.paths import TREEBANK
 from statevec.data.readers.treebank import MAX_WORDS, format_tree
 from statevec.errors import InputError
 from statevec.tables.table import listing
 
-_SPLITS = ("train", "dev", "test")
 _CREDIT = "# trees = model-labelled by"
 
 
@@ -28,7 +27,7 @@ def write_treebank(corpus: Corpus[Any], folder: Path, parser: str) -> Parsed:
 
     A file for each split. A folder that holds anything but an earlier parse is refused.
     """
-    files = {folder / f"{split}{TREEBANK}": split for split in _SPLITS}
+    files = {folder / f"{split}{TREEBANK}": split for split in SPLITS}
     _check_folder(folder, list(files))
     nlp = _load(parser)
     name = f"spaCy's {nlp.meta['lang']}_{nlp.meta['name']} {nlp.meta['version']}"

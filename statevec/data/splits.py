@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from statevec.corpus import Example
+from statevec.corpus import SPLITS, Example
 from statevec.data.fingerprints import classes_of, fingerprints
 from statevec.errors import InputError
 from statevec.packed import subset
@@ -41,7 +41,7 @@ def for_fitting(splits: Splits) -> dict[str, Sequence[Example]]:
     if missing := [name for name in ("test", "dev") if name not in whole]:
         whole["train"], *held_out = _hold_out(whole["train"], len(missing))
         whole.update(zip(missing, held_out, strict=True))
-    return {name: whole[name] for name in ("train", "dev", "test")}
+    return {name: whole[name] for name in SPLITS}
 
 
 def for_testing(splits: Splits) -> dict[str, Sequence[Example]]:

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 
-from statevec.corpus import Kind, Task
+from statevec.corpus import SPLITS, Kind, Task
 from statevec.data.builtin import benchmarks, blimp, demo, leyzer
 from statevec.data.builtin.download import Repository, from_github, from_hub, in_data_folder
 from statevec.data.builtin.published import FIRST_PAPER
@@ -101,7 +101,7 @@ def _snips(data_dir: Path | None) -> Parts:
     if folder is None:
         files = [from_github(SNIPS, f"data/snips/{f}", f"snips/{f}", h) for f, h in _SNIPS_SHA256.items()]
         folder = files[0].parents[1]
-    return {split: read_sequences(folder / split, "utf-8") for split in ("train", "dev", "test")}
+    return {split: read_sequences(folder / split, "utf-8") for split in SPLITS}
 
 
 _EWT_SHA256 = {

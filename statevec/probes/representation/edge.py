@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
-from statevec.corpus import Corpus, Tree
+from statevec.corpus import SPLITS, Corpus, Tree
 from statevec.errors import InputError
 from statevec.metrics import Score
 from statevec.model.attention import on_device
@@ -14,7 +14,7 @@ from statevec.model.tokens import Indices
 from statevec.probes.fitting.classify import classifier_scores
 from statevec.probes.fitting.labels import MOST_CLASSES, Labels, number_types
 from statevec.probes.inputs import Inputs
-from statevec.probes.representation.treebank import SPLITS, Treebank, prepare_treebank, word_features
+from statevec.probes.representation.treebank import Treebank, prepare_treebank, word_features
 from statevec.study.models import Model
 from statevec.study.probing import Probe
 

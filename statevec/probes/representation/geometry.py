@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from statevec.corpus import Corpus, Tree
+from statevec.corpus import SPLITS, Corpus, Tree
 from statevec.errors import InputError
 from statevec.metrics import Score, score_items
 from statevec.probes.fitting.conditional import BASELINE_LAYER, gain
@@ -15,7 +15,7 @@ from statevec.probes.fitting.learning_curve import SMALL_SAMPLE
 from statevec.probes.fitting.presence import tree_presence
 from statevec.probes.fitting.projection import Predictor, fit_projection
 from statevec.probes.inputs import Inputs
-from statevec.probes.representation.treebank import SPLITS, Treebank, prepare_treebank
+from statevec.probes.representation.treebank import Treebank, prepare_treebank
 from statevec.probes.representation.trees import Outcomes
 from statevec.study.models import Model
 from statevec.study.probing import Probe

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from statevec.corpus import Corpus, Labelled
+from statevec.corpus import SPLITS, Corpus, Labelled
 from statevec.errors import InputError
 from statevec.metrics import Score
 from statevec.model.attention import on_device
@@ -20,8 +20,6 @@ from statevec.probes.fitting.labels import MOST_CLASSES, Labels, number_types
 from statevec.probes.inputs import Inputs
 from statevec.study.models import Model
 from statevec.study.probing import Pooling, Probe
-
-SPLITS = ("train", "dev", "test")
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from statevec.corpus import Corpus, Tree
+from statevec.corpus import SPLITS, Corpus, Tree
 from statevec.errors import InputError
 from statevec.metrics import METRICS, Score, add_up
 from statevec.model.encode import Encoder
 from statevec.probes.inputs import Inputs
 from statevec.probes.representation import trees
 from statevec.probes.representation.geometry import Geometry, geometry_scores, prepare_geometry
-from statevec.probes.representation.treebank import SPLITS, Treebank, word_features
+from statevec.probes.representation.treebank import Treebank, word_features
 from statevec.study.models import Model
 from statevec.study.probing import Probe
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from torch import Tensor
 
-from statevec.corpus import Corpus, Tree
+from statevec.corpus import SPLITS, Corpus, Tree
 from statevec.errors import InputError
 from statevec.model.encode import Encoder
 from statevec.model.loading import layer_number, load_config, load_tokenizer
@@ -16,8 +16,6 @@ from statevec.probes.fitting.conditional import BASELINE_LAYER
 from statevec.probes.inputs import Inputs
 from statevec.study.models import Model
 from statevec.study.probing import Probe
-
-SPLITS = ("train", "dev", "test")
 
 
 @dataclass(frozen=True)
