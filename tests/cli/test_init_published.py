@@ -68,15 +68,16 @@ def kto(path):
 
 # Each file's prompts with their answers; and its task and its kind, when given as a dataset and as a probe.
 ANSWERS, CHOICES = ("sft", "loss"), ("multiple_choice", "multiple_choice")
+QUESTIONS = ("sft", "generation")
 FILES = {
-    "gsm8k/train.jsonl": (gsm8k, ANSWERS),
-    "gsm8k/test.jsonl": (gsm8k, ANSWERS),
+    "gsm8k/train.jsonl": (gsm8k, QUESTIONS),
+    "gsm8k/test.jsonl": (gsm8k, QUESTIONS),
     "bbh/boolean_expressions.json": (bbh, CHOICES),
     "bbh/date_understanding.json": (bbh, CHOICES),
-    "bbh/object_counting.json": (bbh, ANSWERS),
-    "bbh/word_sorting.json": (bbh, ANSWERS),
+    "bbh/object_counting.json": (bbh, QUESTIONS),
+    "bbh/word_sorting.json": (bbh, QUESTIONS),
     "piqa/valid.jsonl": (piqa, CHOICES),
-    "xquad/xquad.en.json": (xquad, ANSWERS),
+    "xquad/xquad.en.json": (xquad, QUESTIONS),
     "instructions/alpaca_en_demo.json": (alpaca, ANSWERS),
     "instructions/code_alpaca_2k.json": (alpaca, ANSWERS),
     "instructions/seed_tasks.jsonl": (self_instruct, ANSWERS),
@@ -113,11 +114,17 @@ def test_the_model_reads_each_prompt_and_is_scored_on_its_answer(data_dir, file,
     expected = [(prompt.strip(), answer.strip()) for prompt, answer in read(data_dir / file)]
     use, count, passages = drafted(data_dir / file, as_probe)
     assert (use, count) == (uses[as_probe], len(expected))
-    right = [each for each in passages if uses == ANSWERS or each["target"] == "right"]
+    right = [each for each in passages if uses != CHOICES or each["target"] == "right"]
     assert len(right) == 10
     for passage in right:
-        scored = passage["scored"][-1].removesuffix(END).strip()
-        before = passage["text"].rpartition(passage["scored"][-1])[0]
+        if use == "generation":
+            # The last turn before the model's own is the question; the earlier ones are shots.
+            *_, before, opening = passage["text"].split(END)
+            assert opening == "\n<|im_start|>assistant\n"
+            scored = passage["target"].strip()
+        else:
+            scored = passage["scored"][-1].removesuffix(END).strip()
+            before = passage["text"].rpartition(passage["scored"][-1])[0]
         assert any(prompt in before for prompt, answer in expected if answer == scored), passage
 
 
