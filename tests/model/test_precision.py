@@ -45,7 +45,9 @@ def test_generation_under_bf16_tells_apart_two_logits_that_bf16_would_round_alik
 @pytest.mark.slow
 def test_a_runs_own_loss_under_bf16_is_that_of_transformers_with_an_fp32_head(tmp_path):
     model = Model(path=DISTILGPT2)
-    job = runs.job(["causal_lm"], model, precision="bf16", steps=1, learning_rate=1e-12, lora={})
+    # One example in the one step, since a backward pass in bf16 is very slow on a CPU that lacks it.
+    step = {"steps": 1, "batch_size": 1, "learning_rate": 1e-12}
+    job = runs.job(["causal_lm"], model, precision="bf16", lora={}, **step)
     (dataset,) = job.datasets
     found = runs.run(job, tmp_path).score(dataset, "loss").items.x
     plain, tokens = load_network(model, lm_head="causal").module, dataset.data.held_out["dev"].examples.tokens
