@@ -90,8 +90,8 @@ class Work:
 
 
 WORKS = {
-    "piqa": Work("piqa/piqa.yaml", piqa_rows, shots=0, items=48, batch_sizes=(2, 4, 8)),
-    "piqa-shots": Work("piqa/piqa.yaml", piqa_rows, shots=5, items=16, batch_sizes=(1, 2, 4)),
+    "piqa": Work("piqa/piqa.yaml", piqa_rows, shots=0, items=48, batch_sizes=(4, 8, 16)),
+    "piqa-shots": Work("piqa/piqa.yaml", piqa_rows, shots=5, items=16, batch_sizes=(2, 4, 8)),
     # Outside its template SmolLM2 ends most answers at once, which would leave no generation to time.
     "gsm8k": Work("gsm8k/gsm8k.yaml", gsm8k_rows, shots=5, items=8, batch_sizes=(4, 8), chat=True),
 }

@@ -17,4 +17,4 @@ probes:
   UuasLeyzer: {path: ../results/leyzer-trees, family: syntactic, kind: structural}
   UuasUD: {builtin: ud/en_ewt, kind: structural, sizes: {train: 2000, dev: 200, test: 1000}}
 probing:
-  steps: ["epoch:1", "epoch:5", final]
+  steps: ["epoch:5", final]
