@@ -116,9 +116,11 @@ def read_log(activity: Activity) -> str:
 
 
 def _tails(logs: dict[str, int]) -> str:
+    """The end of each log. It is cut between words, since a part of a secret would not be hidden."""
     text = ""
     for path, start in logs.items():
         with suppress(OSError), open(path, "rb") as file:
-            file.seek(max(start, os.path.getsize(path) - _LOG_BYTES))
-            text += file.read().decode(errors="replace")
+            is_cut = file.seek(max(start, os.path.getsize(path) - _LOG_BYTES)) > start
+            tail = file.read().decode(errors="replace")
+            text += re.sub(r"\A\S+", "", tail) if is_cut else tail
     return text

@@ -1,5 +1,6 @@
 """Errors as failures of a run, and how those are recorded."""
 
+import textwrap
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,7 +24,8 @@ def failure_of(error: BaseException, where: str = "") -> Failure:
     """An error as one line for the user, with its traceback if it is none of ours."""
     if isinstance(error, StatevecError):
         return Failure(where + str(error).removeprefix(where))
-    message = " ".join(str(error).strip().partition("\n\n")[0].split())[:500]
+    # It is cut between words, since a part of a secret would not be recognised and hidden.
+    message = textwrap.shorten(str(error).strip().partition("\n\n")[0], 500, break_on_hyphens=False)
     if isinstance(error, ray.exceptions.OutOfMemoryError):
         message = message.partition(". ")[0]  # The rest is a page on Ray's object store and every process.
     return Failure(f"{where}{type(error).__name__}: {message}", "".join(traceback.format_exception(error)))

@@ -93,4 +93,4 @@ def _last_words(lines: Iterable[str]) -> str:
     errors = [line for line in printed if re.match(r"(\[rank\d+\]: )?[\w.]*(Error|Exception): ", line)]
     launchers = ("CalledProcessError", "ChildFailedError")
     causes = [line for line in errors if not any(name in line for name in launchers)] or printed
-    return f" after printing {textwrap.shorten(causes[-1], 300)!r}" if causes else ""
+    return f" after printing {textwrap.shorten(causes[-1], 300, break_on_hyphens=False)!r}" if causes else ""

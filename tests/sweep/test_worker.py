@@ -10,6 +10,7 @@ from statevec.store.entries import Entry
 from statevec.store.folder import Failure
 from statevec.store.location import Location
 from statevec.study.models import Model
+from statevec.sweep.deaths import _tails
 from statevec.sweep.failures import failure_after_retries, failure_of
 from statevec.sweep.hub_token import HubToken
 from statevec.sweep.worker import local_model
@@ -56,3 +57,13 @@ def test_rays_page_on_low_memory_is_one_sentence_and_is_kept_in_the_traceback():
     )
     assert failure.cause == "OutOfMemoryError: 1 worker(s) were killed"
     assert "objects unsealed" in failure.traceback
+
+
+@pytest.mark.parametrize("shift", range(0, 40, 5))
+def test_a_long_message_or_log_is_not_cut_inside_a_secret(tmp_path, shift):
+    secret = "SECRET-OF-NO-KNOWN-FORM-" + "Z" * 12
+    token, text = HubToken(secret), " ".join(["x" * shift, *[secret] * 4_000, "x" * shift])
+    (tmp_path / "log").write_text(text)
+    for kept in (failure_of(OSError(text)).cause.removeprefix("OSError"), _tails({str(tmp_path / "log"): 0})):
+        assert secret in kept and len(kept) < len(text)
+        assert not any(letter.isupper() for letter in token.redacted(kept))
