@@ -148,6 +148,23 @@ def test_an_empty_prompt_is_kept_and_named(read):
     assert notes.endswith("a prompt is empty in 1 of 2 rows (line 2)")
 
 
+@pytest.mark.parametrize("broken", [[{"from": "human"}], {"role": "assistant", "text": "Yo"}])
+@pytest.mark.parametrize(
+    ("row", "column"),
+    [
+        ({"prompt": [ASKED], "completion": [ANSWERED]}, "prompt"),
+        ({"prompt": [ASKED], "completion": [ANSWERED]}, "completion"),
+        ({"prompt": [ASKED], "chosen": ANSWERED, "rejected": "No"}, "prompt"),
+        ({"prompt": [ASKED], "chosen": ANSWERED, "rejected": "No"}, "rejected"),
+    ],
+)
+def test_a_turn_without_its_text_is_named(dataset, row, column, broken):
+    rows = [{**row, "prompt": [{**ASKED, "content": f"Hi {number}"}]} for number in range(12)]
+    rows[1][column] = broken
+    notes = "\n".join(dataset(rows).corpus.notes)
+    assert "is read as text, not as a turn, in 1 of 12 rows (line 2)" in notes
+
+
 def test_a_weight_may_be_written_as_text(read):
     (chat,), notes = read(
         {"messages": [{**ASKED, "weight": "0"}, {**ANSWERED, "weight": "0"}, ASKED, ANSWERED]}

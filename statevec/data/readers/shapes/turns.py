@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from statevec.corpus import Chat
 from statevec.data.readers.further_columns import DESIRABLE
 from statevec.data.readers.rows import json_cell
-from statevec.data.readers.verdicts import BadRow
+from statevec.data.readers.verdicts import BadRow, Remark
 from statevec.tables.table import listing, quote
 
 ROLES = {
@@ -47,7 +47,12 @@ def turns_in(cell: str, unread: set[str]) -> list[Turn] | None:
     """The turns of a cell that holds one or a list of them. None if it holds plain text."""
     value = json_cell(cell)
     listed = value if isinstance(value, list) else [value]
-    return read_turns(listed, unread) if any(map(is_turn, listed)) else None
+    if any(map(is_turn, listed)):
+        return read_turns(listed, unread)
+    if any(map(role_of, listed)):
+        # It may be a broken turn, or an answer in JSON that happens to have a role.
+        unread.add(Remark("JSON with a role but no `content` or `value` is read as text, not as a turn,"))
+    return None
 
 
 def read_turns(listed: Sequence[Any], unread: set[str]) -> list[Turn]:
