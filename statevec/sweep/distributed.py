@@ -3,6 +3,7 @@
 import os
 import uuid
 from contextlib import suppress
+from tempfile import TemporaryDirectory
 
 import ray
 from ray.train import RunConfig, ScalingConfig
@@ -14,6 +15,7 @@ from statevec.store.entries import Damaged
 from statevec.store.folder import Failure
 from statevec.sweep.assignments import NO_GPU_MASK, Assignment, Sweep
 from statevec.sweep.failures import failure_of, unusable_gpu
+from statevec.sweep.rendezvous import rendezvous
 from statevec.sweep.tasks import granted_gpu_fault
 from statevec.sweep.worker_context import working
 
@@ -44,8 +46,10 @@ def train_on_workers(sweep: Sweep, assignment: Assignment, resume_attempt: str |
     environment = sweep.runtime_env(request)
     environment["env_vars"].pop(NO_GPU_MASK)
     reserved = {"CPU": request.cpus, "GPU": request.gpus, "memory": request.memory}
+    scratch = TemporaryDirectory(prefix="statevec-", ignore_cleanup_errors=True)
     trainer = TorchTrainer(
         on_each_worker,
+        torch_config=rendezvous(scratch.name),
         scaling_config=ScalingConfig(
             num_workers=assignment.run.resources.trial.processes,
             use_gpu=bool(request.gpus),
@@ -69,6 +73,7 @@ def train_on_workers(sweep: Sweep, assignment: Assignment, resume_attempt: str |
             return failure_of(ours[0])
         raise WorkersFailed(failure_of(errors[0] if errors else error).cause) from error
     finally:
+        scratch.cleanup()
         with suppress(OSError):
             location.delete(f"ray/{name}")
     return None

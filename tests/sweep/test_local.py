@@ -44,10 +44,20 @@ def alive(processes):
     return living
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, pytest.param(signal.SIGINT, marks=pytest.mark.slow)])
-def test_local_mode_stays_on_loopback_stops_in_seconds_and_leaves_no_process(tmp_path, monkeypatch, stop):
+@pytest.mark.parametrize(
+    ("stop", "workers"),
+    [
+        (signal.SIGTERM, 1),
+        pytest.param(signal.SIGINT, 1, marks=pytest.mark.slow),
+        pytest.param(signal.SIGTERM, 2, marks=pytest.mark.slow),
+    ],
+)
+def test_local_mode_stays_on_loopback_stops_in_seconds_and_leaves_no_process(
+    tmp_path, monkeypatch, stop, workers
+):
     monkeypatch.setenv("HOME", str(tmp_path))  # So that this is Ray's first start, which makes its token.
-    project = make_project(tmp_path, **LONG | {"train": {"epochs": 10**5}})
+    resources = LONG["resources"] | {"trial": {"workers": workers}}
+    project = make_project(tmp_path, **LONG | {"train": {"epochs": 10**5}, "resources": resources})
     driver = start(project)
     wait_for(lambda: list(project.out.glob("resume/*/manifest.json")) or driver.poll() is not None)
     started = driver.children(recursive=True)
