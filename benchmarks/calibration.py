@@ -1,6 +1,6 @@
 """How often the tests and the forecast are wrong, on simulated studies whose truth is known.
 
-python benchmarks/calibration.py tests|forecast [--draws N]
+python -m benchmarks.calibration tests|forecast [--draws N]
 
 In `tests`, a study has no true effect, and three datasets in all eight states unless its `Scenario` says
 otherwise. A range spans four contrasts of the dataset `a`: its effect at `none` and at `b`, its average
@@ -17,6 +17,7 @@ from itertools import combinations
 
 import numpy as np
 
+from benchmarks.markdown_table import print_row
 from statevec.analysis.forecasting.forecast import forecast, trained_of
 from statevec.analysis.inference.contrasts import Contrast, term_of
 from statevec.analysis.inference.estimates import Estimates, joint_critical_value
@@ -236,21 +237,17 @@ def _span(shares: Floats) -> str:
     return f"{100 * shares.min():.1f} to {100 * shares.max():.1f}"
 
 
-def _print_row(*cells: object) -> None:
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
 def print_tests(tests: int) -> None:
     others = ["Paired: false alarms", "Paired: power", "Paper: false alarms"]
-    _print_row("Noise", "Seeds", "False alarms", f"At p < {SMALL_P}", "Power", *others)
-    _print_row("---", *["---:"] * 7)
+    print_row("Noise", "Seeds", "False alarms", f"At p < {SMALL_P}", "Power", *others)
+    print_row("---", *["---:"] * 7)
     for name, scenario in SCENARIOS.items():
         for seeds in scenario.seeds:
             found = rejections(scenario, seeds, tests)
             default, paired, paper = (_span(found[m, "alarms"]) for m in ("default", "paired", "paper"))
             power, paired_power = (round(100 * found[m, "power"][AVERAGE]) for m in ("default", "paired"))
             small = f"{100 * found['default', 'small'].max():.2f}"
-            _print_row(name, seeds, default, small, power, paired, paired_power, paper)
+            print_row(name, seeds, default, small, power, paired, paired_power, paper)
 
 
 Truth = Callable[[Floats, Floats], Floats]
@@ -300,12 +297,12 @@ def forecasts(truth: Truth, draws: int, seeds: int = 5, size: int = 3) -> dict[s
 
 def print_forecasts(draws: int) -> None:
     covered = ("Covered", "With two seeds", "With one", "At size 5")
-    _print_row("Truth", "Forecast", "Additive", "Mean", "Noise", *covered)
-    _print_row("---", *["---:"] * 8)
+    print_row("Truth", "Forecast", "Additive", "Mean", "Noise", *covered)
+    print_row("---", *["---:"] * 8)
     for name, truth in TRUTHS.items():
         found = [*(forecasts(truth, draws, seeds) for seeds in (5, 2, 1)), forecasts(truth, draws, size=5)]
         errors = [f"{found[0][guess]:.2f}" for guess in ("forecast", "additive", "mean", "noise")]
-        _print_row(name, *errors, *(round(100 * each["covered"]) for each in found))
+        print_row(name, *errors, *(round(100 * each["covered"]) for each in found))
 
 
 if __name__ == "__main__":

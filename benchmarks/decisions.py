@@ -1,9 +1,9 @@
 """How often a decision is wrong, and how often it finds a true gain: on real noise, and in simulation.
 
-python benchmarks/decisions.py admire DATA_DIR [--draws N]
-python benchmarks/decisions.py repeats DATA_DIR [--draws N]
-python benchmarks/decisions.py simulated [--draws N]
-python benchmarks/decisions.py speed DATA_DIR
+python -m benchmarks.decisions admire DATA_DIR [--draws N]
+python -m benchmarks.decisions repeats DATA_DIR [--draws N]
+python -m benchmarks.decisions simulated [--draws N]
+python -m benchmarks.decisions speed DATA_DIR
 """
 
 import argparse
@@ -20,6 +20,7 @@ import numpy as np
 import polars as pl
 
 import statevec
+from benchmarks.markdown_table import print_row
 from statevec.common.metrics import Floats
 
 AHEAD, LIMIT = 5, 10
@@ -119,12 +120,8 @@ def admire(
     return _outcome(statevec.decide(results, "P", base=base)[0])
 
 
-def _print_row(*cells: object) -> None:
-    print(f"| {' | '.join(f'{c:.1f}' if isinstance(c, float) else str(c) for c in cells)} |", flush=True)
-
-
 def print_admire(folder: Path, draws: int) -> None:
-    _print_row(
+    print_row(
         "Runs", "Seeds", "Base", "Train, %", "Above the truth, %", "Promised", "Promised on real scores"
     )
     for runs in (16, 32):
@@ -136,16 +133,16 @@ def print_admire(folder: Path, draws: int) -> None:
                 else f"{rates(partial(admire, folder, runs, 1, False, False), draws // 4).promised:.2f}"
             )
             base = "a mixture" if with_base else "none"
-            _print_row(runs, seeds, base, 100 * found.train, 100 * found.above, f"{found.promised:.2f}", real)
+            print_row(runs, seeds, base, 100 * found.train, 100 * found.above, f"{found.promised:.2f}", real)
 
 
 def print_designs(trial: Callable[..., Outcome], designs: dict[str, tuple[int, ...]], draws: int) -> None:
-    _print_row(
+    print_row(
         "Design", "No gain: train, %", "Above the truth, %", "One ahead: train it, %", "Above the truth, %"
     )
     for name, design in designs.items():
         alike, ahead = (rates(partial(trial, *design, each), draws) for each in (False, True))
-        _print_row(name, *(100 * share for found in (alike, ahead) for share in found[:2]))
+        print_row(name, *(100 * share for found in (alike, ahead) for share in found[:2]))
 
 
 def print_speed(folder: Path) -> None:
@@ -157,7 +154,7 @@ def print_speed(folder: Path) -> None:
         flags = ["--read", f"shares={shares}", *(f"--improve={name}" for name in aim)]
         command = [sys.executable, "-m", "statevec", "decide", str(scores), *flags]
         subprocess.run(command, check=True, capture_output=True)
-        _print_row(f"{len(aim)} to improve", sum(os.times()[2:4]) - sum(before[2:4]))
+        print_row(f"{len(aim)} to improve", sum(os.times()[2:4]) - sum(before[2:4]))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """How good forecasts and recommendations of amounts are: on RegMix's runs, and on simulated studies.
 
-python benchmarks/mixtures.py regmix DATA_DIR
-python benchmarks/mixtures.py recommend [--draws N]
-python benchmarks/mixtures.py speed DATA_DIR
+python -m benchmarks.mixtures regmix DATA_DIR
+python -m benchmarks.mixtures recommend [--draws N]
+python -m benchmarks.mixtures speed DATA_DIR
 
 In `recommend`, a run's noise is 0.3 of the deviation between the mixtures' true scores, and 30% of its
 variance goes with the seed. The possible gain is from the mean of the trained mixtures to the best of all
@@ -26,6 +26,7 @@ import polars as pl
 from scipy.stats import spearmanr
 
 import statevec
+from benchmarks.markdown_table import print_row
 from statevec.common.metrics import Floats
 from statevec.study.designs.mixtures import mixtures_design
 
@@ -169,34 +170,30 @@ def pairs_table(datasets: int = 30, seeds: int = 3, probes: int = 9) -> pl.DataF
     return pl.DataFrame(rows, ["datasets", "seed", *(f"P{n}" for n in range(probes))], orient="row")
 
 
-def _print_row(*cells: object) -> None:
-    print(f"| {' | '.join(f'{c:.1f}' if isinstance(c, float) else str(c) for c in cells)} |", flush=True)
-
-
 def print_regmix(folder: Path) -> None:
-    _print_row("Trained on", "Forecasting", "Pile-CC", "Mean of 13", "Covered")
-    _print_row("---", "---", *["---:"] * 3)
+    print_row("Trained on", "Forecasting", "Pile-CC", "Mean of 13", "Covered")
+    print_row("---", "---", *["---:"] * 3)
     test = regmix_runs(folder, "test")
     for count in (32, 64, 512):
         found = forecast_quality(regmix_runs(folder, "train", slice(count)), test)
-        _print_row(f"The first {count}", "The 256 test runs", *found.values())
+        print_row(f"The first {count}", "The 256 test runs", *found.values())
     blocks = [regmix_runs(folder, "train", slice(start, start + 64)) for start in range(0, 512, 64)]
     across = [forecast_quality(block, blocks[number - 1]) for number, block in enumerate(blocks)]
-    _print_row(
+    print_row(
         "Each 64 in turn", "Another 64 of the 512", *np.mean([[*each.values()] for each in across], axis=0)
     )
 
 
 def print_recommendations(draws: int) -> None:
     columns = ("recovered", "best tried", "covered", "distinct")
-    _print_row(
+    print_row(
         "Truth", "Datasets", "Mixtures", "Seeds", "Noise", "Recovered", "Best tried", "Covered", "Told apart"
     )
-    _print_row("---", *["---:"] * 8)
+    print_row("---", *["---:"] * 8)
     for name, truth in TRUTHS.items():
         for study in STUDIES:
             found = recommendations(truth, study, draws)
-            _print_row(name, *vars(study).values(), *(round(found[c]) if c in found else "" for c in columns))
+            print_row(name, *vars(study).values(), *(round(found[c]) if c in found else "" for c in columns))
 
 
 def print_speed(folder: Path) -> None:
@@ -212,7 +209,7 @@ def print_speed(folder: Path) -> None:
             before = os.times()
             command = [sys.executable, "-m", "statevec", "predict", *map(str, arguments)]
             subprocess.run(command, check=True, capture_output=True)
-            _print_row(name, sum(os.times()[2:4]) - sum(before[2:4]))
+            print_row(name, sum(os.times()[2:4]) - sum(before[2:4]))
 
 
 if __name__ == "__main__":

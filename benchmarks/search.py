@@ -16,6 +16,7 @@ import numpy as np
 import polars as pl
 
 import statevec
+from benchmarks.markdown_table import print_row
 from statevec.analysis.results import Results
 from statevec.analysis.search.rounds import next_round_of_study
 from statevec.common.metrics import Floats, Metric
@@ -112,7 +113,7 @@ def is_right(study: SimulatedStudy, decision: statevec.Decision) -> bool:
 
 
 def print_simulated(draws: int) -> None:
-    _print_row("Truth", "Method", "Train, rightly, %", "Train, wrongly, %", "True gain of it", "Runs")
+    print_row("Truth", "Method", "Train, rightly, %", "Train, wrongly, %", "True gain of it", "Runs")
     for shape in ("no gain", "a plateau", "a peak"):
         for method in (SimulatedStudy.search, SimulatedStudy.fixed_design):
             found = []
@@ -123,7 +124,7 @@ def print_simulated(draws: int) -> None:
                 found.append(
                     (100 * (trains and right), 100 * (trains and not right), gain, len(study.rows) / 2)
                 )
-            _print_row(shape, method.__name__, *np.nanmean(found, axis=0))
+            print_row(shape, method.__name__, *np.nanmean(found, axis=0))
 
 
 def published(folder: Path, name: str) -> pl.DataFrame:
@@ -162,11 +163,11 @@ def replay(table: pl.DataFrame, runs: int, draw: int) -> tuple[float, bool]:
 
 
 def print_replay(folder: Path, draws: int) -> None:
-    _print_row("Table", "Runs", "Regret", "Its standard error", "In the top 5%, %")
+    print_row("Table", "Runs", "Regret", "Its standard error", "In the top 5%, %")
     for name, runs in (("ADMIRE", 16), (ADMIRE_MEAN, 16), ("RegMix", 12)):
         table = published(folder, name)
         regret, top = np.array([replay(table, runs, draw) for draw in range(draws)]).T
-        _print_row(name, runs, f"{regret.mean():.3f}", f"{regret.std() / draws**0.5:.3f}", 100 * top.mean())
+        print_row(name, runs, f"{regret.mean():.3f}", f"{regret.std() / draws**0.5:.3f}", 100 * top.mean())
 
 
 def print_speed() -> None:
@@ -179,10 +180,6 @@ def print_speed() -> None:
     results, began = study.results, time.process_time()
     next_round_of_study(results)
     print(f"{time.process_time() - began:.2f} CPU seconds to choose a round, at {len(study.rows) // 2} runs")
-
-
-def _print_row(*cells: object) -> None:
-    print(f"| {' | '.join(f'{c:.1f}' if isinstance(c, float) else str(c) for c in cells)} |", flush=True)
 
 
 if __name__ == "__main__":
