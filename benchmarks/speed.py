@@ -33,9 +33,10 @@ from threadpoolctl import threadpool_limits
 from benchmarks import baselines
 from benchmarks.baselines import Batch, Split
 from benchmarks.workload import BERT, Workload, read_workload
+from statevec.model.configuration import load_config, load_tokenizer
 from statevec.model.encode import encode_sentences
 from statevec.model.kernels import product
-from statevec.model.loading import load_config, load_network, load_tokenizer
+from statevec.model.loading import load_network
 from statevec.model.tokens import tokenise
 from statevec.probes.fitting.logistic import fit_best
 from statevec.study.models import Model

@@ -201,7 +201,7 @@ def _with_room_for_labels(entries: list["SurveyedSource"], model: str | None) ->
 def _chat_tokenizer(model: str) -> object | None:
     """The model's tokenizer, if it has a chat template."""
     from statevec.common.notes import visible
-    from statevec.model.loading import load_tokenizer
+    from statevec.model.configuration import load_tokenizer
     from statevec.study.models import Model
 
     try:
@@ -276,7 +276,7 @@ def _with_long_prompts(entry: "SurveyedSource", model: str | None) -> "SurveyedS
     long = [each for each in entry.longest_prompts if prompt_bytes(each) + _TEMPLATE_TOKENS > least_limit]
     if not long:
         return entry
-    from statevec.model.loading import load_tokenizer
+    from statevec.model.configuration import load_tokenizer
     from statevec.model.scored_tokens import tokenise_answers
     from statevec.study.models import Model
 
@@ -292,7 +292,7 @@ def _with_long_prompts(entry: "SurveyedSource", model: str | None) -> "SurveyedS
 
 
 def _is_decoder(model: str) -> bool:
-    from statevec.model.loading import is_decoder, load_config
+    from statevec.model.configuration import is_decoder, load_config
     from statevec.study.models import Model
 
     return is_decoder(load_config(Model(path=model)))

@@ -15,7 +15,6 @@ from statevec.model.configuration import (
     find_file,
     hub_options,
     is_decoder,
-    layer_number,
     load_config,
     load_tokenizer,
     load_whole_config,
@@ -32,8 +31,6 @@ from statevec.model.releasing import watch
 from statevec.model.verification import verified
 from statevec.model.weight_files import weight_files
 from statevec.study.models import Model
-
-__all__ = ["is_decoder", "layer_number", "load_config", "load_network", "load_tokenizer"]
 
 CLASSES = {None: AutoModel, "causal": AutoModelForCausalLM, "masked": AutoModelForMaskedLM}
 DROPOUT_NAMES = ("dropout", "dropout_prob", "dropout_rate", "pdrop")

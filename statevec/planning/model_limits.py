@@ -26,7 +26,7 @@ def limits_of(model: PinnedModel) -> ModelLimits:
     memo = Path(pooch.os_cache("statevec"), "limits", name)
     with suppress(OSError, ValueError, TypeError):
         return ModelLimits(*json.loads(memo.read_text()))
-    from statevec.model.loading import load_tokenizer
+    from statevec.model.configuration import load_tokenizer
 
     tokenizer = load_tokenizer(model.settings)
     limits = ModelLimits(int(min(tokenizer.model_max_length, NO_LIMIT)), writes_reasoning(tokenizer))

@@ -162,7 +162,8 @@ def _predicts(source: DatasetInput | ProbeInput) -> bool:
 
 def _open(model: Model, loads: bool, predicts: bool) -> tuple[int, bool]:
     """The model's size, and whether its weights were read: a cluster's head may be too small for them."""
-    from statevec.model.loading import is_decoder, load_config, load_network, load_tokenizer, outline
+    from statevec.model.configuration import is_decoder, load_config, load_tokenizer
+    from statevec.model.loading import load_network, outline
 
     config = load_config(model)
     load_tokenizer(model)

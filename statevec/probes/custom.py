@@ -13,9 +13,9 @@ from transformers import set_seed
 
 from statevec.common.corpus import Corpus, Example
 from statevec.common.metrics import METRICS, Items, Metric, Score, add_up
+from statevec.model.configuration import layer_number, load_config
 from statevec.model.encode import Encoder, encode_sentences
 from statevec.model.forward import default_pooling
-from statevec.model.loading import layer_number, load_config
 from statevec.model.network import Network
 from statevec.model.tokens import Tokens, tokenise
 from statevec.probes.inputs import Inputs

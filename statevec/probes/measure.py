@@ -15,9 +15,10 @@ from statevec.common.bad_examples import BadExampleFilter
 from statevec.common.corpus import Corpus, Example, Kind
 from statevec.common.errors import InputError, named
 from statevec.common.metrics import Score
+from statevec.model.configuration import is_decoder, load_config, load_tokenizer
 from statevec.model.encode import Encoder
 from statevec.model.engine.prompts import Writer
-from statevec.model.loading import is_decoder, load_config, load_network, load_tokenizer
+from statevec.model.loading import load_network
 from statevec.model.tokens import check_embedded
 from statevec.probes.inputs import Inputs
 from statevec.study.kinds.probes import PROBE_KINDS, ProbeKind

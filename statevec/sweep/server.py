@@ -21,9 +21,9 @@ import psutil
 
 from statevec.common.api_client import api_client
 from statevec.common.errors import StatevecError
+from statevec.model.configuration import load_tokenizer
 from statevec.model.engine.prompts import Writer
 from statevec.model.engine.served import ServerWriter
-from statevec.model.loading import load_tokenizer
 from statevec.planning.graph import PinnedCommand
 from statevec.study.command import LOOPBACK, filled
 from statevec.study.models import Model

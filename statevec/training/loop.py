@@ -14,7 +14,7 @@ from statevec.model.releasing import releasing_models
 from statevec.training.checkpoint import check_weights, write_checkpoint
 from statevec.training.draws import batches, draw
 from statevec.training.evaluate import Scores, dev_losses, held_out_scores
-from statevec.training.job import Diverged, Job
+from statevec.training.job import Job
 from statevec.training.progress import Progress
 from statevec.training.reference import with_reference
 from statevec.training.resume import read_point, write_point
@@ -23,8 +23,6 @@ from statevec.training.sections import mean_weight, sections_of
 from statevec.training.start import new_learner
 from statevec.training.step import adamw, backward, update
 from statevec.training.teacher import with_teacher
-
-__all__ = ["Diverged", "fine_tune"]
 
 # Reading a loss makes the host wait for a GPU, so a run there may go this many steps before a NaN is seen.
 GPU_STEPS_UNREAD = 100

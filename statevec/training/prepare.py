@@ -13,7 +13,8 @@ from statevec.common.errors import InputError
 from statevec.common.notes import remark_notes
 from statevec.common.packed import subset
 from statevec.model.adapters import import_peft
-from statevec.model.loading import is_decoder, load_config, load_network, load_tokenizer, outline
+from statevec.model.configuration import is_decoder, load_config, load_tokenizer
+from statevec.model.loading import load_network, outline
 from statevec.model.parts import text_transformer
 from statevec.model.tokens import token_limit
 from statevec.study.kinds.tasks import TASKS, tasks_on_plain_text

@@ -14,7 +14,8 @@ from transformers import (
     GPT2Tokenizer,
 )
 
-from statevec.model.loading import load_network, load_tokenizer
+from statevec.model.configuration import load_tokenizer
+from statevec.model.loading import load_network
 from statevec.study.models import Model
 from tests.models import TINY_BERT
 

@@ -25,7 +25,7 @@ from transformers import AutoModelForCausalLM, LlamaConfig
 from trl import SFTConfig, SFTTrainer
 
 from statevec.data.load import load_probe
-from statevec.model.loading import load_tokenizer
+from statevec.model.configuration import load_tokenizer
 from statevec.model.scored_tokens import tokenise_answers
 from statevec.study.models import Model
 from statevec.study.probing import Probe

@@ -9,7 +9,7 @@ import pytest
 from statevec.common.corpus import Chat, Completion, Text
 from statevec.common.errors import BadExamples
 from statevec.data.readers.shapes.conversations import chat_of
-from statevec.model.loading import load_tokenizer
+from statevec.model.configuration import load_tokenizer
 from statevec.model.scored_tokens import tokenise_answers
 from statevec.study.models import Model
 from tests.models import DISTILGPT2

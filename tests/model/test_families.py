@@ -13,10 +13,11 @@ from transformers import AutoModelForCausalLM
 
 from statevec.common.corpus import Completion, Corpus
 from statevec.common.errors import InputError
+from statevec.model.configuration import load_tokenizer
 from statevec.model.engine.generation import generate
 from statevec.model.engine.prompts import Prompt
 from statevec.model.forward import hidden_states, layer_states, logits
-from statevec.model.loading import load_network, load_tokenizer
+from statevec.model.loading import load_network
 from statevec.model.scored_tokens import tokenise_answers
 from statevec.model.tokens import Tokens
 from statevec.probes.measure import measure, prepare_probe

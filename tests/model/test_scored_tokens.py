@@ -8,7 +8,7 @@ from transformers import PreTrainedTokenizerFast
 
 from statevec.common.corpus import Chat, Completion, Text
 from statevec.common.errors import InputError
-from statevec.model.loading import load_tokenizer
+from statevec.model.configuration import load_tokenizer
 from statevec.model.scored_tokens import tokenise_answers
 from statevec.study.models import Model
 from tests.models import DISTILGPT2, SMOLLM

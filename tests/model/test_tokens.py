@@ -6,7 +6,7 @@ from transformers import AutoTokenizer
 
 from statevec.common.errors import InputError
 from statevec.model import tokens as module
-from statevec.model.loading import load_tokenizer
+from statevec.model.configuration import load_tokenizer
 from statevec.model.tokens import tokenise
 from statevec.study.models import Model
 from tests.models import DISTILGPT2, ROBERTA, TINY_BERT

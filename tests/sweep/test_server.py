@@ -26,7 +26,7 @@ from statevec.planning.plan import make_plan
 from statevec.results.store.reader import open_results
 from statevec.study.file import load_study
 from statevec.study.models import Model
-from statevec.sweep.running import check_study
+from statevec.sweep.checking import check_study
 from statevec.sweep.server import serving
 from statevec.training.command.saved import checkpoint_of
 from tests.models import SMOLLM

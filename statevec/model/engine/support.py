@@ -7,10 +7,10 @@ import torch
 
 from statevec.common.notes import note
 from statevec.model.architectures import ARCHITECTURES
+from statevec.model.configuration import load_config
 from statevec.model.engine.prefill import prefill
 from statevec.model.engine.tree import prefix_tree
 from statevec.model.forward import hidden_states
-from statevec.model.loading import load_config
 from statevec.model.network import Network
 from statevec.model.tokens import Tokens
 from statevec.model.verification import agree

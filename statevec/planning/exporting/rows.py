@@ -6,7 +6,7 @@ from itertools import islice
 
 from statevec.common.errors import InputError
 from statevec.data.tables.table import listing, quote
-from statevec.model.loading import load_tokenizer
+from statevec.model.configuration import load_tokenizer
 from statevec.planning.builder import ModelVariant
 from statevec.planning.exporting.layouts import ChatLayout, JsonRow, RowWriter
 from statevec.planning.graph import Command, FineTune, PlannedDataset

@@ -11,7 +11,7 @@ from statevec.common.bad_examples import BadExampleFilter
 from statevec.common.notes import remark_notes
 from statevec.common.packed import places_of
 from statevec.data.load import LoadedDataset
-from statevec.model.loading import is_decoder, load_config, load_tokenizer
+from statevec.model.configuration import is_decoder, load_config, load_tokenizer
 from statevec.model.marked import MarkedTokens
 from statevec.model.tokens import token_limit
 from statevec.planning.showing.first import first_usable

@@ -9,7 +9,7 @@ from statevec.common.corpus import Labelled
 from statevec.common.packed import places_of
 from statevec.data.content import texts
 from statevec.data.load import LoadedProbe
-from statevec.model.loading import load_tokenizer
+from statevec.model.configuration import load_tokenizer
 from statevec.model.marked import MarkedTokens
 from statevec.model.tokens import Tokens, tokenise
 from statevec.planning.showing.first import first_usable

@@ -7,9 +7,9 @@ import numpy as np
 
 from statevec.common.errors import BadExamples
 from statevec.common.metrics import Floats, Score, score_items
+from statevec.model.configuration import load_tokenizer
 from statevec.model.engine.likelihood import Queries, make_queries
 from statevec.model.engine.tree import common_prefix
-from statevec.model.loading import load_tokenizer
 from statevec.model.marked import MarkedTokens
 from statevec.model.tokens import Indices, offsets_of, token_limit
 from statevec.probes.behaviour.prompting import after_start_token, have_started

@@ -13,12 +13,12 @@ from statevec.common.errors import InputError
 from statevec.common.metrics import Answers, Score
 from statevec.grading.reasoning import Reasoning
 from statevec.model.chat_template import reasoning_of
+from statevec.model.configuration import load_tokenizer
 from statevec.model.encode import Encoder
 from statevec.model.engine.generation import generate
 from statevec.model.engine.prompts import Prompt, Writer
 from statevec.model.engine.support import slow_path_notes
 from statevec.model.engine.tree import prefix_tree
-from statevec.model.loading import load_tokenizer
 from statevec.model.marked import MarkedTokens
 from statevec.model.templated import edges_of, special_tokens
 from statevec.model.tokens import Indices, token_limit

@@ -8,9 +8,9 @@ import numpy as np
 from statevec.common.corpus import Chat, Completion, Corpus, Text
 from statevec.common.metrics import Score, score_items
 from statevec.common.notes import remark_notes
+from statevec.model.configuration import load_tokenizer
 from statevec.model.encode import Encoder
 from statevec.model.engine.likelihood import Queries, log_likelihoods, make_queries
-from statevec.model.loading import load_tokenizer
 from statevec.model.marked import MarkedTokens
 from statevec.model.scored_tokens import tokenise_answers
 from statevec.model.tokens import token_limit

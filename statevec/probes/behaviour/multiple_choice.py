@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from statevec.common.corpus import Chat, Choice, Corpus, Question
 from statevec.common.metrics import Score, score_items
+from statevec.model.configuration import load_tokenizer
 from statevec.model.encode import Encoder
 from statevec.model.engine.likelihood import log_likelihoods
 from statevec.model.engine.support import slow_path_notes
-from statevec.model.loading import load_tokenizer
 from statevec.probes.behaviour.alternatives import (
     Alternatives,
     Item,

@@ -17,11 +17,11 @@ from statevec.data.lm_eval.outcomes import is_number
 from statevec.data.lm_eval.requests import in_template
 from statevec.grading.reasoning import Reasoning
 from statevec.model.chat_template import ChatTemplate
+from statevec.model.configuration import load_config, load_tokenizer
 from statevec.model.encode import Encoder
 from statevec.model.engine.prompts import Prompt, Writer
 from statevec.model.engine.support import slow_path_notes
 from statevec.model.engine.tree import prefix_tree
-from statevec.model.loading import load_config, load_tokenizer
 from statevec.model.marked import MarkedTokens
 from statevec.model.tokens import Tokens
 from statevec.probes.inputs import Inputs

@@ -10,9 +10,9 @@ from statevec.common.corpus import SPLITS, Corpus, Labelled
 from statevec.common.errors import InputError
 from statevec.common.metrics import Score
 from statevec.model.attention import on_device
+from statevec.model.configuration import is_decoder, layer_number, load_config, load_tokenizer
 from statevec.model.encode import Encoder
 from statevec.model.forward import default_pooling
-from statevec.model.loading import is_decoder, layer_number, load_config, load_tokenizer
 from statevec.model.tokens import Indices, Tokens, token_limit, tokenise
 from statevec.probes.fitting.classify import classifier_scores
 from statevec.probes.fitting.conditional import BASELINE_LAYER

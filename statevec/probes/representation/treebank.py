@@ -8,8 +8,8 @@ from torch import Tensor
 
 from statevec.common.corpus import SPLITS, Corpus, Tree
 from statevec.common.errors import InputError
+from statevec.model.configuration import layer_number, load_config, load_tokenizer
 from statevec.model.encode import Encoder
-from statevec.model.loading import layer_number, load_config, load_tokenizer
 from statevec.model.marked import MarkedTokens
 from statevec.model.word_alignment import WordTokens, tokenise_words
 from statevec.probes.fitting.conditional import BASELINE_LAYER

@@ -9,7 +9,8 @@ from safetensors import SafetensorError, safe_open
 
 from statevec.common.errors import InputError, StatevecError
 from statevec.common.notes import first_few, note
-from statevec.model.loading import load_network, load_tokenizer, outline
+from statevec.model.configuration import load_tokenizer
+from statevec.model.loading import load_network, outline
 from statevec.model.weight_files import weight_files
 from statevec.study.models import Model
 from statevec.training.command.start import save_whole

@@ -5,8 +5,8 @@ from pathlib import Path
 import torch
 from transformers import AutoConfig, AutoModel
 
-from statevec.model.configuration import base_of_adapter, find_file, hub_options, reading
-from statevec.model.loading import load_network, load_tokenizer
+from statevec.model.configuration import base_of_adapter, find_file, hub_options, load_tokenizer, reading
+from statevec.model.loading import load_network
 from statevec.model.weight_files import save_weights, weight_files
 from statevec.study.models import Model
 

@@ -13,9 +13,10 @@ import statevec
 from benchmarks import same_text
 from statevec.common.errors import InputError
 from statevec.data.load import load_probe
+from statevec.model.configuration import load_tokenizer
 from statevec.model.encode import Encoder
 from statevec.model.engine.prompts import Generated, Prompt
-from statevec.model.loading import load_network, load_tokenizer
+from statevec.model.loading import load_network
 from statevec.planning.keys import grader_key, probe_key
 from statevec.probes.behaviour import generation
 from statevec.probes.behaviour.grader import grader_of

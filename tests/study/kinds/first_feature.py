@@ -3,7 +3,7 @@
 import numpy as np
 
 from statevec.common.metrics import score_items
-from statevec.model.loading import load_tokenizer
+from statevec.model.configuration import load_tokenizer
 from statevec.model.tokens import tokenise
 from statevec.probes.inputs import Inputs
 

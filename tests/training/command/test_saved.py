@@ -12,7 +12,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from statevec.common.errors import StatevecError
 from statevec.common.notes import collected_notes
-from statevec.model.loading import load_tokenizer
+from statevec.model.configuration import load_tokenizer
 from statevec.model.tokens import tokenise
 from statevec.planning.models import pin
 from statevec.study.models import Model
