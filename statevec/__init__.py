@@ -10,7 +10,7 @@ _PUBLIC = {
     "doctor": "sweep.doctor",
     "InputError": "common.errors",
     "StatevecError": "common.errors",
-    "load_results": "analysis.results",
+    "load_results": "analysis.opening",
     "Results": "analysis.results",
     "AnalysisNote": "common.notes",
     "states": "analysis.effects",

@@ -5,8 +5,9 @@ from typing import Literal
 
 import polars as pl
 
+from statevec.analysis.opening import load_results
 from statevec.analysis.panels import Panel, panel_of
-from statevec.analysis.results import Results, ResultsLike, load_results
+from statevec.analysis.results import Results, ResultsLike
 from statevec.analysis.selection import Where, select
 from statevec.common.errors import InputError
 from statevec.common.notes import first_few, note

@@ -5,8 +5,9 @@ from typing import Literal
 
 import polars as pl
 
+from statevec.analysis.opening import load_results
 from statevec.analysis.panels import Panel
-from statevec.analysis.results import Results, ResultsLike, load_results
+from statevec.analysis.results import Results, ResultsLike
 from statevec.analysis.selection import Where, select
 from statevec.common.errors import InputError
 from statevec.study.states import State

@@ -18,9 +18,10 @@ from statevec.analysis.inference.estimates import Correction
 from statevec.analysis.inference.families import corrected, stars
 from statevec.analysis.inference.table import LABELS, Method
 from statevec.analysis.item_noise import ItemReader
+from statevec.analysis.opening import load_results
 from statevec.analysis.panels import PanelLabels, panels_of
 from statevec.analysis.recovery import NO_DROP, UNDECIDED, Change, Changes, judge, presence
-from statevec.analysis.results import Results, ResultsLike, load_results
+from statevec.analysis.results import Results, ResultsLike
 from statevec.analysis.selection import Selection, Where, parse_reference, select, states_in
 from statevec.common.errors import InputError
 from statevec.common.notes import collected_notes, first_few, note

@@ -21,10 +21,11 @@ from statevec.analysis.inference.contrasts import (
 )
 from statevec.analysis.inference.estimates import Correction
 from statevec.analysis.inference.table import ContrastTable, Method, estimate, tested, with_units
+from statevec.analysis.opening import load_results
 from statevec.analysis.overlap_rows import without_spoilt_tests
 from statevec.analysis.panels import Panel, PanelLabels
 from statevec.analysis.plateaus import with_plateaus
-from statevec.analysis.results import Results, ResultsLike, load_results
+from statevec.analysis.results import Results, ResultsLike
 from statevec.analysis.selection import Where, select, states_in
 from statevec.analysis.share_effects import share_effect_table
 from statevec.analysis.verdicts import Margin, with_spill_overs, with_verdicts

@@ -61,7 +61,7 @@ def decide(
 
     from statevec.analysis.across import with_replicates
     from statevec.analysis.decision.decide import NO_AIM
-    from statevec.analysis.results import read_results
+    from statevec.analysis.opening import read_results
     from statevec.common.notes import collected_notes
     from statevec.report.content import Content
     from statevec.report.sentences.text import decision_text

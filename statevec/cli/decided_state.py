@@ -1,7 +1,7 @@
 """The state that `export` writes when it is given none: the decision's, if that is about this very study."""
 
 from statevec.analysis.decision.decide import decide
-from statevec.analysis.results import read_results
+from statevec.analysis.opening import read_results
 from statevec.common.errors import InputError
 from statevec.common.notes import collected_notes
 from statevec.planning.plan import Plan

@@ -189,7 +189,7 @@ def results_argument(function: Callable[..., None]) -> Callable[..., None]:
     def opened(
         results: str, data_dir: Path | None, read: Sequence[str], drop: Sequence[str], **options: Any
     ) -> None:
-        from statevec.analysis.results import load_results
+        from statevec.analysis.opening import load_results
 
         with printed_notes():
             settings, where = read_settings(read), options.get("where")

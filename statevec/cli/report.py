@@ -96,7 +96,7 @@ def report(
 ) -> None:
     """Print the decision, and write it with its evidence as one HTML file that opens offline."""
     from statevec.analysis.across import with_replicates
-    from statevec.analysis.results import load_results
+    from statevec.analysis.opening import load_results
     from statevec.common.notes import collected_notes
     from statevec.report.content import Content
     from statevec.report.figures.output import save_figures

@@ -21,7 +21,7 @@ _MOST_LINES = 20
 def print_summary(location: str | Path) -> None:
     """Print the report's decision, and the scores where there is nothing to decide."""
     from statevec.analysis.effects import states
-    from statevec.analysis.results import read_results
+    from statevec.analysis.opening import read_results
     from statevec.common.notes import collected_notes
     from statevec.report.content import Content
     from statevec.report.sentences.text import decision_text

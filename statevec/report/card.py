@@ -6,7 +6,8 @@ from statevec.analysis.decision.aims import Improve
 from statevec.analysis.findings import PERSISTENT_SHARE, Row, key_of, measure_of, setting_of, significant
 from statevec.analysis.inference.estimates import Correction
 from statevec.analysis.inference.table import Method
-from statevec.analysis.results import ResultsLike, load_results, spelt
+from statevec.analysis.opening import load_results
+from statevec.analysis.results import ResultsLike, spelt
 from statevec.analysis.selection import Where
 from statevec.common.errors import InputError
 from statevec.common.notes import first_few

@@ -16,7 +16,8 @@ from markupsafe import Markup, escape
 from statevec.analysis.decision.aims import Improve
 from statevec.analysis.inference.estimates import Correction
 from statevec.analysis.inference.table import Method
-from statevec.analysis.results import ResultsLike, load_results
+from statevec.analysis.opening import load_results
+from statevec.analysis.results import ResultsLike
 from statevec.analysis.selection import Where
 from statevec.common.notes import collected_notes
 from statevec.report.conditions import PAPER, conditions, extent, source

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from statevec.analysis.results import results_before_training
+from statevec.analysis.opening import results_before_training
 from statevec.analysis.search.rounds import ROUND_SIZE, next_round_of_study
 from statevec.common.errors import InputError, named
 from statevec.common.notes import collected_notes, first_few

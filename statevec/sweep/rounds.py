@@ -6,7 +6,8 @@ from dataclasses import replace
 from rich.console import Console
 
 from statevec.analysis.decision.progress import progress_of
-from statevec.analysis.results import Results, read_results
+from statevec.analysis.opening import read_results
+from statevec.analysis.results import Results
 from statevec.analysis.search.rounds import ROUND_SIZE, next_round_of_study
 from statevec.common.notes import collected_notes, visible
 from statevec.planning.search import model_of, with_round

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from rich.console import Console
 
-from statevec.analysis.results import Results, load_results
+from statevec.analysis.opening import load_results
+from statevec.analysis.results import Results
 from statevec.common.errors import StatevecError
 from statevec.common.notes import visible
 from statevec.results.store.folder import results_folder

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from statevec.analysis.decision.progress import progress_of
-from statevec.analysis.results import results_before_training
+from statevec.analysis.opening import results_before_training
 from statevec.common.errors import InputError
 from statevec.planning.search import with_round
 from statevec.results.search_record import Round

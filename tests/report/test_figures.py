@@ -11,7 +11,7 @@ from PIL import Image
 from scipy import stats
 
 from statevec import recommend
-from statevec.analysis.results import load_results
+from statevec.analysis.opening import load_results
 from statevec.report.content import Content
 from statevec.report.figures.drawing import (
     BLUE,

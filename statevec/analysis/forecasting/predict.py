@@ -9,8 +9,9 @@ import polars as pl
 from statevec.analysis.forecasting.basis import Basis, Forecast, added_size, bases_of, select_scores
 from statevec.analysis.forecasting.forecast import on_one_thread
 from statevec.analysis.inference.table import with_units
+from statevec.analysis.opening import load_results
 from statevec.analysis.panels import Panel, PanelLabels, describe
-from statevec.analysis.results import Results, ResultsLike, load_results
+from statevec.analysis.results import Results, ResultsLike
 from statevec.analysis.selection import Where, states_in
 from statevec.common.errors import InputError
 from statevec.common.metrics import Floats

@@ -8,7 +8,8 @@ import polars as pl
 from statevec.analysis.decision.aims import AimedScores, Improve, aim_for
 from statevec.analysis.findings import Findings
 from statevec.analysis.forecasting.points import Axes
-from statevec.analysis.results import Results, ResultsLike, load_results
+from statevec.analysis.opening import load_results
+from statevec.analysis.results import Results, ResultsLike
 from statevec.analysis.search.rounds import ROUND_SIZE, Searcher, next_round_of_study
 from statevec.analysis.selection import Where
 from statevec.common.errors import InputError
