@@ -14,7 +14,16 @@ from statevec.common.notes import first_few
 from statevec.report.conditions import PAPER, conditions
 from statevec.report.content import Content
 from statevec.report.formats.markdown import escape
-from statevec.report.phrasing import count, firmness, joined, listed, percent, probability, with_interval
+from statevec.report.phrasing import (
+    count,
+    firmness,
+    joined,
+    listed,
+    percent,
+    persistence,
+    probability,
+    with_interval,
+)
 from statevec.report.sentences.advice import doubt_lines, headline
 from statevec.report.sentences.datasets import dataset_line
 from statevec.report.sentences.text import MOST_SETTINGS, question
@@ -133,9 +142,7 @@ def _persistent(content: Content, rows: Sequence[Row]) -> list[str]:
     rule = f"significant, with one sign, from at least {PERSISTENT_SHARE:.0%} of the references"
 
     def share(row: Row) -> str:
-        found = lasting[key_of(row)]
-        direction = "up" if found["sign"] == "+" else "down"
-        return f"{direction} from {round(found['share'] * found['references'])} of {found['references']}"
+        return " from ".join(persistence(lasting[key_of(row)]))
 
     if lasting:
         kept = [row for row in rows if key_of(row) in lasting]
@@ -211,7 +218,7 @@ def _conditions(content: Content) -> list[tuple[str, str]]:
 
 
 def _table(content: Content, rows: Sequence[Row], more: Sequence[Column], noun: str = "Effect") -> str:
-    level = "p" if content.method == "paper" else "q"
+    level = content.test_column
 
     def probe(row: Row) -> str:
         return content.measure_name(measure_of(row)) + ", lower is better" * (row["better"] == "lower")
@@ -227,20 +234,13 @@ def _table(content: Content, rows: Sequence[Row], more: Sequence[Column], noun: 
             return ""
         return joined(probability(row[level]) + "*" * row["stars"], firmness(row))
 
-    columns: list[Column] = [
-        *[
-            (
-                "Setting" if len({s.model for s in content.settings}) < len(content.settings) else "Model",
-                setting,
-            )
-        ]
-        * (len(content.settings) > 1),
-        *[("Amount", amount)] * any(not part.is_plain for row in rows for part in row["contrast"].parts),
-        ("Probe", probe),
-        *more,
-        (f"{noun} (95% interval)", with_interval),
-        (level, test),
-    ]
+    columns: list[Column] = []
+    if len(content.settings) > 1:
+        only_models_differ = len({each.model for each in content.settings}) == len(content.settings)
+        columns.append(("Model" if only_models_differ else "Setting", setting))
+    if any(not part.is_plain for row in rows for part in row["contrast"].parts):
+        columns.append(("Amount", amount))
+    columns += [("Probe", probe), *more, (f"{noun} (95% interval)", with_interval), (level, test)]
     lines = [[title for title, _ in columns], ["---"] * len(columns)]
     lines += [[escape(cell(row)) for _, cell in columns] for row in rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

@@ -35,7 +35,7 @@ def conditions(content: Content) -> list[tuple[str, str]]:
             "; ".join(_dataset(name, study.get("datasets", {}).get(name, {})) for name in results.datasets),
         ),
         ("Base", results.label(results.base_state) if results.base_state else ""),
-        ("Seeds", ", ".join(map(str, seeds(content)))),
+        ("Seeds", ", ".join(map(str, _seeds(content)))),
         ("Training", _training(study["train"]) + varied if study.get("datasets") else ""),
         (
             "Variants",
@@ -73,7 +73,7 @@ def _models(content: Content) -> list[str]:
     return list(content.results.models_as_seeds or dict.fromkeys(each.model for each in content.settings))
 
 
-def seeds(content: Content) -> list[int]:
+def _seeds(content: Content) -> list[int]:
     """The seeds of the runs that are shown, of which there are none where models stand in for them."""
     if content.results.models_as_seeds:
         return []
@@ -92,7 +92,7 @@ def extent(content: Content) -> str:
         "variant": len({setting.variant for setting in content.settings}),
         "dataset": len(content.results.datasets),
         "state": len({state for panel in content.panels for state in panel.grid.runs}),
-        "seed": len(seeds(content)),
+        "seed": len(_seeds(content)),
         "probe": len({measure.probe for measure in content.measures if not content.is_own(measure)}),
     }
     return listed([count(amount, noun) for noun, amount in amounts.items() if amount > (noun == "variant")])

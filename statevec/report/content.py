@@ -61,6 +61,11 @@ class Content(Findings):
     def limits(self) -> dict[Measure, float]:
         return {measure: limit for measure, limit in self.aimed.items() if limit is not None}
 
+    @property
+    def test_column(self) -> str:
+        """`p` or `q`: the value that stars follow."""
+        return "p" if self.method == "paper" else "q"
+
     def unit(self, measure: Measure) -> str:
         return self.results.metrics[measure.metric].unit
 
@@ -70,6 +75,10 @@ class Content(Findings):
     def scale_of(self, measure: Measure) -> Hashable:
         """A key that is equal for the measures that may share an axis or a colour bar."""
         return self.is_own(measure), self.unit(measure) or measure.metric, self.higher_is_better(measure)
+
+    def is_only_measure(self, measure: Measure) -> bool:
+        """Whether its probe is shown under no other metric or layer."""
+        return sum(other.probe == measure.probe for other in self.measures) <= 1
 
     def measure_parts(self, measure: Measure, layer: bool = True) -> tuple[str, str]:
         """A measure's name, and whatever else it takes to tell it from the others."""

@@ -3,9 +3,11 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from typing import get_args
 
 from statevec.analysis.bounds import is_lopsided
 from statevec.analysis.findings import NEGLIGIBLE, Row
+from statevec.analysis.overlap import Spoilt
 
 MINUS = "\N{MINUS SIGN}"
 
@@ -69,6 +71,25 @@ def percent(share: float) -> str:
 def firmness(row: Row) -> str:
     """`not firm` for a star that rests on the shared variance's full weight, and otherwise nothing."""
     return "not firm" * (row.get("firm") is False)
+
+
+def curve_remark(row: Row) -> str:
+    """What a cell says of its place on a curve of amounts, if it has one."""
+    return "curve undecided" if row.get("curve") == "undecided" else row.get("curve") or ""
+
+
+def overlap_remarks(row: Row, digits: int) -> list[str]:
+    """What a cell says where training rows hold some of its probe's test items."""
+    remarks = [row["note"]] if row.get("note") in get_args(Spoilt) else []
+    if row.get("left_out") and row.get("estimate_with_overlap") is not None:
+        remarks.append(f"{row['estimate_with_overlap']:+z.{digits}f} with overlap")
+    return remarks
+
+
+def persistence(row: Row) -> tuple[str, str]:
+    """A persistent effect's direction and the references that show it, as `up` and `4 of 5`."""
+    references = row["references"]
+    return "up" if row["sign"] == "+" else "down", f"{round(row['share'] * references)} of {references}"
 
 
 def with_unit(amount: str, unit: str | None) -> str:

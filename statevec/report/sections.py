@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from statevec.analysis.findings import Row, measure_of, setting_of, significant
-from statevec.analysis.inference.table import ContrastTable
 from statevec.report.content import Content
 from statevec.report.decodability import MEANINGS, drop_summary, drop_tables
 from statevec.report.figures.amounts import amount_figures
@@ -19,9 +18,9 @@ from statevec.report.figures.search import search_figure
 from statevec.report.figures.spread import spread_figures
 from statevec.report.figures.stages import stage_figures
 from statevec.report.forecasts import MOST_MIXTURES, forecast_tables, untrained_mixtures
-from statevec.report.phrasing import percent
+from statevec.report.phrasing import percent, persistence
 from statevec.report.scores import score_tables
-from statevec.report.significance import AT_THE_OTHERS_EXPENSE, summary
+from statevec.report.significance import AT_THE_OTHERS_EXPENSE, star_key, summary_with_earlier
 from statevec.report.tables import MOST_ROWS, Labels, PageTable, interval_tables
 
 MOST_FIGURES = 60
@@ -71,30 +70,12 @@ def sections(content: Content, probes: Sequence[str] = ()) -> list[Section]:
     return [each for each in (*before, _planes(content, probes), *after) if each.figures or each.tables]
 
 
-def _stars(content: Content, rows: Sequence[Row]) -> str:
-    if all(row["p"] is None for row in rows):
-        return "None of these estimates could be tested."
-    level = "p" if content.method == "paper" else "q"
-    return f"Bold is significant: * {level} < 0.05, ** < 0.01, *** < 0.001."
-
-
-def _counted(content: Content, noun: str, rows: Sequence[Row], whole: ContrastTable) -> str:
-    """How many of these rows are significant, and how many of those at earlier steps and layers."""
-    if not rows:
-        return ""
-    text = summary(content, noun, rows)
-    if elsewhere := whole.rows["p"].count() - sum(row["p"] is not None for row in rows):
-        starred = (whole.rows["stars"] > 0).sum() - sum(map(significant, rows))
-        text += f" Significant at earlier steps and layers: {starred:,} of {elsewhere:,}."
-    return text
-
-
 def _search(content: Content) -> Section:
     text = (
         "While the search explores, each mixture has one run, so the best so far is partly luck. The runs "
         "under new seeds are free of that, and only they can prove a mixture."
     )
-    searched = (each for each in content.decisions.values() if each.ranking and each.search)
+    searched = (each for each in content.decisions.values() if each.ranking)
     figures = [search_figure(content, d, d.search) for d in searched if d.search and d.search.rounds]
     return Section("search", "The search", text, figures[-1:])
 
@@ -110,14 +91,13 @@ def _mixture(content: Content) -> Section:
 
 def _effects(content: Content) -> Section:
     text = f"The change in each score when a dataset is added to {content.reference or 'training'}"
+    caption = f"Effects of adding each dataset to {content.reference or 'training'}"
+    averaged = "Effects of adding each dataset, averaged over its references"
     if any(row["references"] > 1 for row in content.effects):
         text += ", averaged over its references: the states that it was added to"
+        caption = averaged
     if any(content.is_own(measure_of(row)) for row in content.effects):
         text += ". A dataset's own score is compared only among the states that train on it"
-    averaged = "Effects of adding each dataset, averaged over its references"
-    caption = f"Effects of adding each dataset to {content.reference or 'training'}"
-    is_average = any(row["references"] > 1 for row in content.effects)
-    caption = averaged if is_average else caption
     lines = (row for each in content.decisions.values() for own in each.datasets for row in own.effects)
     figures = interval_figures(content, lines, "intervals", caption)
     figures += heat_maps(content, content.effects, "effects", caption)
@@ -128,8 +108,8 @@ def _effects(content: Content) -> Section:
         )
     if content.aimed:
         text += ". On the aim's probes the marks are the ranking's, and the heat map its own stars"
-    counted = _counted(content, "effect", content.effects, content.all_effects)
-    return Section("effects", "Effects", f"{text}. {counted} {_stars(content, content.effects)}", figures)
+    counted = summary_with_earlier(content, "effect", content.effects, content.all_effects)
+    return Section("effects", "Effects", f"{text}. {counted} {star_key(content, content.effects)}", figures)
 
 
 def _share_effects(content: Content) -> Section:
@@ -142,8 +122,8 @@ def _share_effects(content: Content) -> Section:
     few = len(content.results.datasets) <= _MOST_OWN_SCORES
     shown = [r for r in rows if few or measure_of(r) in content.aimed or not content.is_own(measure_of(r))]
     figures += heat_maps(content, shown, "share effects", caption)
-    counted = _counted(content, "effect", rows, content.all_share_effects)
-    text = f"{AT_THE_OTHERS_EXPENSE} {counted} {_stars(content, rows)}"
+    counted = summary_with_earlier(content, "effect", rows, content.all_share_effects)
+    text = f"{AT_THE_OTHERS_EXPENSE} {counted} {star_key(content, rows)}"
     text += " “statevec effects” also has the datasets' own scores." * (len(shown) < len(rows))
     return Section("shares", "At the others' expense", text, figures)
 
@@ -159,11 +139,12 @@ def _amounts(content: Content) -> Section:
 
 
 def _orders(content: Content) -> Section:
+    counted = summary_with_earlier(content, "stage comparison", content.orders, content.all_orders)
     text = (
         "The figure follows each order from stage to stage, with whiskers over the range of the seeds. "
         "The table gives each state with stages less the other order, the same datasets mixed, and the stage "
         "before, with 95% intervals. Against the stage before, a change for the worse is what the last stage "
-        f"made the model forget. {_counted(content, 'stage comparison', content.orders, content.all_orders)}"
+        f"made the model forget. {counted}"
     )
 
     def labels(row: Row) -> Labels:
@@ -174,9 +155,9 @@ def _orders(content: Content) -> Section:
 
 
 def _interactions(content: Content) -> Section:
-    counted = _counted(content, "interaction", content.interactions, content.all_interactions)
+    counted = summary_with_earlier(content, "interaction", content.interactions, content.all_interactions)
     text = f"How far two datasets together differ from the sum of their effects. {counted} "
-    text += _stars(content, content.effects)
+    text += star_key(content, content.effects)
     if rows := content.interactions_less_shift:
         text += (
             " A column of one colour is a shift that all pairs share, as when any first dataset moves a "
@@ -200,15 +181,13 @@ def _references(content: Content) -> Section:
         [
             (row["datasets"], content.setting_name(setting_of(row))),
             (content.measure_name(measure_of(row)), ""),
-            ("up" if row["sign"] == "+" else "down", ""),
-            (f"{round(row['share'] * row['references'])} of {row['references']}", ""),
+            *((words, "") for words in persistence(row)),
         ]
         for row in content.persistent
     ]
     header = [(title, "") for title in ("Persistent effect of", "On", "Direction", "References")]
-    tables = [PageTable(header, rows[:MOST_ROWS], "Persistent effects", 2, len(rows[MOST_ROWS:]))] * bool(
-        rows
-    )
+    table = PageTable(header, rows[:MOST_ROWS], "Persistent effects", 2, len(rows[MOST_ROWS:]))
+    tables = [table] if rows else []
     return Section("references", "One dataset in each mixture", text, reference_figures(content), tables)
 
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from statistics import median
 
 from statevec.analysis.findings import PERSISTENT_SHARE, Row, measure_of, nearly_significant, significant
+from statevec.analysis.inference.table import ContrastTable
 from statevec.report.content import Content
-from statevec.report.phrasing import count, decimals, number, with_unit
+from statevec.report.phrasing import count, decimals, firmness, number, with_unit
 from statevec.study.states import NONE
 
 TERMS = {
@@ -47,7 +48,7 @@ def terms(content: Content) -> dict[str, str]:
     used = {
         "persistent": bool(content.persistent),
         "spill-over": any(row.get("spill_over") for row in rows),
-        "not firm": any(row.get("firm") is False for row in rows),
+        "not firm": any(map(firmness, rows)),
     }
     words = {
         "probe": "A test that gives the model a score.",
@@ -89,6 +90,23 @@ def summary(content: Content, noun: str, rows: Sequence[Row]) -> str:
         f"the median interval is {reach}."
     )
     return text + uncorrected(tested) + untested
+
+
+def summary_with_earlier(content: Content, noun: str, rows: Sequence[Row], whole: ContrastTable) -> str:
+    """How many of these rows are significant, and how many of those at earlier steps and layers."""
+    if not rows:
+        return ""
+    text = summary(content, noun, rows)
+    if elsewhere := whole.rows["p"].count() - sum(row["p"] is not None for row in rows):
+        starred = (whole.rows["stars"] > 0).sum() - sum(map(significant, rows))
+        text += f" Significant at earlier steps and layers: {starred:,} of {elsewhere:,}."
+    return text
+
+
+def star_key(content: Content, rows: Sequence[Row]) -> str:
+    if all(row["p"] is None for row in rows):
+        return "None of these estimates could be tested."
+    return f"Bold is significant: * {content.test_column} < 0.05, ** < 0.01, *** < 0.001."
 
 
 def uncorrected(rows: Sequence[Row]) -> str:

@@ -18,8 +18,16 @@ from statevec.analysis.findings import (
     worst_and_best,
 )
 from statevec.report.content import Content
-from statevec.report.formats.grid import overlap_remarks
-from statevec.report.phrasing import digits_of, firmness, interval, joined, number, probability
+from statevec.report.phrasing import (
+    curve_remark,
+    digits_of,
+    firmness,
+    interval,
+    joined,
+    number,
+    overlap_remarks,
+    probability,
+)
 from statevec.report.pivot import pivot
 
 T = TypeVar("T")
@@ -29,7 +37,7 @@ Labels = tuple[Cell, ...]
 """The cells that name a row."""
 
 MOST_ROWS = 300
-MOST_COLUMNS = 9
+_MOST_COLUMNS = 9
 
 
 @dataclass(frozen=True)
@@ -68,7 +76,7 @@ def tables_by_probe(
 ) -> list[PageTable]:
     """The lines' cells under the measures that they have, in as many tables as the page's width asks for."""
     present = {measure for line in lines.values() for measure in line}
-    bands = evenly([measure for measure in content.measures if measure in present], MOST_COLUMNS)
+    bands = evenly([measure for measure in content.measures if measure in present], _MOST_COLUMNS)
     tables = []
     for part, band in enumerate(bands, 1):
         own = [labels for labels, line in lines.items() if not line.keys().isdisjoint(band)]
@@ -100,7 +108,7 @@ def interval_tables(
     most_rows: int | None = None,
 ) -> list[PageTable]:
     """Each row's estimate, with its stars, its interval and its test."""
-    cells, level = pivot(rows, labels, measure_of), "p" if content.method == "paper" else "q"
+    cells, level = pivot(rows, labels, measure_of), content.test_column
     lines = {
         name: {measure: _cell(row, level) for measure, row in own.items()} for name, own in cells.items()
     }
@@ -128,8 +136,7 @@ def mark_of(row: Row) -> str:
 
 def _cell(row: Row, level: str) -> Cell:
     test = "" if row.get(level) is None else f"{level} = {probability(row[level])}"
-    curve = "curve undecided" if row.get("curve") == "undecided" else row.get("curve")
-    remarks = ["" if row["ci_low"] is None else interval(row), test, firmness(row), curve]
+    remarks = ["" if row["ci_low"] is None else interval(row), test, firmness(row), curve_remark(row)]
     remarks += ["spill-over" * bool(row.get("spill_over")), *overlap_remarks(row, digits_of(row))]
     estimate = number(row["estimate"], digits_of(row), signed=True)
     return estimate + "*" * row.get("stars", 0), "\n".join(filter(None, remarks))

@@ -41,12 +41,7 @@ def amount_figures(content: Content) -> list[Figure]:
                     "amounts",
                     joined(dataset.dataset, name),
                     joined(caption, name),
-                    partial(
-                        _tiles,
-                        content,
-                        dataset.curve,
-                        chosen.quantity if chosen else None,
-                    ),
+                    partial(_tiles, content, dataset.curve, chosen.quantity if chosen else None),
                     partial(
                         interval_tables,
                         content,

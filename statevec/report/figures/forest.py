@@ -110,7 +110,7 @@ def _head(content: Content, measure: Measure, explained: bool) -> list[str]:
     """The lines above a column. A probe's meaning stands in for details that tell it from no other."""
     name, details = content.measure_parts(measure)
     meaning = meaning_of(content.results, measure.probe) * explained
-    alone = sum(other.probe == measure.probe for other in content.measures) == 1
+    alone = content.is_only_measure(measure)
     return [name, *filter(None, [meaning] if meaning and alone else [meaning, details])]
 
 

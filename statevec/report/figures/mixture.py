@@ -11,13 +11,13 @@ from statevec.report.figures.forest import forest
 from statevec.report.phrasing import count, joined
 from statevec.report.tables import Labels, PageTable, interval_tables
 
-MOST_RANKED = 8
+_MOST_RANKED = 8
 _BAR, _TOP, _TILE = 22, 24, 400
 _LIMITS = {"met": "keeps the limits", "broken": "breaks a limit", "undecided": "may break a limit"}
 
 
 def mixture_figure(content: Content, decision: Decision) -> Figure:
-    name, shown = content.setting_name(decision.setting), decision.ranking[:MOST_RANKED]
+    name, shown = content.setting_name(decision.setting), decision.ranking[:_MOST_RANKED]
     caption = joined("The best states for the aim", name)
     tiles = partial(_tiles, content, decision, shown)
     return Figure("mixture", name, caption, tiles, partial(_tables, content, shown))

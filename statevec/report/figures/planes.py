@@ -74,7 +74,7 @@ class Case:
         return f"{'Effect' if len(self.states) == 2 else 'Interaction'} of {self.title}"
 
 
-def cases(content: Content, rows: Sequence[Row], probes: Sequence[str] = ()) -> list[Case]:
+def _cases(content: Content, rows: Sequence[Row], probes: Sequence[str] = ()) -> list[Case]:
     """Every contrast that has two probes. Each is drawn on `probes`, or else on its two clearest."""
     groups = pivot(rows, lambda row: (setting_of(row), row["datasets"], row["reference"]), measure_of)
     wanted = _chosen(content, probes)
@@ -97,15 +97,13 @@ def plane_figures(content: Content, probes: Sequence[str] = ()) -> list[Figure]:
     """Each dataset's arrow from its first reference, and each pair's parallelogram, clearest first."""
     figures = []
     for rows in (content.by_reference, content.interactions):
-        found = reversed(cases(content, rows, probes))
+        found = reversed(_cases(content, rows, probes))
         firsts = {(case.setting, case.states[-1].minus(case.states[0])): case for case in found}.values()
         clearest = sorted(firsts, key=lambda case: strength(case.rows[case.axes[0]]))
-        figures += [plane_figure(content, case) for case in clearest]
+        figures += [
+            Figure(case.kind, case.title, case.caption, partial(_tiles, content, case)) for case in clearest
+        ]
     return figures
-
-
-def plane_figure(content: Content, case: Case) -> Figure:
-    return Figure(case.kind, case.title, case.caption, partial(_tiles, content, case))
 
 
 def _chosen(content: Content, probes: Sequence[str]) -> list[Measure]:

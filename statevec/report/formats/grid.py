@@ -4,13 +4,13 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from statevec.analysis.bounds import is_lopsided
-from statevec.analysis.overlap import Spoilt
 from statevec.common.notes import visible
+from statevec.report.phrasing import curve_remark, firmness, overlap_remarks
 from statevec.report.pivot import pivot
 
 _ROW_LABELS = ("variant", "rank", "datasets", "reference", "comparison", "against", "seed", "step", "layer")
@@ -130,10 +130,9 @@ def _cell(row: dict[str, Any], decimals: int) -> Cell:
         up, down = (f"{abs(row[end] - row['estimate']):.{decimals}f}" for end in ("ci_high", "ci_low"))
         interval = f"+{up}/-{down}" if is_lopsided(row) else f"±{up}"
     remarks = [None if "rank" in row else row.get("verdict"), "spill-over" if row.get("spill_over") else None]
-    remarks += ["curve undecided" if row.get("curve") == "undecided" else row.get("curve")]
+    remarks += [curve_remark(row)]
     remarks += [row.get("note")] if row["ci_low"] is not None else []
-    remarks += overlap_remarks(row, decimals)
-    remarks += ["not firm"] if row.get("firm") is False else []
+    remarks += [*overlap_remarks(row, decimals), firmness(row)]
     remarks += [row.get("agreement")] if row.get("agreement") != "neither" else []
     remarks += [
         f"{name} {row[name]:{sign}z.{decimals}f}"
@@ -141,14 +140,6 @@ def _cell(row: dict[str, Any], decimals: int) -> Cell:
         if row.get(name) is not None
     ]
     return Cell(text, row.get("stars") or 0, interval, visible(", ".join(filter(None, remarks))), number=True)
-
-
-def overlap_remarks(row: dict[str, Any], decimals: int) -> list[str]:
-    """What a cell says where training rows hold some of its probe's test items."""
-    remarks = [row["note"]] if row.get("note") in get_args(Spoilt) else []
-    if row.get("left_out") and row.get("estimate_with_overlap") is not None:
-        remarks.append(f"{row['estimate_with_overlap']:+z.{decimals}f} with overlap")
-    return remarks
 
 
 def _plain(value: object) -> Cell:

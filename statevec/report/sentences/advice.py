@@ -65,9 +65,7 @@ def advice_lines(content: Content, decision: Decision) -> list[Line]:
         lines += [
             Line("Recipe", _recipe(decision.recipe)),
             Line("Gain", _gain(content, decision)),
-            Line(
-                "Cost", _clauses(content, first, [row for row in first.changes if row["limit"] is not None])
-            ),
+            Line("Cost", _cost(content, first)),
             Line("Confirmed" if first.proven else "Tested", _confirmed(decision)),
             Line("Harm", f"Outside the aim, {'; '.join(harms)}." * bool(harms)),
         ]
@@ -102,7 +100,7 @@ def limits_sentence(content: Content, decision: Decision, state: str) -> str:
     found = next((each for each in decision.ranking if each.datasets == state and each.runs), None)
     if found is None:
         return f"{state} is not shown to keep the limits, since it or the base lacks a score."
-    numbers = _clauses(content, found, [row for row in found.changes if row["limit"] is not None])
+    numbers = _cost(content, found)
     if decision.keeps_limits(state):
         return f"{state} keeps every limit. {numbers}"
     doubted = " But the doubts on these measurements could reverse that." * (found.limits == "met")
@@ -189,6 +187,10 @@ def _change(content: Content, candidate: Candidate, row: Row) -> str:
 
 def _clauses(content: Content, candidate: Candidate, rows: Sequence[Row]) -> str:
     return "; ".join(_change(content, candidate, row) for row in rows) + "." * bool(rows)
+
+
+def _cost(content: Content, candidate: Candidate) -> str:
+    return _clauses(content, candidate, [row for row in candidate.changes if row["limit"] is not None])
 
 
 def _gain(content: Content, decision: Decision) -> str:

@@ -29,7 +29,7 @@ def probe_words(content: Content, row: Row, explained: bool = False) -> str:
     measure = measure_of(row)
     if dataset := content.results.head_of(measure.probe):
         return f"the {dataset} task ({measure.probe.rpartition(':')[0]} {metric_name(measure.metric)})"
-    several = sum(other.probe == measure.probe for other in content.measures) > 1
+    several = not content.is_only_measure(measure)
     name, details = content.measure_parts(measure)
     details = joined(meaning_of(content.results, measure.probe) * explained, details * several)
     return f"{name} ({details})" if details else name

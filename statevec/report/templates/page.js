@@ -11,10 +11,6 @@ function element(tag, properties = {}, ...children) {
   return node;
 }
 
-function menu(titles) {
-  return element("select", {}, ...titles.map((title, index) => new Option(title, index)));
-}
-
 function svgElement(tag, attributes, ...children) {
   const node = document.createElementNS(SVG, tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
@@ -22,18 +18,14 @@ function svgElement(tag, attributes, ...children) {
   return node;
 }
 
-// A figure as one picture: its lines of text, and below them its tiles in rows, whatever the screen's width.
+// A figure as one picture: its caption, and below it its tiles in rows, whatever the screen's width.
 function composed(figure) {
   const picture = svgElement("svg", { "font-family": FONTS }, svgElement("rect", { width: "100%", height: "100%", fill: "#fff" }));
   const ruler = element("canvas").getContext("2d");
-  let [left, top, right, bottom] = [0, 0, 0, 0];
-  for (const line of figure.querySelectorAll(":scope > :is(figcaption, p)")) {
-    const weight = line.matches("figcaption") ? "bold" : "normal";
-    ruler.font = `${weight} 13px ${FONTS}`;
-    right = Math.max(right, 1.15 * ruler.measureText(line.textContent).width + 8);
-    picture.append(svgElement("text", { x: 4, y: (bottom += 18), fill: INK, "font-size": 13, "font-weight": weight }, line.textContent));
-  }
-  bottom += 8;
+  const caption = figure.querySelector("figcaption").textContent;
+  ruler.font = `bold 13px ${FONTS}`;
+  picture.append(svgElement("text", { x: 4, y: 18, fill: INK, "font-size": 13, "font-weight": "bold" }, caption));
+  let [left, top, right, bottom] = [0, 0, 1.15 * ruler.measureText(caption).width + 8, 26];
   for (const tile of figure.querySelectorAll(".tiles > svg")) {
     const [width, height, alone] = [tile.width.baseVal.value, tile.height.baseVal.value, tile.matches(".alone")];
     if (!left || alone || left + width > WIDTH) [left, top] = [0, bottom];
@@ -79,7 +71,7 @@ function setUpGallery(gallery) {
     buttons.forEach((button, index) => button.setAttribute("aria-pressed", index === chosen));
   }
   if (titles.length > 12 || titles.join("").length > 120) {
-    const select = menu(titles);
+    const select = element("select", {}, ...titles.map((title, index) => new Option(title, index)));
     select.onchange = () => show(select.selectedIndex);
     controls.append(element("label", {}, `One of ${titles.length} figures: `, select));
   } else if (titles.length > 1) {
