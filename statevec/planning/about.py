@@ -1,5 +1,6 @@
 """The description of a study that is stored with its plan, for the analysis and the report."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -10,7 +11,9 @@ from typing import Any
 from statevec.common.errors import InputError
 from statevec.common.metrics import Metric
 from statevec.planning.builder import ModelVariant
+from statevec.planning.screen import sample_rows
 from statevec.planning.sources import ProbeInput, Sources
+from statevec.results.held_items import HeldItems
 from statevec.results.search_record import SearchRecord
 from statevec.results.store.results import About
 from statevec.study.command import with_secrets_hidden
@@ -33,14 +36,22 @@ LIBRARIES = (
 
 
 def describe_study(
-    study: Study, variants: Sequence[Variant], sources: Sources, names: Iterable[str]
+    study: Study, sources: Sources, names: Iterable[str], overlap: dict[str, HeldItems]
 ) -> About:
-    """`names` are those of all the datasets, the ones of a user's own checkpoints included."""
+    """All that results need of a study, so that they open without its files.
+
+    `names` are those of all the datasets, the ones of a user's own checkpoints included.
+    """
+    variants = sources.variants
     studies = [variant.study for variant in variants]
+    if len({each.base_state for each in studies}) > 1:
+        raise InputError("base: its slices differ between the variants; slice it in one way in all of them")
     datasets = [(name, each) for each in studies for name in each.datasets]
     families = {name: sources.dataset(name, each).family for name, each in datasets}
     unshuffled = {name for name, each in datasets if not each.datasets[name].shuffle_labels}
     probes = {name: sources.probe(name, each).family for each in studies for name in each.probes}
+    slices = _probe_slices(studies, sources)
+    probes |= {f"{probe}/{value}": probes[probe] for probe, values in slices.items() for value in values}
     resolved = study.model_dump(mode="json")
     resolved["models"] = {
         name: sources.model(name, model).settings.model_dump(mode="json")
@@ -73,7 +84,7 @@ def describe_study(
         name=study.name,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         datasets=tuple(names),
-        base=study.base,
+        base=studies[0].base,  # With each sliced dataset as its slices.
         placebos=tuple(name for name in families if name not in unshuffled),
         dataset_families={name: family for name, family in families.items() if family},
         probe_families={name: family for name, family in probes.items() if family},
@@ -90,7 +101,23 @@ def describe_study(
         search=SearchRecord() if study.search else None,
         metrics=metrics,
         implied={name: values for name, values in implied.items() if values},
+        overlap=overlap,
+        probe_slices=slices,
+        sample_rows={each.name: rows for each in variants if (rows := sample_rows(each.study, sources))},
     )
+
+
+def _probe_slices(studies: Sequence[Study], sources: Sources) -> dict[str, dict[str, tuple[str, ...]]]:
+    """By probe and slice, the ids of the slice's test items in any variant."""
+    items: dict[str, dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
+    for study in studies:
+        for probe in study.probes:
+            for value, ids in sources.probe(probe, study).slices.items():
+                items[probe][value] |= dict.fromkeys(ids)
+    wholes = {f"{probe}/{value}": probe for probe, values in items.items() for value in values}
+    for name in sorted(wholes.keys() & {name for study in studies for name in study.probes}):
+        raise InputError(f"probes.{name} has the name of a slice of {wholes[name]}; rename it")
+    return {probe: {value: tuple(ids) for value, ids in each.items()} for probe, each in items.items()}
 
 
 def _token_shares(sources: Sources, variant: Variant, model: str) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """A study's plan: its graph of checkpoints, and the key of every score that is taken of them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from statevec.common.errors import InputError, named
@@ -11,8 +11,7 @@ from statevec.planning.builder import GraphBuilder, ModelVariant
 from statevec.planning.graph import Run
 from statevec.planning.overlap import held_items, held_notes
 from statevec.planning.own_checkpoints import OwnCheckpoints, read_checkpoints
-from statevec.planning.screen import with_screen_described
-from statevec.planning.slices import with_slices_described
+from statevec.planning.screen import uneven_notes
 from statevec.planning.sources import DatasetInput, ProbeInput, Sources
 from statevec.results.store.folder import PlannedRun, RunName
 from statevec.results.store.results import About
@@ -70,10 +69,11 @@ def make_plan(study: Study, data_dir: Path | None = None) -> Plan:
         check_aim(study.aim, builder.sources, builder.rows)
     overlap = held_items(builder.sources.overlap(variant.study) for variant in variants)
     builder.sources.notes |= dict.fromkeys(held_notes(overlap))
-    about = replace(describe_study(study, variants, builder.sources, names), overlap=overlap)
+    for variant in variants:
+        builder.sources.notes |= dict.fromkeys(uneven_notes(variant.study, builder.sources))
     return Plan(
         study,
-        with_slices_described(with_screen_described(about, builder.sources), builder.sources),
+        describe_study(study, builder.sources, names, overlap),
         builder.rows,
         builder.runs,
         builder.sources.inputs,

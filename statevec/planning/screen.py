@@ -1,39 +1,39 @@
-"""What a stored plan says of a screen: a few rows of each dataset, to show of one that does harm."""
+"""What a stored plan says of a screen: a few rows of each dataset, and a warning of uneven sizes."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 
 from statevec.common.corpus import Example, Labelled
 from statevec.common.secrets import hide_secrets
 from statevec.data.content import texts
 from statevec.planning.sources import Sources
-from statevec.results.store.results import About
 from statevec.study.designs.listing import screened_datasets
+from statevec.study.study import Study
 
 _ROWS, _CHARACTERS = 3, 120
 _UNEVEN = 1.5
 """The ratio of two datasets' sizes from which a screen is warned of."""
 
 
-def with_screen_described(about: About, sources: Sources) -> About:
-    """The description with its `sample_rows`, and with a warning where size could pass for worth."""
-    rows: dict[str, dict[str, tuple[str, ...]]] = {}
-    notes = dict.fromkeys(about.notes)
-    for variant in sources.variants:
-        study = variant.study
-        sizes = {name: sources.size(name, study).examples for name in screened_datasets(study)}
-        for name in sizes:
-            train = sources.dataset(name, study).corpus.splits["train"]
-            spread = sorted({(2 * part + 1) * len(train) // (2 * _ROWS) for part in range(_ROWS)})
-            rows.setdefault(variant.name, {})[name] = tuple(_in_short(train[at]) for at in spread)
-        least, most = min(sizes.values(), default=0), max(sizes.values(), default=0)
-        if most > _UNEVEN * least and not study.train.tokens:
-            uneven = (
-                f"the screen's datasets have from {least:,} to {most:,} examples, so its halves differ in "
-                "size, and a small dataset may seem to harm only because it stands in for larger ones; give "
-                "them the same `examples`, or set `train.tokens`"
-            )
-            notes[uneven] = None
-    return replace(about, sample_rows=rows, notes=tuple(notes))
+def sample_rows(study: Study, sources: Sources) -> dict[str, tuple[str, ...]]:
+    """For each dataset of the study's screen, a few training examples in short, evenly spread."""
+    rows = {}
+    for name in screened_datasets(study):
+        train = sources.dataset(name, study).corpus.splits["train"]
+        spread = sorted({(2 * part + 1) * len(train) // (2 * _ROWS) for part in range(_ROWS)})
+        rows[name] = tuple(_in_short(train[at]) for at in spread)
+    return rows
+
+
+def uneven_notes(study: Study, sources: Sources) -> Iterator[str]:
+    """A warning if the datasets of the study's screen differ so much that size could pass for worth."""
+    sizes = [sources.size(name, study).examples for name in screened_datasets(study)]
+    least, most = min(sizes, default=0), max(sizes, default=0)
+    if most > _UNEVEN * least and not study.train.tokens:
+        yield (
+            f"the screen's datasets have from {least:,} to {most:,} examples, so its halves differ in "
+            "size, and a small dataset may seem to harm only because it stands in for larger ones; give "
+            "them the same `examples`, or set `train.tokens`"
+        )
 
 
 def _in_short(example: Example) -> str:
