@@ -56,6 +56,7 @@ def export(
     """Write the rows of the chosen mixture, for TRL, axolotl or another trainer."""
     from statevec.common.notes import visible
     from statevec.study.choosing import choose
+    from statevec.study.designs.listing import design_seeds
     from statevec.study.file import load_study
     from statevec.study.variants import expand
 
@@ -93,9 +94,8 @@ def export(
         stages = stage_rows(sources, chosen, model, state, seed, layout)
         files = stage_files(out, len(stages), chosen.study)
         counts, notes = write_stages(stages, files)
-    # A search and a screen have seeds of their own.
-    screens = any(getattr(each, "screen", None) for each in chosen.study.design_entries)
-    if seed not in chosen.study.seeds and not (screens or attempt_of(seed)):
+    # No plan holds a confirming seed until a search or `suggest` has reached it.
+    if seed not in design_seeds(chosen.study) and not attempt_of(seed):
         notes.append(f"{seed} is none of the study's seeds, so it has not measured these rows")
     notes += [unproven] if unproven else []
     for file, count in zip(files, counts, strict=True):

@@ -6,9 +6,13 @@ import random
 import numpy as np
 import pytest
 import yaml
+from click.testing import CliRunner
 
+from statevec.cli.main import main
 from statevec.common.errors import InputError
 from statevec.planning.plan import make_plan
+from statevec.planning.search import with_round
+from statevec.results.search_record import Round
 from statevec.study.designs.screen import screen_design
 from statevec.study.file import load_study
 from tests.studies import WORDS, make_project, source
@@ -82,3 +86,35 @@ def test_the_plan_keeps_a_few_rows_of_each_slice_and_warns_of_uneven_sizes(proje
     uneven = plan_of(project, datasets=MIX | {"mix/s3": {"examples": 5}})
     assert any("from 5 to 20 examples" in note for note in uneven.about.notes)
     assert plan_of(project, design="singles").about.sample_rows == {}
+
+
+def test_a_search_that_opens_with_a_screen_keeps_the_warning_of_uneven_sizes(project):
+    search = {"aim": {"improve": ["P"]}, "search": {"runs": 40}}
+    plan = plan_of(project, datasets=MIX | {"mix/s3": {"examples": 5}}, **search)
+    later = with_round(plan, Round("explore", (("mix/s0", 42),)))
+    assert any("from 5 to 20 examples" in note for note in later.about.notes)
+
+
+@pytest.mark.parametrize(
+    ("keys", "seed", "is_planned"),
+    [
+        ({}, 42, True),
+        ({}, 10_001, True),
+        ({}, 10_020, True),
+        ({}, 10_021, False),
+        ({}, 7, False),
+        ({"seeds": [7]}, 7, True),
+        ({"seeds": [7]}, 10_001, False),
+    ],
+)
+def test_export_warns_of_a_seed_that_neither_the_study_nor_a_half_has(project, keys, seed, is_planned):
+    arguments = [
+        project.change(**keys).study,
+        "mix/s0",
+        "--seed",
+        seed,
+        "--out",
+        project.folder / "rows.jsonl",
+    ]
+    result = CliRunner().invoke(main, ["export", *map(str, arguments)])
+    assert result.exit_code == 0 and ("none of the study's seeds" not in result.stderr) == is_planned

@@ -85,7 +85,7 @@ def screen_seeds(study: Study, facts: DatasetFacts) -> dict[State, tuple[int, ..
     Under one seed, all halves would have the same draw of a dataset in the same order, and the regression
     would take the luck of that draw for the dataset's doing. A listed half also has the usual seeds.
     """
-    if "seeds" in study.model_fields_set or not screened_datasets(study):
+    if not _halves_have_own_seeds(study):
         return {}
     design, entries = _Design(study, facts, []), study.design_entries
     listed = {state for entry in entries if not _is_screen(entry) for state in design.states_of(entry)}
@@ -94,6 +94,17 @@ def screen_seeds(study: Study, facts: DatasetFacts) -> dict[State, tuple[int, ..
         for entry in filter(_is_screen, entries)
         for seed, state in enumerate(design.states_of(entry), FIRST_SEED)
     }
+
+
+def design_seeds(study: Study) -> set[int]:
+    """The study's own seeds, and those of its screen's halves."""
+    screens = (entry.screen or 0 for entry in study.design_entries if isinstance(entry, DesignSettings))
+    halves = max(screens) if _halves_have_own_seeds(study) else 0
+    return {*study.seeds, *range(FIRST_SEED, FIRST_SEED + halves)}
+
+
+def _halves_have_own_seeds(study: Study) -> bool:
+    return "seeds" not in study.model_fields_set and bool(screened_datasets(study))
 
 
 def _is_screen(entry: str | DesignSettings) -> bool:
