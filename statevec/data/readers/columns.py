@@ -64,13 +64,15 @@ NAMES = {
     "bad": ("bad", "sentence_bad", "ungrammatical"),
     "choices": LIST_NAMES,
 }
+PROMPT_NAMES = (*NAMES["prompt"], *QUESTION_NAMES)
+COMPLETION_NAMES = (*NAMES["completion"], "solution", "answers", "targets", "target")
 # The names that a key has in one shape only.
 _NAMES_IN: dict[tuple[Shape, str], tuple[str, ...]] = {
     ("choice", "text"): (*NAMES["text"], *QUESTION_NAMES),
     ("choice", "label"): (*ANSWER_NAMES, *RARER_ANSWER_NAMES),
     ("utterance", "label"): ("intent", *NAMES["label"]),
-    ("completion", "prompt"): (*NAMES["prompt"], *QUESTION_NAMES),
-    ("completion", "completion"): (*NAMES["completion"], "solution", "answers", "targets", "target"),
+    ("completion", "prompt"): PROMPT_NAMES,
+    ("completion", "completion"): COMPLETION_NAMES,
 }
 _LIKELY_LABELS = re.compile(
     r"label|class|sentiment|categor|topic|intent|stars?$|rating|score|emotion|polarity"
@@ -143,7 +145,7 @@ def choose_columns(table: Table, source: Source, wanted: Sequence[Shape]) -> Col
     rivals, notes = {}, []
     for key in (key for key in KEYS[shape] if key not in (*named, "pair", "choices")):
         names, left = _NAMES_IN.get((shape, key), NAMES[key]), free()
-        if known := next((column for name in names if (column := table.find(name)) in left), None):
+        if known := table.find_among(left, *names):
             named[key] = known
         elif key == "text" and "tags" in named and any(map(SLOT.search, table.sample_of(named["tags"]))):
             named[key] = named["tags"]

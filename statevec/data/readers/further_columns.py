@@ -56,7 +56,7 @@ def marks_desirable(table: Table, column: str, named: Mapping[str, str]) -> bool
 
     Ones and zeros could be any two classes, so they count only beside TRL's own names for KTO data.
     """
-    marks = [cell.casefold() for (cell,) in _sample(table, [column]) if cell]
+    marks = [cell.casefold() for (cell,) in table.sample_cells(column) if cell]
     if sum(mark in ("true", "false") for mark in marks) > len(marks) / 2:
         return True
     trls_own = [fold(named.get(key, "")) for key in ("prompt", "completion")] == ["prompt", "completion"]
@@ -65,7 +65,7 @@ def marks_desirable(table: Table, column: str, named: Mapping[str, str]) -> bool
 
 def has_marks(table: Table, column: str) -> bool:
     """Whether any of a column's values could say that an answer is to be learnt or avoided."""
-    return any(cell.casefold() in DESIRABLE for (cell,) in _sample(table, [column]))
+    return any(cell.casefold() in DESIRABLE for (cell,) in table.sample_cells(column))
 
 
 def unread_note(table: Table, columns: Sequence[str], keys: Collection[str]) -> str:
@@ -100,7 +100,7 @@ def _suits(table: Table, key: str, column: str, named: Mapping[str, str]) -> boo
     if key == "label":
         return marks_desirable(table, column, named)
     asked = named.get("prompt") or named.get("messages") or named["chosen"]
-    rows = [(cell, prompt) for cell, prompt in _sample(table, [column, asked]) if cell]
+    rows = [(cell, prompt) for cell, prompt in table.sample_cells(column, asked) if cell]
     if key in ("history", "tools", "chat_template_kwargs"):
         opening = r"\[\s*[\[{(\]]|\[\s*\"\{|\{"
         return not rows or any(re.match(opening, cell) for cell, _ in rows)
@@ -110,8 +110,3 @@ def _suits(table: Table, key: str, column: str, named: Mapping[str, str]) -> boo
     return not rows or not all(
         cell in prompt or json.dumps(cell, ensure_ascii=False)[1:-1] in prompt for cell, prompt in rows
     )
-
-
-def _sample(table: Table, columns: Sequence[str]) -> list[list[str]]:
-    places = [table.header.index(column) for column in columns]
-    return [[row[place].strip() for place in places] for row in table.sample()]

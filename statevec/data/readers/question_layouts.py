@@ -89,7 +89,7 @@ def options_in(question: str) -> dict[str, str]:
 
 def has_options(table: Table, question: str, answer: str) -> bool:
     """Whether nearly every question lists its options, and is answered by the letter of one."""
-    rows = list(zip(_sample(table, question), _sample(table, answer), strict=True))
+    rows = table.sample_cells(question, answer)
     fitting = sum(len(found := options_in(asked)) > 1 and said.strip("().") in found for asked, said in rows)
     return fitting >= 0.9 * len(rows)
 
@@ -104,11 +104,6 @@ def fixed_answers(table: Table, answer: str) -> tuple[str, ...]:
 
 def is_free_text(table: Table, column: str) -> bool:
     """Whether a column has words that hardly ever recur, which no classes would."""
-    cells = [cell for cell in _sample(table, column) if cell]
+    cells = table.sample_of(column)
     wordy = sum(any(map(str.isalpha, cell)) for cell in cells)
     return len(cells) >= 10 and min(wordy, len(set(cells))) > 0.8 * len(cells)
-
-
-def _sample(table: Table, column: str) -> list[str]:
-    index = table.header.index(column)
-    return [row[index].strip() for row in table.sample()]

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, overload
 
@@ -76,6 +76,10 @@ class Table:
                 return matches[0]
         return None
 
+    def find_among(self, columns: Container[str], *names: str) -> str | None:
+        """As `find`, but only one of these columns will do."""
+        return next((column for column in map(self.find, names) if column and column in columns), None)
+
     def require(self, name: str, fix: str = "") -> str:
         column = self.find(name)
         if column is None:
@@ -96,9 +100,10 @@ class Table:
             " or, for a file without a header, `columns`"
         )
 
-    def texts(self, column: str, *, strip: bool = True) -> list[str]:
+    def texts(self, column: str) -> list[str]:
+        """A column's cells, without spaces around them."""
         index = self.header.index(self.require(column))
-        return [row[index].strip() if strip else row[index] for row in self.rows]
+        return [row[index].strip() for row in self.rows]
 
     def cells(self, *columns: str) -> Iterator[tuple[str, ...]]:
         """Each row's cells in these columns, as they are, and one row at a time."""
@@ -128,8 +133,13 @@ class Table:
         """At most so many rows, evenly spaced."""
         return self.rows[:: len(self) // most + 1]
 
+    def sample_cells(self, *columns: str) -> list[tuple[str, ...]]:
+        """Those rows' cells in these columns, without spaces around them."""
+        indices = [self.header.index(column) for column in columns]
+        return [tuple(row[index].strip() for index in indices) for row in self.sample()]
+
     def sample_of(self, column: str, most: int = 2_000) -> list[str]:
-        """A column's cells in those rows, without the empty ones."""
+        """A column's cells in a sample of the rows, without the empty ones."""
         index = self.header.index(column)
         return [cell for row in self.sample(most) if (cell := row[index].strip())]
 

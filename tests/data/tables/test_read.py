@@ -144,8 +144,8 @@ def test_a_repeated_header_is_no_row(read):
 
 
 def test_spaces_after_separators_are_layout_only_where_the_header_has_them(read):
-    assert read('a, b\nx, "y, z"\n').texts("b", strip=False) == ["y, z"]
-    assert read('a,b\n"x", y\n').texts("b", strip=False) == [" y"]
+    assert list(read('a, b\nx, "y, z"\n').cells("b")) == [("y, z",)]
+    assert list(read('a,b\n"x", y\n').cells("b")) == [(" y",)]
 
 
 @pytest.mark.parametrize(

@@ -31,11 +31,7 @@ def preference_columns(table: Table, source: Source, wanted: Sequence[Shape], gu
     given = [key for key in COLUMN_KEYS if getattr(source, key)]
     others = [key for key in given if key not in (*KEYS["preference"], *FURTHER_KEYS["preference"])]
     free = usable_columns(table, source)
-
-    def find(names: Sequence[str]) -> str | None:
-        return next((column for column in map(table.find, names) if column and column in free), None)
-
-    found = {key: column for key in KEYS["preference"] if (column := find(NAMES[key]))}
+    found = {key: column for key in KEYS["preference"] if (column := table.find_among(free, *NAMES[key]))}
     is_asked = source.chosen or source.rejected or tuple(wanted) == ("preference",)
     if not is_asked:
         if others or not _shows_pairs(table, found):
@@ -63,7 +59,7 @@ def preference_columns(table: Table, source: Source, wanted: Sequence[Shape], gu
     if named["chosen"] == named["rejected"]:
         raise InputError("`chosen` and `rejected` are one column; correct one of them")
     free = [column for column in free if column not in named.values()]
-    if "prompt" not in named and (prompt := find(_PROMPTS)):
+    if "prompt" not in named and (prompt := table.find_among(free, *_PROMPTS)):
         named["prompt"] = prompt
     return Columns("preference", named)
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from statevec.common.corpus import Completion
 from statevec.common.errors import InputError
-from statevec.data.readers.columns import NAMES, Columns, usable_columns
-from statevec.data.readers.question_layouts import LIST_NAMES, QUESTION_NAMES, numbered_choices
+from statevec.data.readers.columns import COMPLETION_NAMES, NAMES, PROMPT_NAMES, Columns, usable_columns
+from statevec.data.readers.question_layouts import LIST_NAMES, numbered_choices
 from statevec.data.readers.rows import Reading, Row, Tables
 from statevec.data.readers.shapes.conversations import Answered, chat_of, whole_chat, with_context
 from statevec.data.readers.shapes.turns import Turn, turns_in
@@ -15,17 +16,13 @@ from statevec.data.tables.records import json_cell
 from statevec.data.tables.table import Table, fold, listing, quote
 from statevec.study.sources import Source
 
-_PROMPTS = (*NAMES["prompt"], *QUESTION_NAMES, "query", "text", "sentence")
-_ANSWERS = (*NAMES["completion"], "solution", "answers", "targets", "target", *LIST_NAMES)
+_PROMPTS = (*PROMPT_NAMES, "query", "text", "sentence")
+_ANSWERS = (*COMPLETION_NAMES, *LIST_NAMES)
 
 
 def prompt_columns(table: Table, source: Source) -> Columns | None:
     """The columns of a table of plain prompts. None where it has answers, choices or conversations."""
-    usable = usable_columns(table, source)
-
-    def find(*names: str) -> str | None:
-        return next((column for name in names if (column := table.find(name)) in usable), None)
-
+    find = partial(table.find_among, usable_columns(table, source))
     given = source.prompt or source.text
     if source.completion or source.label or source.choices or source.messages:
         return None

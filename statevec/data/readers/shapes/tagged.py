@@ -112,7 +112,7 @@ def _lies_beside(table: Table, column: str, words: str) -> bool:
     if column == words or column == "index":
         return False
     places = table.header.index(words), table.header.index(column)
-    rows = [[_list(row[place]) for place in places] for row in table.rows[:: len(table) // _SAMPLE + 1]]
+    rows = [[_list(row[place]) for place in places] for row in table.sample(_SAMPLE)]
     several = [(said, values) for said, values in rows if len(said) > 1]
     return 2 * sum(len(said) == len(values) and said != values for said, values in several) > len(several)
 
