@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -129,9 +130,9 @@ Example = (
 E = TypeVar("E", bound=Example, covariant=True)
 
 Task = str
-"""A name in `kinds.tasks.TASKS`."""
+"""A name in `study.kinds.tasks.TASKS`."""
 Kind = str
-"""A name in `kinds.probes.PROBE_KINDS`."""
+"""A name in `study.kinds.probes.PROBE_KINDS`."""
 
 
 @dataclass(frozen=True)
@@ -152,13 +153,16 @@ class Corpus(Generic[E]):
 
     def item_ids(self, split: str) -> list[str]:
         """An id for each example, from its content, so that it is the same in every run."""
-        seen: dict[str, int] = {}
-        ids = []
-        for example in self.splits[split]:
-            digest = _digest(content(example))[:16]
-            seen[digest] = seen.get(digest, 0) + 1
-            ids.append(digest if seen[digest] == 1 else f"{digest}-{seen[digest]}")
-        return ids
+        return distinct_ids(_digest(content(example))[:16] for example in self.splits[split])
+
+
+def distinct_ids(hashes: Iterable[str]) -> list[str]:
+    """The ids of items with these hashes. Repeats are numbered, as `HASH`, `HASH-2` and so on."""
+    seen, ids = Counter[str](), []
+    for each in hashes:
+        seen[each] += 1
+        ids.append(each if seen[each] == 1 else f"{each}-{seen[each]}")
+    return ids
 
 
 def content(example: Example) -> dict[str, object]:

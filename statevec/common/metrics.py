@@ -136,13 +136,11 @@ class Score:
     answers: Answers | None = None
 
 
-def score_items(
-    metric: str, ids: Sequence[str], x: ArrayLike, y: ArrayLike = 1.0, layer: str = "last"
-) -> Score:
+def score_items(metric: str, ids: Sequence[str], x: ArrayLike, y: ArrayLike = 1.0) -> Score:
     """A score together with the items that it is built from."""
     first = np.asarray(x, dtype=np.float64)
     second = np.broadcast_to(np.asarray(y, dtype=np.float64), first.shape).copy()
-    return Score(metric, add_up(METRICS[metric], first, second), layer, Items(ids, first, second))
+    return Score(metric, add_up(METRICS[metric], first, second), items=Items(ids, first, second))
 
 
 def add_up(metric: Metric, x: Floats, y: Floats) -> float:

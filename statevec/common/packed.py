@@ -3,7 +3,7 @@
 A million conversations would take many gigabytes as Python objects. Here each costs a few dozen bytes, and
 is made again when it is asked for. The functions take plain lists too.
 
-The file is not memory-mapped Arrow, whose pages would count as the process's memory.
+The file is read, and is not memory-mapped Arrow, whose pages would count as the process's memory.
 """
 
 import os
@@ -34,10 +34,7 @@ _WRITE_EVERY = 64
 
 
 class _Store:
-    """The items themselves: the first as they are, and the rest as JSON in a file that has no name.
-
-    The file is read and not mapped, since mapped pages would count as the process's memory.
-    """
+    """The items themselves: the first as they are, and the rest as JSON in a file that has no name."""
 
     def __init__(self, items: Iterable[Any]) -> None:
         self.held: list[Any] = []

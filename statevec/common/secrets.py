@@ -64,9 +64,9 @@ def secrets_in_command(arguments: Sequence[str]) -> set[str]:
     return {value for value in found if len(value) >= _SHORTEST_VALUE}
 
 
-def without_secrets(arguments: Sequence[str], values: Iterable[str] = ()) -> list[str]:
-    """A command's arguments as they may be stored and shown. `values` are further secrets."""
-    secrets = {*values, *secrets_in_command(arguments)}
+def without_secrets(arguments: Sequence[str]) -> list[str]:
+    """A command's arguments as they may be stored and shown."""
+    secrets = secrets_in_command(arguments)
     return [
         HIDDEN if _is_secret_option(before, argument) else hide_secrets(argument, secrets)
         for before, argument in pairwise(["", *arguments])

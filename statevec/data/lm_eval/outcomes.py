@@ -4,12 +4,12 @@ import hashlib
 import json
 import math
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from statevec.common.corpus import distinct_ids
 from statevec.common.metrics import Floats, ItemForm, Items, Metric, add_up
 
 SHARE = re.compile(r"(^|[_/-])(acc|accuracy|em|exact_match|f1|mcc|pass(@|_at_)\d+)($|[_,])")
@@ -38,11 +38,7 @@ def digest(content: object) -> str:
 
 def item_ids(contents: Iterable[object]) -> list[str]:
     """An id for each document, from its content and not from its position. Repeats are numbered."""
-    seen, ids = Counter[str](), []
-    for each in map(digest, contents):
-        seen[each] += 1
-        ids.append(each if seen[each] == 1 else f"{each}-{seen[each]}")
-    return ids
+    return distinct_ids(map(digest, contents))
 
 
 def items_behind(metric: str, stated: float, ids: Sequence[str], values: Sequence[Any]) -> Items | None:
