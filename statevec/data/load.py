@@ -45,9 +45,7 @@ from statevec.study.kinds.reads import Reads
 from statevec.study.kinds.tasks import TASKS, TaskKind, tasks_on_plain_text
 from statevec.study.probing import Probe
 from statevec.study.sources import Source
-from statevec.study.training import Dataset
-
-UNSEEN_SLOT_VALUES = "unseen_slot_values"
+from statevec.study.training import UNSEEN_SLOT_VALUES, Dataset
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from statevec.grading.checks import CheckName
 from statevec.study.command import SERVER_NEEDS, as_arguments, check_placeholders
 from statevec.study.judge import Judge
 from statevec.study.kinds.probes import PROBE_KINDS
-from statevec.study.settings import Count, NameIn, NotNegative, Positive, Settings, Whole
+from statevec.study.settings import Count, NameIn, NotNegative, Positive, Settings, Whole, as_list
 from statevec.study.sources import Source
 
 Pooling = Literal["cls", "mean", "last"]
@@ -159,7 +159,7 @@ class Probe(Source, Method):
     """The temperature at which answers are drawn; 0 is greedy."""
     max_new_tokens: Count | None = None
     """A generated answer is cut off at this many tokens. By default, reasoning and any answer fit."""
-    stop: tuple[Annotated[str, Field(min_length=1)], ...] | None = None
+    stop: Annotated[tuple[Annotated[str, Field(min_length=1)], ...] | None, BeforeValidator(as_list)] = None
     """Texts at which a generated answer ends. By default an empty line, after shots in plain text."""
     several_answers: bool = True
     """Whether a list in the column of answers gives several right ones. If false, it is the answer."""
@@ -191,11 +191,6 @@ class Probe(Source, Method):
         if values.get("chat_template") is False:
             raise ValueError("`enable_thinking` is a variable of the chat template; remove `chat_template`")
         return {**values, "chat_template": True}
-
-    @field_validator("stop", mode="before")
-    @classmethod
-    def _one_stop_or_several(cls, stop: object) -> object:
-        return [stop] if isinstance(stop, str) else stop
 
     @field_validator("metrics")
     @classmethod

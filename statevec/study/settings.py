@@ -14,7 +14,8 @@ def _not_a_boolean(value: object) -> object:
     return value
 
 
-def _as_list(value: object) -> object:
+def as_list(value: object) -> object:
+    """The value, with one text alone taken for a list of it."""
     return [value] if isinstance(value, str) else value
 
 
@@ -23,7 +24,7 @@ Count = Annotated[int, Field(gt=0), BeforeValidator(_not_a_boolean)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_a_boolean)]
 NotNegative = Annotated[float, Field(ge=0), BeforeValidator(_not_a_boolean)]
 Share = Annotated[float, Field(ge=0, lt=1), BeforeValidator(_not_a_boolean)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_list, json_schema_input_type=str | list[str])]
+Names = Annotated[tuple[str, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
 """A list of names, or one name alone."""
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from statevec.study.settings import Count, Settings
+from statevec.study.settings import Count, Settings, as_list
 
 MAX_SLICES = 100
 Text = Annotated[str, Field(pattern=r"\S")]
@@ -127,15 +127,10 @@ class Source(Layout):
     """The one of a dataset's `slices` that it keeps, which makes it a single dataset."""
     per_slice: dict[str, dict[str, Any]] = Field(default_factory=dict)
     """A dataset's keys for some of its slices. An entry such as `mix/flan: {examples: 500}` is put here."""
-    ignore: tuple[str, ...] = ()
+    ignore: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
     """Columns, and keys of turns, that get no note for not being read. Such a column is never read."""
     skip_bad_rows: bool = False
     """Leave out and count the rows that cannot be used, where otherwise they are an error."""
-
-    @field_validator("ignore", mode="before")
-    @classmethod
-    def _one_or_several(cls, names: object) -> object:
-        return [names] if isinstance(names, str) else names
 
     @field_validator("where", mode="before")
     @classmethod

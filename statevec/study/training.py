@@ -12,6 +12,8 @@ from statevec.study.sources import Source
 
 NO_LIMIT = 2**30
 """Stands for no limit on tokens."""
+UNSEEN_SLOT_VALUES = "unseen_slot_values"
+"""Stands under a dataset's `tests` in place of a file."""
 Batches = Literal["mixed", "by_dataset"]
 # An adapter's update is a product of two small matrices, and a head starts from random weights.
 _LORA_RATE, _HEADS_RATE = 2e-4, 1e-3

@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 from statevec.common.errors import InputError
 from statevec.study.probing import is_task_file
 from statevec.study.study import Study
+from statevec.study.training import UNSEEN_SLOT_VALUES
 
 KeyPath = Sequence[str | int]
 """The keys and list positions that lead to a value in a study file."""
@@ -53,7 +54,7 @@ def _anchor(study: Study, folder: Path) -> Study:
         for key in ("path", "tests"):
             if isinstance(source.get(key), dict):
                 source[key] = {
-                    name: file if file == "unseen_slot_values" else absolute(file)
+                    name: file if file == UNSEEN_SLOT_VALUES else absolute(file)
                     for name, file in source[key].items()
                 }
     if raw.get("checkpoints"):
