@@ -5,8 +5,6 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import polars as pl
-
 from statevec.analysis.results import Results
 from statevec.common.metrics import METRICS, Metric
 from statevec.data.tables.directions import UNNAMED, metric_in_header
@@ -31,18 +29,6 @@ def score_bounds(results: Results, probe: str, metric: str) -> Bounds:
     if results.are_sums or (probe, metric) not in results.extremes:
         return UNBOUNDED
     return _implied_bounds(probe, metric, results.metrics[metric], *results.extremes[probe, metric])
-
-
-def within_bounds(results: Results, rows: pl.DataFrame, start: float | pl.Expr = 0.0) -> pl.DataFrame:
-    """The rows with `estimate`, `ci_low` and `ci_high` cut to the range of their `probe` and `metric`.
-
-    Where these are changes, `start` is the score that they are measured from.
-    """
-    ranges = [score_bounds(results, *pair) for pair in rows.select("probe", "metric").iter_rows()]
-    low, high = (pl.lit(pl.Series([each[end] for each in ranges], dtype=pl.Float64)) for end in (0, 1))
-    return rows.with_columns(
-        pl.col(name).clip(low - start, high - start) for name in ("estimate", "ci_low", "ci_high")
-    )
 
 
 def is_lopsided(row: Mapping[str, Any]) -> bool:

@@ -80,11 +80,6 @@ def nearly_significant(row: Row) -> bool:
     return row["p"] is not None and row["p"] < ALPHA and not significant(row)
 
 
-def improves(row: Row) -> bool:
-    """Whether a change is for the better."""
-    return bool((row["estimate"] > 0) == (row["better"] == "higher"))
-
-
 def improvement(row: Row) -> float:
     """A row's estimate, with the sign that makes better positive."""
     return float(row["estimate"] if row["better"] == "higher" else -row["estimate"])

@@ -8,8 +8,10 @@ import pytest
 from scipy import stats
 
 from statevec import compare, effects, interactions, load_results
-from statevec.analysis.bounds import score_bounds, within_bounds
-from tests.analysis.studies import folder, only, quiet
+from statevec.analysis.bounds import score_bounds
+from statevec.analysis.decision.candidates import ChangeRows
+from statevec.analysis.panels import panels_of
+from tests.analysis.studies import folder, quiet
 
 pytestmark = quiet
 
@@ -85,8 +87,6 @@ def test_cut_intervals_still_cover_near_the_ceiling():
 
 def test_a_forecast_is_cut_from_where_it_starts():
     results = load_results(runs(a=[70, 90]))
-    rows = pl.DataFrame(
-        {"probe": "accuracy", "metric": "score", "estimate": 25.0, "ci_low": 5.0, "ci_high": 45.0}
-    )
-    found = only(within_bounds(results, rows, start=80.0), probe="accuracy")
+    (panel,) = panels_of(results, {})
+    found = ChangeRows(results, panel).row(change=25.0, half=20.0)
     assert (found["estimate"], found["ci_low"], found["ci_high"]) == (20, 5, 20)
