@@ -6,7 +6,7 @@ from typing import Literal
 import polars as pl
 
 from statevec.analysis.opening import load_results
-from statevec.analysis.panels import Panel, panel_of
+from statevec.analysis.panels import Panel
 from statevec.analysis.results import Results, ResultsLike
 from statevec.analysis.selection import Where, select
 from statevec.common.errors import InputError
@@ -77,5 +77,4 @@ def on_the_same_models(results: Results, panel: Panel) -> Panel:
             f"mixtures are ranked on the same models, so the scores of {first_few(partial)} on "
             f"{panel.place.probe} are not used: some models lack them. --where model= chooses the models"
         )
-    kept = (each for each in panel.measurements if each.state in whole and each.seed in models)
-    return panel_of(panel.place, ((panel.place.layer, each) for each in kept))
+    return panel.with_only(each for each in panel.measurements if each.state in whole and each.seed in models)

@@ -13,6 +13,7 @@ from statevec.analysis.inference.contrasts import (
     measured_pairs_of_sets,
     swapped_in,
     term_against,
+    term_between,
     term_of,
 )
 from statevec.analysis.results import Results
@@ -162,7 +163,7 @@ def _swaps(selection: Selection, known: States) -> list[Contrast]:
     for state in sorted(known if base in known else (), key=results.rank):
         added = swapped_in(base, state)
         if added.size == 1 and (not selection.datasets or (state,) in selection.datasets):
-            term = Term(base, ((base, -1), (state, 1)))
+            term = term_between(base, state)
             swaps.append(Contrast(results.label(state), results.label(base), (term,), (), (added,), True))
     return swaps
 

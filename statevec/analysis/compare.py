@@ -8,7 +8,7 @@ import polars as pl
 from statevec.analysis.across import Across, with_replicates
 from statevec.analysis.available_contrasts import effect_contrasts
 from statevec.analysis.inference.checkpoints import with_item_intervals
-from statevec.analysis.inference.contrasts import Contrast, Term, term_of
+from statevec.analysis.inference.contrasts import Contrast, Term, term_between, term_of
 from statevec.analysis.inference.estimates import Correction
 from statevec.analysis.inference.table import Method, estimate, tested
 from statevec.analysis.inference.variance_pool import VariancePool, pool_panels
@@ -117,7 +117,7 @@ def _compare_states(
     before, after = map(results.parse_state, (first, second))
     if before == after or selection.datasets or selection.references:
         raise InputError("give two different states, and no --where on datasets or reference")
-    term = Term(before, ((before, -1), (after, 1)))
+    term = term_between(before, after)
     contrasts = [Contrast(results.label(after), results.label(before), (term,), parts=(after,))]
     rows = _with_checkpoint_intervals(
         results, estimate(results, panels, contrasts, method), panels, contrasts, method
@@ -223,7 +223,7 @@ def _with_agreement(
         for pair in sides:
             shared = [m for m in pair[side].measurements if m.state in pair[1 - side].grid.runs]
             if shared:
-                panels.append(panel_of(pair[side].place, ((pair[side].place.layer, m) for m in shared)))
+                panels.append(pair[side].with_only(shared))
         own.append(estimate(results, panels, contrasts, method))
     both = tested(results, pl.concat(own), method, correction)
     first, second = both.head(len(rows)), both.tail(len(rows))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import polars as pl
 from scipy.special import stdtrit
 
+from statevec.analysis.panels import PanelLabels
 from statevec.common.errors import InputError
 from statevec.common.metrics import Metric
 from statevec.common.notes import first_few, note
@@ -18,7 +19,7 @@ _BY_CHANCE = 0.01
 """The share of tables of normal noise in which a run may be named."""
 _MAD_TO_SD = 1.4826
 _RUNS_NAMED = 5
-_PANEL = ("model", "variant", "step", "probe", "layer", "metric")
+_PANEL = PanelLabels._fields
 _RUN = ("datasets", "seed", "model", "variant")
 
 

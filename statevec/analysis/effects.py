@@ -215,7 +215,7 @@ def persistent(
     return selection.shown(persistent_among(rows, share))
 
 
-def persistent_among(by_reference: pl.DataFrame, share: float = 0.7) -> pl.DataFrame:
+def persistent_among(by_reference: pl.DataFrame, share: float) -> pl.DataFrame:
     """The persistent effects in a table of effects by reference."""
     labels = ("model", "variant", "datasets", *PanelLabels._fields[2:])
     significant = pl.col("stars") > 0

@@ -1,6 +1,6 @@
 """The noise of a test set, by the delta method: each test item's influence on a score."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,6 +13,15 @@ _RESULTS_AT_ONCE = 64
 _VALUES_CACHED = 20_000_000
 
 Ids = NDArray[np.uint64]
+Reader = Callable[[Iterable[str]], pl.DataFrame]
+"""Gives the stored rows of some results: their items, or their answers."""
+
+
+def in_batches(results: Iterable[str]) -> Iterator[list[str]]:
+    """The distinct results, as many at a time as a `Reader` should hold in memory."""
+    distinct = list(dict.fromkeys(results))
+    for start in range(0, len(distinct), _RESULTS_AT_ONCE):
+        yield distinct[start : start + _RESULTS_AT_ONCE]
 
 
 def influence(metric: Metric, x: Floats, y: Floats) -> Floats:
@@ -70,7 +79,7 @@ def _sum_above(values: Floats, amounts: Floats) -> Floats:
 class ItemReader:
     """Influences from stored items. It keeps what it has read, up to a bound, for the next table."""
 
-    read: Callable[[Iterable[str]], pl.DataFrame]
+    read: Reader
     metrics: Mapping[str, Metric]
     means: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Results that are not stored, but are the mean of these stored ones."""
@@ -112,8 +121,7 @@ class ItemReader:
         if sum(len(ids) for kept in self._cache.values() for ids, _ in kept.values()) > _VALUES_CACHED:
             self._cache.clear()
         unread = [result for result in results if result not in self._cache]
-        for start in range(0, len(unread), _RESULTS_AT_ONCE):
-            batch = unread[start : start + _RESULTS_AT_ONCE]
+        for batch in in_batches(unread):
             items = self.read(batch).with_columns(pl.col("item").hash())
             self._cache.update({result: {} for result in batch})
             for (result, layer, metric), rows in items.group_by("result", "layer", "metric"):

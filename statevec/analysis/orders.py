@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 import polars as pl
 
 from statevec.analysis.across import Across, with_replicates
-from statevec.analysis.inference.contrasts import Contrast, Term
+from statevec.analysis.inference.contrasts import Contrast, term_between
 from statevec.analysis.inference.estimates import Correction
 from statevec.analysis.inference.table import ContrastTable, Method, estimate, tested
 from statevec.analysis.results import Results, ResultsLike
@@ -66,12 +66,7 @@ def order_table(
             "no state with stages has a comparison that matches; train its other order, or ask for another"
         )
     contrasts = [
-        Contrast(
-            results.label(state),
-            results.label(other),
-            (Term(other, ((other, -1), (state, 1))),),
-            parts=(state,),
-        )
+        Contrast(results.label(state), results.label(other), (term_between(other, state),), parts=(state,))
         for _, state, other in found
     ]
     rows = tested(results, estimate(results, panels, contrasts, method), method, correction)

@@ -6,23 +6,21 @@ when results are opened, and nothing is probed again when a new dataset holds fu
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 import polars as pl
 
+from statevec.analysis.item_noise import Reader, in_batches
 from statevec.common.metrics import Metric, add_up
 from statevec.common.notes import first_few, note
 from statevec.results.held_items import HeldItems, too_few_clean
 
-Reader = Callable[[Iterable[str]], pl.DataFrame]
-"""Gives the stored rows of some results: their items, or their answers."""
 Spoilt = Literal["too few clean items", "cannot leave items out"]
 """Why a metric of a probe gives no verdict."""
 
 _SCORE = ("result", "layer", "metric")
-_RESULTS_AT_ONCE = 64
 # In a group of lm-eval's tasks, an item's id is `TASK/ID`.
 _ITEM = pl.col("item").str.replace("^.*/", "")
 _TASK = pl.col("item").str.extract("^(.*)/")
@@ -189,9 +187,8 @@ def _added_up_again(
 def _items_by_score(
     scores: pl.DataFrame, read_items: Reader
 ) -> Iterator[tuple[tuple[str, ...], pl.DataFrame]]:
-    results = scores["result"].unique(maintain_order=True).to_list()
-    for start in range(0, len(results), _RESULTS_AT_ONCE):
-        yield from read_items(results[start : start + _RESULTS_AT_ONCE]).group_by(_SCORE)
+    for results in in_batches(scores["result"]):
+        yield from read_items(results).group_by(_SCORE)
 
 
 def _sum(metric: Metric, items: pl.DataFrame) -> float:

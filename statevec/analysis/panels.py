@@ -77,6 +77,10 @@ class Panel:
     def runs_of(self, state: State) -> Floats:
         return self.scores[list(self.grid.runs[state].values())]
 
+    def with_only(self, measurements: Iterable[Measurement]) -> "Panel":
+        """The panel of the same place that has just these of its measurements."""
+        return panel_of(self.place, ((self.place.layer, each) for each in measurements))
+
 
 def panel_of(place: PanelLabels, by_layer: Iterable[tuple[str, Measurement]]) -> Panel:
     """The panel of these measurements, each given with its layer.

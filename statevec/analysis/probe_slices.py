@@ -5,12 +5,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from statevec.analysis.overlap import Reader
+from statevec.analysis.item_noise import Reader, in_batches
 from statevec.common.metrics import Metric
 from statevec.results.held_items import HeldItems
 from statevec.results.store.results import About
-
-_RESULTS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -56,9 +54,9 @@ def slice_scores(
     parts = [numbered]
     for probe in slices:
         own = numbered.filter(pl.col("metric").is_in(list(scales)), probe=probe)
-        for results in own.select("result").unique().iter_slices(_RESULTS_AT_ONCE):
+        for results in in_batches(own["result"]):
             sums = (
-                read_items(results["result"])
+                read_items(results)
                 .join(members.filter(probe=probe), on="item")
                 .group_by("result", "layer", "metric", "slice")
                 .agg(pl.col("x", "y").sum())

@@ -1,6 +1,6 @@
 """`Results`: the scores to analyse, and what is known about them. `opening` reads them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +9,7 @@ from statistics import fmean
 import polars as pl
 
 from statevec.analysis.base import implied_base
-from statevec.analysis.item_noise import ItemReader
+from statevec.analysis.item_noise import ItemReader, Reader
 from statevec.analysis.overlap import AsMeasured, ProbeOverlap, Spoilt
 from statevec.common.errors import InputError
 from statevec.common.metrics import Metric
@@ -64,7 +64,7 @@ class Results:
     """Where these scores were made from a few of other results', those results, for the variance pool."""
     are_sums: bool = False
     """Whether each score is a weighted sum of several, and so may lie outside its metric's range."""
-    answers: Callable[[Iterable[str]], pl.DataFrame] | None = field(default=None, repr=False)
+    answers: Reader | None = field(default=None, repr=False)
     """Reads what models wrote, by the column `result`, with the columns of `store.results.ANSWERS`."""
     overlap: Mapping[str, ProbeOverlap] = field(default_factory=dict, repr=False)
     """The probes of which training rows hold items. `scores`, `items` and `answers` are without those."""

@@ -17,7 +17,7 @@ import numpy as np
 from statevec.analysis.decision.aims import AimedScores
 from statevec.analysis.decision.measured import dunnett
 from statevec.analysis.inference.estimates import critical_value
-from statevec.analysis.panels import Panel, influences_of, panel_of
+from statevec.analysis.panels import Panel, influences_of
 from statevec.common.metrics import Floats
 from statevec.study.states import State
 
@@ -129,8 +129,7 @@ def _frozen_states(scores: AimedScores) -> Iterator[tuple[int, State]]:
 
 
 def _without(panel: Panel, attempts: dict[int, State]) -> Panel:
-    kept = (each for each in panel.measurements if attempt_of(each.seed) not in attempts)
-    return panel_of(panel.place, ((panel.place.layer, each) for each in kept))
+    return panel.with_only(each for each in panel.measurements if attempt_of(each.seed) not in attempts)
 
 
 def _rows(panel: Panel, state: State, base: State, seeds: list[int]) -> tuple[list[int], list[int]]:

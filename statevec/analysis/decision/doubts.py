@@ -70,8 +70,8 @@ def _ungraded(results: Results, panel: Panel, ranking: Ranking | None) -> Iterat
     """A doubt on the state where the answers that have no verdict matter most. They could have had any."""
     if (panel.place.probe, UNGRADED) not in results.extremes:
         return
-    labels = {name: [value] for name, value in panel.place._replace(metric=UNGRADED)._asdict().items()}
-    shares = {s: float(own.runs_of(s).mean()) for own in panels_of(results, labels) for s in own.grid.runs}
+    ungraded = _under_metric(results, panel, UNGRADED)
+    shares = {state: float(own.runs_of(state).mean()) for own in ungraded for state in own.grid.runs}
 
     def reverses(state: State) -> bool:
         if not ranking or panel not in ranking.scores.panels:
@@ -107,8 +107,7 @@ def _recoverable(results: Results, panel: Panel) -> dict[State, float]:
     place = panel.place
     if (place.probe, CUT_OFF) not in results.extremes:
         return {}
-    labels = {name: [value] for name, value in place._replace(metric=CUT_OFF)._asdict().items()}
-    cut = {m[:2]: m.score / 100 for own in panels_of(results, labels) for m in own.measurements}
+    cut = {m[:2]: m.score / 100 for own in _under_metric(results, panel, CUT_OFF) for m in own.measurements}
     keys = [m.result for m in panel.measurements if cut.get(m[:2])]
     earned: dict[str, float] = {}
     if keys and results.answers and results.about:
@@ -127,6 +126,12 @@ def _recoverable(results: Results, panel: Panel) -> dict[State, float]:
     for m in panel.measurements:
         runs[m.state].append(earned.get(m.result, min(cut.get(m[:2], 0), 1 - m.score / full)))
     return {state: float(np.mean(own)) for state, own in runs.items()}
+
+
+def _under_metric(results: Results, panel: Panel, metric: str) -> list[Panel]:
+    """The panel that differs from this one only in its metric, in a list that is empty if there is none."""
+    place = panel.place._replace(metric=metric)
+    return panels_of(results, {name: [label] for name, label in place._asdict().items()})
 
 
 def _full_score(results: Results, panel: Panel) -> int:

@@ -26,7 +26,7 @@ from statevec.analysis.inference.contrasts import Contrast, Term
 from statevec.analysis.inference.estimates import ALPHA, critical_value
 from statevec.analysis.inference.table import Method, estimate
 from statevec.analysis.inference.within_seed import shared_seeds
-from statevec.analysis.panels import Panel
+from statevec.analysis.panels import Panel, PanelLabels
 from statevec.analysis.results import Results
 from statevec.common.metrics import Floats
 from statevec.study.states import State
@@ -73,7 +73,7 @@ def measure(
         terms = {label: Term(reference, (*start, (states[row], 1))) for label, row in rows.items()}
         contrasts = [Contrast(label, "", (term,)) for label, term in terms.items()]
         tests = estimate(results, [panels[column] for column in columns.values()], contrasts, method)
-        for place, own in tests.group_by(*panels[0].place._fields):
+        for place, own in tests.group_by(*PanelLabels._fields):
             panel = panels[column := columns[place]]  # type: ignore[index]
             noise = _Noise.of(panel) if method == "default" else None
             mean = 0 if anchored else np.mean([panel.runs_of(s).mean() for s in panel.grid.runs if s])
@@ -174,5 +174,5 @@ def _scatter(panel: Panel, states: Sequence[State]) -> tuple[float, int, Floats]
 def _are_separate_runs(results: Results, state: State) -> bool:
     """Whether a state's runs, which tie on some probe, are known not to be one run that was listed again."""
     own = results.scores.filter(datasets=results.label(state))
-    place = ("model", "variant", "step", "probe", "layer", "metric")
+    place = PanelLabels._fields
     return bool(results.about) or own.n_unique([*place, "score"]) > own.n_unique(place)

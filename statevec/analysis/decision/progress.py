@@ -40,7 +40,7 @@ def scores_of_model(findings: Findings, aim: Aim, model: str) -> AimedScores | N
 
 
 def progress_of(results: Results, aim: Aim) -> Progress | None:
-    """None for results that are no search's."""
+    """The search's progress over all its runs, whichever of them are shown. None if there is no search."""
     if not (results.search and results.about and results.about.search):
         return None
     findings, record, models = Findings(results), results.about.search, results.searched_models

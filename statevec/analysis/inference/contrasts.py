@@ -63,6 +63,11 @@ def term_of(parts: Parts, reference: State) -> Term:
     return Term(reference, tuple(corners))
 
 
+def term_between(reference: State, state: State) -> Term:
+    """The change from the reference to any other state, S(state) - S(reference)."""
+    return Term(reference, ((reference, -1), (state, 1)))
+
+
 def term_against(part: State, other: State, reference: State) -> Term:
     """The effect of adding `part` to the reference, against adding `other`."""
     return Term(reference, ((reference.plus(other), -1), (reference.plus(part), 1)))
