@@ -1,9 +1,12 @@
 """What one log of an evaluation says, whichever tool wrote it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from statevec.common.metrics import Items
+from statevec.common.notes import first_few, note
 
 
 @dataclass(frozen=True)
@@ -29,3 +32,11 @@ class Evaluation:
     """The value of each setting that decides a score, by its probe and its name. It may be a dict of more."""
     prompts: dict[str, dict[str, str]] = field(default_factory=dict)
     """By a probe and an item's id, a hash of what the model was asked and of the right answer."""
+
+
+def note_without_items(file: Path, scores: Sequence[str]) -> None:
+    """Name the scores of a log that its samples do not add up to."""
+    note(
+        f"{file}: these scores are no mean of their samples, and are imported without items: "
+        f"{first_few(scores, most=8)}"
+    )

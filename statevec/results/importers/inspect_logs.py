@@ -10,10 +10,10 @@ from statistics import fmean
 from typing import Any, Literal
 
 from statevec.common.errors import InputError
-from statevec.common.notes import first_few, note
+from statevec.common.notes import note
 from statevec.data.lm_eval.outcomes import digest, item_ids, items_behind
 from statevec.data.tables.directions import direction_in_name
-from statevec.results.importers.evaluation import Evaluation, StatedScore
+from statevec.results.importers.evaluation import Evaluation, StatedScore, note_without_items
 
 _SPREAD = re.compile(r"(^|_)(stderr|std|var|ci)\d*($|_)")
 """The metrics that describe a score's noise, and are no scores."""
@@ -54,10 +54,7 @@ def read_inspect(file: Path) -> Evaluation:
     ids = dict(zip((each.id for each in questions), item_ids(map(_question, questions)), strict=True))
     scores = list(_scores(file, log, ids))
     if samples and (unexplained := [each.metric for each in scores if each.items is None]):
-        note(
-            f"{file}: these scores are no mean of their samples, and are imported without items: "
-            f"{first_few(unexplained, most=8)}"
-        )
+        note_without_items(file, unexplained)
     epochs = log.eval.config.epochs or 1
     generation = log.eval.model_generate_config.merge(log.plan.config)
     settings = {

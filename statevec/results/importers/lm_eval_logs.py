@@ -12,12 +12,12 @@ from typing import Any
 
 from statevec.common.errors import InputError
 from statevec.common.metrics import Items
-from statevec.common.notes import first_few, note
+from statevec.common.notes import note
 from statevec.data.lm_eval.outcomes import digest, item_ids, items_behind, metric_name, pooled_items
 from statevec.data.tables.directions import direction_in_name
 from statevec.data.tables.table import quote
 from statevec.data.tables.text import read_text
-from statevec.results.importers.evaluation import Evaluation, StatedScore
+from statevec.results.importers.evaluation import Evaluation, StatedScore, note_without_items
 
 # The settings that decide a score, by where a result file states them: by task, in a task's entry of
 # `configs`, once for the file, and in its `config`.
@@ -73,10 +73,7 @@ def read_lm_eval(file: Path) -> Evaluation:
             scores[group, metric] = replace(score, items=by_size, weighted_alike=alike)
             items[group, metric] = by_size or alike
     if unexplained := [f"{metric} of {task}" for (task, metric), each in items.items() if each is None]:
-        note(
-            f"{file}: these scores are no mean of their samples, and are imported without items: "
-            f"{first_few(unexplained, most=8)}"
-        )
+        note_without_items(file, unexplained)
     return Evaluation(list(scores.values()), settings, prompts)
 
 

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import IO
@@ -53,10 +53,7 @@ class StoredResults:
         return planned.join(stored, on="result", maintain_order="left_right").select(SCORES.names())
 
     def items(self, results: Iterable[str]) -> pl.DataFrame:
-        files, damaged = read_each(self.location, "scores", results, lambda entry: entry.read(ITEMS_FILE))
-        if damaged:
-            raise StatevecError(next(iter(damaged.values())))
-        return _combine(files.values(), ITEMS)
+        return self._rows(results, lambda entry: entry.read(ITEMS_FILE), ITEMS)
 
     def answers(self, results: Iterable[str]) -> pl.DataFrame:
         """The generated answers of those results that have any."""
@@ -66,10 +63,7 @@ class StoredResults:
             has_answers = manifest and f"{manifest.attempt}/{ANSWERS_FILE}" in manifest.files
             return entry.read(ANSWERS_FILE) if has_answers else None
 
-        files, damaged = read_each(self.location, "scores", results, read)
-        if damaged:
-            raise StatevecError(next(iter(damaged.values())))
-        return _combine(files.values(), ANSWERS).with_columns(pl.col("sample").fill_null(1))
+        return self._rows(results, read, ANSWERS).with_columns(pl.col("sample").fill_null(1))
 
     def problems(self) -> list[RunProblem]:
         """The runs that lack a score."""
@@ -101,6 +95,15 @@ class StoredResults:
             for step, key in run.checkpoints.items()
             if key in manifests
         ]
+
+    def _rows(
+        self, results: Iterable[str], read: Callable[[Entry], bytes | None], schema: pl.Schema
+    ) -> pl.DataFrame:
+        """The rows of one Parquet file of each of these results. A damaged one is an error."""
+        files, damaged = read_each(self.location, "scores", results, read)
+        if damaged:
+            raise StatevecError(next(iter(damaged.values())))
+        return _combine(files.values(), schema)
 
     @cached_property
     def _score_files(self) -> tuple[dict[str, bytes], dict[str, str]]:
