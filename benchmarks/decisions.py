@@ -7,9 +7,6 @@ python -m benchmarks.decisions speed DATA_DIR
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import warnings
 from collections.abc import Callable
 from functools import cache, partial
@@ -20,6 +17,7 @@ import numpy as np
 import polars as pl
 
 import statevec
+from benchmarks.command_time import command_seconds
 from benchmarks.markdown_table import print_row
 from statevec.common.metrics import Floats
 
@@ -150,11 +148,8 @@ def print_speed(folder: Path) -> None:
     scores, shares = (folder / "regmix" / f"train_{name}_1m.csv" for name in ("pile_loss", "mixture"))
     losses = pl.read_csv(scores).columns[1:]
     for aim in (["metric/the_pile_pile_cc_val_loss"], losses):
-        before = os.times()
         flags = ["--read", f"shares={shares}", *(f"--improve={name}" for name in aim)]
-        command = [sys.executable, "-m", "statevec", "decide", str(scores), *flags]
-        subprocess.run(command, check=True, capture_output=True)
-        print_row(f"{len(aim)} to improve", sum(os.times()[2:4]) - sum(before[2:4]))
+        print_row(f"{len(aim)} to improve", command_seconds("decide", scores, *flags))
 
 
 if __name__ == "__main__":

@@ -10,9 +10,6 @@ shares.
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
 import warnings
 from collections.abc import Callable
@@ -26,6 +23,7 @@ import polars as pl
 from scipy.stats import spearmanr
 
 import statevec
+from benchmarks.command_time import command_seconds
 from benchmarks.markdown_table import print_row
 from statevec.common.metrics import Floats
 from statevec.study.designs.mixtures import mixtures_design
@@ -114,13 +112,13 @@ def designed_shares(datasets: int, mixtures: int) -> Floats:
     return np.array(mixtures_design(mixtures, 1000, [1.0] * datasets, datasets)) / 1000
 
 
-def recommendations(truth: Truth, study: Simulated, draws: int, first: int = 0) -> dict[str, float]:
+def recommendations(truth: Truth, study: Simulated, draws: int) -> dict[str, float]:
     """In percent: the gain recovered, the intervals that cover, and the studies said to tell mixtures apart.
 
     The possible gain is from the mean of the trained mixtures to the best of all shares. `best tried` is what
     picking the highest measured mean recovers.
     """
-    found = [_recommendation(truth, study, draw) for draw in range(first, first + draws)]
+    found = [_recommendation(truth, study, draw) for draw in range(draws)]
     gain, picked, possible, covered, distinct = np.mean(found, axis=0)
     shares = {"recovered": gain / possible, "best tried": picked / possible} if possible else {}
     return {name: 100 * value for name, value in {**shares, "covered": covered, "distinct": distinct}.items()}
@@ -206,10 +204,7 @@ def print_speed(folder: Path) -> None:
             ("RegMix, 512 runs", [folder / "train_pile_loss_1m.csv", "--read", shares, "--mix", mix]),
             ("30 datasets in pairs", [pairs, "--mix", "d1+d2+d3"]),
         ):
-            before = os.times()
-            command = [sys.executable, "-m", "statevec", "predict", *map(str, arguments)]
-            subprocess.run(command, check=True, capture_output=True)
-            print_row(name, sum(os.times()[2:4]) - sum(before[2:4]))
+            print_row(name, command_seconds("predict", *arguments))
 
 
 if __name__ == "__main__":

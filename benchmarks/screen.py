@@ -21,6 +21,7 @@ import numpy as np
 import polars as pl
 
 import statevec
+from benchmarks.markdown_table import print_row
 from statevec.common.metrics import Floats
 from statevec.study.designs.screen import screen_design
 
@@ -155,7 +156,7 @@ def main() -> None:
     if options.what == "simulated":
         for name, study in SCREENS.items():
             found = simulated(study, options.draws)
-            print(f"| {name} | {found['covered']:.1f} | {found['found']:.0f} |")
+            print_row(name, found["covered"], round(found["found"]))
     elif not options.data_dir:
         parser.error("`real` needs DATA_DIR, the folder that holds snips/")
     else:

@@ -1,6 +1,6 @@
 """What `statevec plan` costs for a file of conversations in twenty slices, against the same file whole.
 
-    python benchmarks/slices.py [--rows 100000] [--model ID]
+    python -m benchmarks.slices [--rows 100000] [--model ID]
 
 Both studies train one state once, on 10,000 rows. The figures are CPU seconds of the whole command.
 """
@@ -8,11 +8,10 @@ Both studies train one state once, on 10,000 rows. The figures are CPU seconds o
 import argparse
 import json
 import random
-import resource
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
+
+from benchmarks.command_time import command_seconds
 
 SLICES, DRAWN = 20, 10_000
 
@@ -33,11 +32,7 @@ def plan_seconds(folder: Path, model: str, keys: dict[str, object]) -> float:
     study = {"models": [model], "datasets": {"mix": {"path": "mix.jsonl", **keys}}, "design": ["mix"]}
     study |= {"seeds": [1]}
     (folder / "study.yaml").write_text(json.dumps(study))
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    command = [sys.executable, "-m", "statevec", "plan", "study.yaml", "--no-time"]
-    subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return command_seconds("plan", "study.yaml", "--no-time", cwd=folder)
 
 
 def main() -> None:
