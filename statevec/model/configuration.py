@@ -114,6 +114,11 @@ def base_of_adapter(model: Model) -> Model | None:
     return model.model_copy(update={"path": name, "revision": settings.get("revision")})
 
 
+def saved_model(folder: Path, source: Model) -> Model:
+    """The model in a folder that was saved from `source`. Of that one's settings, only its trust applies."""
+    return Model(path=str(folder), trust_remote_code=source.trust_remote_code)
+
+
 def find_file(model: Model, name: str) -> Path | None:
     """One of the model's files, fetched if need be, or None if it has none such."""
     if Path(model.path).is_dir():

@@ -15,6 +15,9 @@ from statevec.model import attention, kernels
 TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 2e-2}
 """The largest error, as a share of the exact result's norm. bf16's own rounding gives a fifth of its."""
 
+VARIABLE_LENGTH = "variable-length attention"
+"""The name of the flash kernel's check."""
+
 # One sentence is longer than a block of the flash kernel.
 _LENGTHS = np.array([7, 150, 1, 23])
 
@@ -46,7 +49,7 @@ def _checks(device: torch.device) -> tuple[Check, ...]:
         checks.append(_check("oneDNN products", _product_errors, device, torch.float32))
         kernels.USE_ONEDNN = checks[-1].fault is None
     if attention.has_flash(device, torch.bfloat16, 64):
-        checks.append(_check("variable-length attention", _attention_errors, device, torch.bfloat16))
+        checks.append(_check(VARIABLE_LENGTH, _attention_errors, device, torch.bfloat16))
         if checks[-1].fault:
             attention.FAULTY_FLASH.add(device)
     return tuple(checks)

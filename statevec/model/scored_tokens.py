@@ -14,7 +14,7 @@ from statevec.common.progress import with_progress
 from statevec.model.chat_template import ChatTemplate, Rendered
 from statevec.model.chat_writer import Refused
 from statevec.model.templated import Written, already_written, edges_of, special_tokens
-from statevec.model.tokens import Tokens, check_embedded, token_limit
+from statevec.model.tokens import Tokens, check_embedded, start_token, token_limit
 
 Answered = Text | Chat | Completion
 Marked = tuple[list[int], NDArray[np.bool_]]
@@ -25,8 +25,8 @@ _NO_TEMPLATE = "a model with no chat template has no place for reasoning, tools 
 
 
 @dataclass(frozen=True)
-class Answers:
-    """`scored` lies beside `tokens.ids`, and marks the tokens to predict from those before them."""
+class ScoredTokens:
+    """Tokenised examples. `scored` lies beside `tokens.ids`, and marks the tokens to predict."""
 
     tokens: Tokens
     scored: NDArray[np.bool_]
@@ -36,7 +36,7 @@ class Answers:
 
 def tokenise_answers(
     tokenizer: Any, examples: Sequence[Answered], max_tokens: int | None, where: str
-) -> Answers:
+) -> ScoredTokens:
     """Score all of a text, and of a conversation what a model has to write for each answer.
 
     A prompt and its completion are a conversation of two turns if the model has a chat template.
@@ -78,7 +78,7 @@ def tokenise_answers(
         raise BadExamples(f"{where}: {_refusal(causes, examples, may_grow)}", causes)
     tokens = Tokens.of(rows, truncated=truncated)
     check_embedded(tokenizer, tokens.ids)
-    return Answers(tokens, np.concatenate(marks), remarks)
+    return ScoredTokens(tokens, np.concatenate(marks), remarks)
 
 
 def _check_model(tokenizer: Any, examples: Sequence[Answered], where: str) -> None:
@@ -180,9 +180,9 @@ def _without_template(tokenizer: Any, chat: Chat, written: Written) -> Marked:
     """
     prompt, answer = prompt_and_answer(chat, written)
     ids, _, ends = _encode(tokenizer, prompt + answer)
-    end = [] if tokenizer.eos_token_id is None else [tokenizer.eos_token_id]
-    start = end if tokenizer.bos_token_id is None else [tokenizer.bos_token_id]
-    before, after = [] if written.start else start, [] if written.end else end
+    start, end = start_token(tokenizer), tokenizer.eos_token_id
+    before = [] if written.start or start is None else [start]
+    after = [] if written.end or end is None else [end]
     in_prompt = int((ends <= len(prompt)).sum()) if prompt else 0
     whole = before + ids + after
     return whole, np.arange(len(whole)) >= len(before) + in_prompt

@@ -118,6 +118,17 @@ def check_embedded(tokenizer: Any, ids: ArrayLike) -> None:
         )
 
 
+def start_token(tokenizer: Any) -> int | None:
+    """The id that goes before a text: the tokenizer's start token, or else its end token."""
+    return tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+
+
+def end_tokens(tokenizer: Any, configured: int | Sequence[int] | None) -> list[int]:
+    """The ids that end a generated text: the tokenizer's, and the `eos_token_id` of the model's settings."""
+    listed = configured if isinstance(configured, Sequence) else [configured]
+    return sorted({token for token in (*listed, tokenizer.eos_token_id) if token is not None})
+
+
 def stand_in(tokenizer: Any) -> str:
     """The text that replaces a text or word that yields no token, and so would have no vector."""
     return str(tokenizer.unk_token or "_")

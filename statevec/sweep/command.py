@@ -17,6 +17,7 @@ import torch
 
 from statevec.common.errors import StatevecError
 from statevec.common.secrets import HIDDEN, HUB_TOKEN, hide_secrets, secrets_in_command, without_secrets
+from statevec.model.configuration import saved_model
 from statevec.model.engine.prompts import Writer
 from statevec.planning.exporting.for_command import write_rows
 from statevec.planning.graph import Command, PinnedCommand, Run
@@ -28,7 +29,7 @@ from statevec.study.models import Model
 from statevec.sweep.assignments import NO_GPU_MASK, Assignment, Sweep
 from statevec.sweep.coordinator import Metrics, score_values
 from statevec.sweep.process import run_process, working_folder
-from statevec.sweep.worker import local_model, made_on, stored_checkpoint
+from statevec.sweep.worker import local_model, made_on, stored_model
 from statevec.training.command.saved import checkpoint_of
 from statevec.training.command.scores import score_checkpoint
 from statevec.training.command.start import is_stored_whole, own_folder, save_whole
@@ -49,8 +50,7 @@ def train_by_command(sweep: Sweep, assignment: Assignment, device: str) -> None:
         return made_on(device, assignment.trial) | {"run": run.key, "seconds": seconds}
 
     def opened(key: str) -> Model:
-        folder = stack.enter_context(stored_checkpoint(key, run.model, location))
-        return Model(path=str(folder), trust_remote_code=run.model.settings.trust_remote_code)
+        return stack.enter_context(stored_model(key, run.model, location))
 
     with ExitStack() as stack:
         start = opened(run.parents[0].checkpoint) if run.parents else local_model(run.model, location)
@@ -86,7 +86,7 @@ def _train(sweep: Sweep, assignment: Assignment, start: Model, scratch: Path) ->
     keep = partial(log.keep, values)
     try:
         run_process(arguments, working_folder(maker.pinned.files, scratch), _environment(), scratch, keep)
-        model = Model(path=str(given), trust_remote_code=start.trust_remote_code)
+        model = saved_model(given, start)
         folder = checkpoint_of(
             out, model, start if whole and not run.parents else None, scratch, maker.served
         )

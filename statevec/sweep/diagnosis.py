@@ -19,7 +19,7 @@ from torch import Tensor
 from transformers import AutoModel
 
 from statevec.common.notes import collected_notes
-from statevec.model.fast_paths import check_fast_paths
+from statevec.model.fast_paths import VARIABLE_LENGTH, check_fast_paths
 from statevec.model.forward import autocast, hidden_states
 from statevec.model.loading import load_network
 from statevec.model.network import Network
@@ -45,7 +45,6 @@ LIMITS = {
 }
 """The largest error that passes, as a share of the norm of the CPU's result."""
 
-_VARIABLE_LENGTH = "variable-length attention"
 _SHAPE: dict[str, Any] = {
     "vocab_size": 100,
     "hidden_size": 256,
@@ -182,8 +181,8 @@ def _fast_paths(device: str) -> Iterator[Finding]:
         error = None if np.isnan(each.error) else each.error
         detail = each.fault and f"{each.fault}; runs use torch's usual kernel, which is slower"
         yield Finding(each.name, "failed" if each.fault else "ok", error, each.seconds, detail=detail)
-    if all(each.name != _VARIABLE_LENGTH for each in checks):
-        yield Finding(_VARIABLE_LENGTH, "skipped", detail="it needs an NVIDIA GPU from Ampere on")
+    if all(each.name != VARIABLE_LENGTH for each in checks):
+        yield Finding(VARIABLE_LENGTH, "skipped", detail="it needs an NVIDIA GPU from Ampere on")
 
 
 def _timed(compute: Callable[[], T], warm: bool = True) -> tuple[T, float]:

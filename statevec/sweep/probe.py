@@ -21,7 +21,8 @@ from statevec.sweep.coordinator import Metrics, score_values
 from statevec.sweep.deaths import Watch, probe_given_up
 from statevec.sweep.failures import failure_of
 from statevec.sweep.grading import grade
-from statevec.sweep.worker import card_fault, local_model, made_on, stored_checkpoint
+from statevec.sweep.worker import card_fault, local_model, made_on, stored_model
+from statevec.training.schedule import FINAL
 
 
 def probe(
@@ -52,7 +53,7 @@ def probe(
     if not left:
         return failures
     since = time.monotonic()
-    subject = str(run.name) + ("" if label == "final" else f" at {label}")
+    subject = str(run.name) + ("" if label == FINAL else f" at {label}")
 
     servers = {key: run.servers.get(checkpoint.probes[key]) for key in left}
 
@@ -95,8 +96,7 @@ def probe(
 
     with ExitStack() as stack:
         if checkpoint.key:
-            folder = stack.enter_context(stored_checkpoint(checkpoint.key, run.model, location))
-            model = Model(path=str(folder), trust_remote_code=run.model.settings.trust_remote_code)
+            model = stack.enter_context(stored_model(checkpoint.key, run.model, location))
         else:
             model = local_model(run.model, location)
         # Together first, since they share a server, or the model and some passes. Then one by one for what

@@ -24,6 +24,7 @@ from statevec.common.errors import StatevecError
 from statevec.model.configuration import load_tokenizer
 from statevec.model.engine.prompts import Writer
 from statevec.model.engine.served import ServerWriter
+from statevec.model.tokens import end_tokens
 from statevec.planning.graph import PinnedCommand
 from statevec.study.command import LOOPBACK, filled
 from statevec.study.models import Model
@@ -80,10 +81,9 @@ def _served_folder(model: Model, seed: int, scratch: Path) -> Path:
     tokenizer, own = load_tokenizer(model), whole / _GENERATION
     source = json.loads((own if own.is_file() else whole / "config.json").read_bytes())
     settings = {name: value for name, value in source.items() if own.is_file() and name not in _NOT_SERVED}
-    listed = source.get("eos_token_id")
-    ends = {*(listed if isinstance(listed, list) else [listed]), tokenizer.eos_token_id} - {None}
+    ends = end_tokens(tokenizer, source.get("eos_token_id"))
     # Each request sets the temperature. Without a top-k of its own, transformers takes 50.
-    settings |= {"eos_token_id": sorted(ends) or None, "do_sample": True, "top_k": tokenizer.embedded_tokens}
+    settings |= {"eos_token_id": ends or None, "do_sample": True, "top_k": tokenizer.embedded_tokens}
     (folder / _GENERATION).write_text(json.dumps(settings))
     return folder
 

@@ -14,6 +14,7 @@ import ray
 import torch
 
 from statevec.common.errors import InputError, StatevecError
+from statevec.model.configuration import saved_model
 from statevec.model.cuda import gpu_fault, share_of_card
 from statevec.model.kernels import PROCESSOR
 from statevec.planning.graph import PinnedModel
@@ -122,3 +123,10 @@ def stored_checkpoint(key: str, began_as: PinnedModel, location: Location) -> It
             base = {"base_model_name_or_path": local_model(began_as, location).path}
             Path(scratch, ADAPTER).write_text(json.dumps(json.loads((folder / ADAPTER).read_bytes()) | base))
             yield Path(scratch)
+
+
+@contextmanager
+def stored_model(key: str, began_as: PinnedModel, location: Location) -> Iterator[Model]:
+    """A stored checkpoint as a model that can be loaded."""
+    with stored_checkpoint(key, began_as, location) as folder:
+        yield saved_model(folder, began_as.settings)

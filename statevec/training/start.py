@@ -5,10 +5,10 @@ from functools import partial
 import torch
 from safetensors.torch import load_file
 
+from statevec.model.configuration import saved_model
 from statevec.model.loading import load_network
 from statevec.model.parts import is_multimodal, text_paths
 from statevec.model.weight_files import save_weights
-from statevec.study.models import Model
 from statevec.training.checkpoint import HEAD_WEIGHTS
 from statevec.training.heads import new_heads
 from statevec.training.job import Job
@@ -20,7 +20,7 @@ def new_learner(job: Job, device: torch.device) -> Learner:
     """The learner with which a run starts, with only the weights that it trains unfrozen."""
     train, model, start = job.train, job.model, job.parents.get("earlier stage")
     if start and not train.lora:
-        model = Model(path=str(start), trust_remote_code=model.trust_remote_code)
+        model = saved_model(start, model)
     needed = next(filter(None, (each.data.declaration.lm_head for each in job.datasets)), None)
     # A language-model head that no dataset trains is still kept, since a probe may read it.
     network = load_network(

@@ -10,8 +10,8 @@ import torch
 from safetensors.torch import load_file
 
 from statevec.common.errors import InputError
+from statevec.model.configuration import saved_model
 from statevec.model.loading import load_network
-from statevec.study.models import Model
 from statevec.training.checkpoint import HEAD_WEIGHTS, HEADS
 from statevec.training.examples import Examples
 from statevec.training.heads import new_heads
@@ -37,7 +37,7 @@ def with_teacher(job: Job, drawn: Sequence[Examples], device: torch.device) -> l
 
 
 def _load_teacher(job: Job, folder: Path, device: torch.device) -> Learner:
-    model = Model(path=str(folder), trust_remote_code=job.model.trust_remote_code)
+    model = saved_model(folder, job.model)
     check_teacher(job.model, model)
     described = json.loads((folder / HEADS).read_text())
     if any(each.head not in described["classes"] for each in job.datasets):

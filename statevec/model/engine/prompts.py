@@ -8,6 +8,7 @@ from statevec.grading.reasoning import Reasoning
 from statevec.model.engine.tree import Ids
 from statevec.model.network import Network
 from statevec.model.templated import special_tokens
+from statevec.model.tokens import end_tokens
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,7 @@ class Endings:
 
     def __init__(self, network: Network) -> None:
         self._tokenizer, self._special = network.tokenizer, special_tokens(network.tokenizer)
-        own = network.module.generation_config.eos_token_id
-        listed = [*(own if isinstance(own, list | tuple) else [own]), self._tokenizer.eos_token_id]
-        self.tokens = sorted({token for token in listed if token is not None})
+        self.tokens = end_tokens(self._tokenizer, network.module.generation_config.eos_token_id)
 
     def finished(self, prompt: Prompt, new: list[int]) -> Generated | None:
         """The answer, if the last of these tokens ends it."""

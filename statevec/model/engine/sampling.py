@@ -19,8 +19,10 @@ _WINDOWS = 2**22
 
 
 class Sampler:
-    """Adds the noise. Drawing it for each row would take a generator each, so a row takes a random window
-    of one fixed table."""
+    """The source of the noise that is added to logits.
+
+    Drawing it for each row would take a generator each, so a row takes a random window of one fixed table.
+    """
 
     def __init__(self) -> None:
         self._windows: Tensor | None = None

@@ -57,6 +57,12 @@ def prefix_tree(sequences: Sequence[Ids], read: Sequence[Indices]) -> tuple[Pref
     return PrefixTree(tokens, ranges(np.array(forks), tokens.lengths), ends), nodes
 
 
+def tokens_to_read(sequences: Sequence[Ids]) -> Tokens:
+    """The tokens that a model reads of one or more sequences, with each common prefix once."""
+    tree, _ = prefix_tree(sequences, [np.empty(0, np.int64)] * len(sequences))
+    return tree.branches
+
+
 def in_tree_order(sequences: Sequence[Ids]) -> Iterator[tuple[int, int]]:
     """Each sequence's index, and the number of tokens that it shares with the one before it.
 

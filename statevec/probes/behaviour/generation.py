@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from statevec.common.corpus import Corpus, Question, Text
 from statevec.common.errors import InputError
 from statevec.common.metrics import Answers, Score
@@ -18,7 +16,7 @@ from statevec.model.encode import Encoder
 from statevec.model.engine.generation import generate
 from statevec.model.engine.prompts import Prompt, Writer
 from statevec.model.engine.support import slow_path_notes
-from statevec.model.engine.tree import prefix_tree
+from statevec.model.engine.tree import tokens_to_read
 from statevec.model.marked import MarkedTokens
 from statevec.model.templated import edges_of, special_tokens
 from statevec.model.tokens import Indices, token_limit
@@ -85,12 +83,11 @@ def prepare(name: str, corpus: Corpus[Question], probe: Probe, model: Model) -> 
         for sample in range(probe.samples)
     ]
     asked = Asked(items, prompts, questions, list(map(_conversation, test)), expected)
-    tree, _ = prefix_tree(sequences, [np.empty(0, np.int64)] * len(sequences))
     tested = [
         [MarkedTokens(ids, target=" | ".join(each))] for ids, each in zip(sequences, expected, strict=True)
     ]
     notes += slow_path_notes(f"probe {name}", model)
-    return Inputs(asked, tree.branches, tuple(notes), tested, prompts=prompts)
+    return Inputs(asked, tokens_to_read(sequences), tuple(notes), tested, prompts=prompts)
 
 
 def measure(asked: Asked, probe: Probe, encoder: Encoder) -> list[Score]:

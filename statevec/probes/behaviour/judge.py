@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 from statevec.common.api_client import api_client, is_loopback, is_openai
 from statevec.common.errors import InputError, StatevecError
-from statevec.common.secrets import hide_secrets
+from statevec.common.secrets import HIDDEN, hide_secrets
 from statevec.study.judge import Judge
 
 _USUAL_KEY = "OPENAI_API_KEY"
@@ -108,11 +108,8 @@ class JudgeClient:
                 messages=[{"role": "user", "content": message}],
                 extra_body=self._judge.request,
             )
-            choice = json.loads(response.content)["choices"] or [{}]
-            text, ending = (
-                _text((choice[0].get("message") or {}).get("content")),
-                choice[0].get("finish_reason"),
-            )
+            choice = (json.loads(response.content)["choices"] or [{}])[0]
+            text, ending = _text((choice.get("message") or {}).get("content")), choice.get("finish_reason")
         except openai.APIStatusError as error:
             if error.status_code not in (400, 413, 422) or not _OF_THE_PROMPT.search(str(error.body)):
                 raise self._failure(
@@ -145,7 +142,7 @@ class JudgeClient:
         return textwrap.shorten(hide_secrets(self._hidden(text)), 300)
 
     def _hidden(self, text: str) -> str:
-        return text.replace(self._key, "[hidden]") if len(self._key) >= _SHORTEST_KEY else text
+        return text.replace(self._key, HIDDEN) if len(self._key) >= _SHORTEST_KEY else text
 
 
 def _text(content: Any) -> str:

@@ -13,7 +13,7 @@ from statevec.model.chat_template import ChatTemplate
 from statevec.model.chat_writer import Refused
 from statevec.model.scored_tokens import prompt_and_answer
 from statevec.model.templated import Written, already_written, edges_of, special_tokens
-from statevec.model.tokens import CHUNK, Indices
+from statevec.model.tokens import CHUNK, Indices, start_token
 
 PARAGRAPH = "\n\n"
 _CUE = "\nAnswer:"
@@ -77,8 +77,7 @@ def have_started(tokenizer: Any, prompts: Sequence[str], templated: bool) -> lis
 
 def after_start_token(name: str, tokenizer: Any, texts: Sequence[str]) -> list[Indices]:
     """Each text's tokens after a start token, which gives the first of them a probability too."""
-    start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
-    if start is None:
+    if (start := start_token(tokenizer)) is None:
         raise InputError(
             f"probe {name}: the tokenizer of {tokenizer.name_or_path} has no start or end token to put "
             "before a text; set its bos_token"

@@ -21,6 +21,7 @@ from statevec.model.engine.likelihood import Queries, log_likelihoods, make_quer
 from statevec.model.engine.prompts import Generated, Prompt
 from statevec.model.marked import MarkedTokens
 from statevec.model.network import Network
+from statevec.model.tokens import start_token
 
 Pair = tuple[Any, list[int], list[int]]
 """A context and its continuation as texts, and the tokens of each."""
@@ -51,8 +52,7 @@ class TokenisingLM(TemplateLM):
 
     @property
     def prefix_token_id(self) -> int:
-        start = self.eot_token_id if self.tokenizer.bos_token_id is None else self.tokenizer.bos_token_id
-        if start is None:
+        if (start := start_token(self.tokenizer)) is None:
             raise InputError("the harness needs a tokenizer with a start token or an end token")
         return start
 

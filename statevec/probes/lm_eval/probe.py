@@ -21,7 +21,7 @@ from statevec.model.configuration import load_config, load_tokenizer
 from statevec.model.encode import Encoder
 from statevec.model.engine.prompts import Prompt, Writer
 from statevec.model.engine.support import slow_path_notes
-from statevec.model.engine.tree import prefix_tree
+from statevec.model.engine.tree import tokens_to_read
 from statevec.model.marked import MarkedTokens
 from statevec.model.tokens import Tokens
 from statevec.probes.inputs import Inputs
@@ -151,10 +151,10 @@ def _written(
 
 def _encoded(reader: TokenisingLM) -> Tokens:
     """All that the engine will read, with each shared prefix once."""
-    trees = [queries_of(reader.sequences).tree] if reader.sequences else []
-    if prompts := [np.asarray(each.ids) for each in reader.prompts]:
-        trees.append(prefix_tree(prompts, [np.empty(0, np.int64)] * len(prompts))[0])
-    return Tokens.join([Tokens.of([]), *(tree.branches for tree in trees)])
+    parts = [queries_of(reader.sequences).tree.branches if reader.sequences else Tokens.of([])]
+    if reader.prompts:
+        parts.append(tokens_to_read([np.asarray(each.ids) for each in reader.prompts]))
+    return Tokens.join(parts)
 
 
 def _notes(reader: TokenisingLM, probe: Probe, requests: Sequence[Instance]) -> list[str]:

@@ -12,20 +12,18 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
 from statevec.common.corpus import Preference, Text
 from statevec.common.errors import BadExamples
-from statevec.model.scored_tokens import Answers, tokenise_answers
+from statevec.model.engine.tree import Ids, common_prefix
+from statevec.model.scored_tokens import ScoredTokens, tokenise_answers
 from statevec.model.tokens import Tokens
 from statevec.training.examples import NO_TARGET, Classes, Examples, Outcomes
 from statevec.training.learner import Learner
 from statevec.training.losses import log_probabilities, mean_over_examples
 from statevec.training.objectives.objective import Encoding, ItemsByMetric, Objective
-
-Ids = NDArray[np.int32]
 
 
 def _encode(pairs: Sequence[Preference], encoding: Encoding) -> Examples:
@@ -39,7 +37,7 @@ def _encode(pairs: Sequence[Preference], encoding: Encoding) -> Examples:
         both = [side.tokens.ids[each] for side, each in zip(sides, places, strict=True)]
         if np.array_equal(both[0], both[1]):
             alike.append(index)
-        start = _shared_length(*both)
+        start = common_prefix(*both)
         # Whole texts do not say where their prompt ends, and what they share cancels in the loss.
         if not isinstance(pair.chosen, Text):
             answers = (int(side.scored[each].argmax()) for side, each in zip(sides, places, strict=True))
@@ -60,17 +58,12 @@ def _encode(pairs: Sequence[Preference], encoding: Encoding) -> Examples:
     return Examples(tokens, {"token": following}, sequences=2, remarks=remarks)
 
 
-def _tokenise(pairs: Sequence[Preference], encoding: Encoding) -> list[Answers]:
+def _tokenise(pairs: Sequence[Preference], encoding: Encoding) -> list[ScoredTokens]:
     """The chosen answers and the rejected ones, each as supervised fine-tuning would read it."""
     return [
         tokenise_answers(encoding.tokenizer, side, encoding.max_tokens, encoding.where)
         for side in ([pair.chosen for pair in pairs], [pair.rejected for pair in pairs])
     ]
-
-
-def _shared_length(first: Ids, second: Ids) -> int:
-    length = min(len(first), len(second))
-    return int(np.append(first[:length] != second[:length], True).argmax())
 
 
 def _losses_and_margins(learner: Learner, head: str, pairs: Examples) -> tuple[Tensor, Tensor]:
