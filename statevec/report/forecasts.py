@@ -86,6 +86,7 @@ def _errors(content: Content, errors: list[Row]) -> PageTable:
         "mean": "Mean of other states",
         "noise": "Noise of seeds",
     }
+    names = {name: title for name, title in names.items() if any(row[name] is not None for row in errors)}
     rows = []
     for row in errors:
         if setting_of(row) in content.settings:

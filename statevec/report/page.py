@@ -38,6 +38,8 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_LONG_NAME = re.compile(r"\S{17,}")
+_BETWEEN_PARTS = re.compile(r"(?<=[\w%][+/_])(?=\w)")
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,7 @@ class Report:
             extent=extent(content),
             source=source(content),
             decision=decision,
+            withheld=any(each.aim and each.verdict == "withheld" for each in content.decisions.values()),
             terms=words,
             meanings={probe: said for probe in probes if (said := meaning_of(content.results, probe))},
             sections=parts,
@@ -99,6 +102,8 @@ class Report:
             stems=stems,
             svgs=inline_svgs,
             count=count,
+            prose=_prose,
+            breakable=_breakable,
             stressed=_stressed,
             style=style,
             script=script,
@@ -132,9 +137,20 @@ def is_report(file: Path) -> bool:
         return b": statevec report</title>" in page.read(10_000)
 
 
+def _breakable(text: str) -> Markup:
+    """Text whose long names may wrap between their parts, which a browser would break at any letter."""
+    return Markup(_LONG_NAME.sub(lambda name: _BETWEEN_PARTS.sub("<wbr>", name[0]), str(escape(text))))
+
+
+def _prose(text: str) -> Markup:
+    """Sentences with their `code` set as such, and each number kept with its margin."""
+    marked = str(_breakable(text)).replace(" ±", "\N{NO-BREAK SPACE}±")
+    return Markup(re.sub(r"(?<!`)`([^`]+)`(?!`)", r"<code>\1</code>", marked))
+
+
 def _stressed(text: str) -> Markup:
-    """A line of the decision with “Helps” and “Harms” in colour, and each number kept with its margin."""
-    marked = str(escape(text)).replace(" ±", "\N{NO-BREAK SPACE}±")
+    """A line of the decision with “Helps” and “Harms” in colour."""
+    marked = str(_prose(text))
     for word, tone in (("Helps", "yes"), ("Harms", "no")):
         marked = re.sub(rf"(^|\. ){word} ", rf'\1<span class="{tone}">{word}</span> ', marked)
     return Markup(marked)

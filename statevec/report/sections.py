@@ -73,7 +73,8 @@ def sections(content: Content, probes: Sequence[str] = ()) -> list[Section]:
 def _search(content: Content) -> Section:
     text = (
         "While the search explores, each mixture has one run, so the best so far is partly luck. The runs "
-        "under new seeds are free of that, and only they can prove a mixture."
+        "under new seeds are free of that, and only they can prove a mixture. A whisker is the "
+        "decision's own interval."
     )
     searched = (each for each in content.decisions.values() if each.ranking)
     figures = [search_figure(content, d, d.search) for d in searched if d.search and d.search.rounds]
@@ -106,8 +107,8 @@ def _effects(content: Content) -> Section:
         figures += heat_maps(
             content, content.average_effects, "effects", averaged, "averaged over references"
         )
-    if content.aimed:
-        text += ". On the aim's probes the marks are the ranking's, and the heat map its own stars"
+    if content.aimed and any(figure.kind == "intervals" for figure in figures):
+        text += ". On the aim's probes the intervals are the ranking's, so the heat map may differ from them"
     counted = summary_with_earlier(content, "effect", content.effects, content.all_effects)
     return Section("effects", "Effects", f"{text}. {counted} {star_key(content, content.effects)}", figures)
 
@@ -157,7 +158,7 @@ def _orders(content: Content) -> Section:
 def _interactions(content: Content) -> Section:
     counted = summary_with_earlier(content, "interaction", content.interactions, content.all_interactions)
     text = f"How far two datasets together differ from the sum of their effects. {counted} "
-    text += star_key(content, content.effects)
+    text += star_key(content, content.interactions)
     if rows := content.interactions_less_shift:
         text += (
             " A column of one colour is a shift that all pairs share, as when any first dataset moves a "
@@ -231,7 +232,10 @@ def _forecasts(content: Content) -> Section:
         "“statevec recommend” ranks them all."
     )
     if not untrained_mixtures(content):
-        text = "“statevec predict” forecasts any amounts, and “statevec recommend” searches them for an aim."
+        text = (
+            "“statevec predict” forecasts any amounts, and “statevec recommend” searches them for an aim. "
+            "The table gives the forecast's typical error (RMSE) on trained mixtures that were held out."
+        )
     return Section("forecasts", "Forecasts", text, tables=forecast_tables(content))
 
 

@@ -104,8 +104,9 @@ def summary_with_earlier(content: Content, noun: str, rows: Sequence[Row], whole
 
 
 def star_key(content: Content, rows: Sequence[Row]) -> str:
+    """Empty where nothing was tested, which the summary says."""
     if all(row["p"] is None for row in rows):
-        return "None of these estimates could be tested."
+        return ""
     return f"Bold is significant: * {content.test_column} < 0.05, ** < 0.01, *** < 0.001."
 
 

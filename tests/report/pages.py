@@ -7,7 +7,7 @@ from xml.etree.ElementTree import TreeBuilder
 from statevec.report.figures.output import composed, inline_svgs, plotting
 from statevec.report.page import render_report
 
-VOID = {"meta", "link", "img", "br"}
+VOID = {"meta", "link", "img", "br", "wbr"}
 
 
 class _Parser(HTMLParser):

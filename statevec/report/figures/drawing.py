@@ -8,6 +8,7 @@ browser. A JavaScript library would have to be copied into every report, and wou
 are off.
 """
 
+import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -131,6 +132,17 @@ def shortened(labels: Sequence[str], room: float, size: float = TEXT) -> list[st
         if uses[text] > 1:
             short[label] = f"{fitted(label, room - text_width(f' #{number}', size) - 1, size)} #{number}"
     return [short[label] for label in labels]
+
+
+def folded(label: str, room: float) -> list[str]:
+    """A state's label in lines that each fit the room if they can. A line ends between two datasets."""
+    lines: list[str] = []
+    for part in re.split(r"(?<=.)(?=\+| then | \()", one_line(label)):
+        if lines and text_width(lines[-1] + part) <= room:
+            lines[-1] += part
+        else:
+            lines.append(part.strip())
+    return lines
 
 
 def _shared_start(texts: Sequence[str]) -> int:

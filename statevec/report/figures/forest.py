@@ -20,6 +20,7 @@ from statevec.report.figures.drawing import (
     WHITE,
     Area,
     Tile,
+    folded,
     legend,
     room_for,
     shortened,
@@ -44,6 +45,7 @@ MARKS: dict[str, dict[str, Any]] = {
 }
 _ROW, _NUMBERED_ROW, _GAP, _LINE = 19, 34, 12, 14
 _WIDEST = 470
+_MOST_LABEL_LINES, _MOST_FOLDED_ROWS = 3, 12
 _PANEL = "#f4f6f8"
 _ENDS = ("estimate", "ci_low", "ci_high")
 
@@ -76,14 +78,17 @@ def forest(
         numbers = (_number(row) for own in columns.values() for row in own if row)
         width = max(width, room_for(numbers, _WIDEST, SMALL) + _GAP + 6)
     top = 8 + _LINE * max(map(len, heads.values()))
-    step = _NUMBERED_ROW if numbered else _ROW
+    names = _names(labels, left - 11, first_is_bold=not numbered)
+    step = max(_NUMBERED_ROW if numbered else _ROW, _ROW + _LINE * (max(map(len, names)) - 1))
     height = step * len(labels)
     foot = 24 + _LINE * max(sum(map(bool, lines)) for lines in feet.values())
 
     def paint(band: Sequence[Measure], area: Area) -> None:
-        for index, name in enumerate(shortened(labels, left - 11)):
+        for index, name in enumerate(names):
             bold: dict[str, Any] = {"weight": "bold"} if index == 0 and not numbered else {}
-            area.text(left - 10, top + step * (index + 0.5) + 4, name, left - 11, ha="right", **bold)
+            baseline = top + step * (index + 0.5) + 4 - _LINE * (len(name) - 1) / 2
+            for line, text in enumerate(name):
+                area.text(left - 10, baseline + _LINE * line, text, left - 11, ha="right", **bold)
         for index, measure in enumerate(band):
             start = left + width * index
             centred = partial(area.text, start + (width - _GAP) / 2, room=width - 2, size=SMALL, ha="center")
@@ -106,6 +111,17 @@ def forest(
     return [*tiles, legend(entries + [("the aim's limit", LIMIT)] * (not limits.keys().isdisjoint(columns)))]
 
 
+def _names(labels: Sequence[str], room: float, first_is_bold: bool) -> list[list[str]]:
+    """The lines of each row's label. Where a few lines cannot hold one whole, it is cut to a single line."""
+    names = []
+    for index, (label, short) in enumerate(zip(labels, shortened(labels, room), strict=True)):
+        own_room = room / (1.15 if first_is_bold and not index else 1)
+        lines = folded(label, own_room)
+        fits = len(lines) <= _MOST_LABEL_LINES and all(text_width(line) <= own_room for line in lines)
+        names.append(lines if fits and len(labels) <= _MOST_FOLDED_ROWS else [short])
+    return names
+
+
 def _head(content: Content, measure: Measure, explained: bool) -> list[str]:
     """The lines above a column. A probe's meaning stands in for details that tell it from no other."""
     name, details = content.measure_parts(measure)
@@ -118,8 +134,9 @@ def _scale(axes: Axes, reach: Sequence[float], width: float) -> None:
     low, high = min(reach), max(reach)
     space = 0.1 * (high - low) or 1
     axes.set_xlim(low - space, high + space)
-    # Very small and very large numbers have long labels, so fewer of them fit.
-    ticks = int(width // (26 if 3 < high - low < 100 else 44))
+    # Very small and very large numbers have long labels, and so has a signed one of two digits.
+    label = 44 if not 3 < high - low < 100 else 34 if low - space <= -10 else 26
+    ticks = int(width // label)
     axes.xaxis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10], min_n_ticks=2))
 
 

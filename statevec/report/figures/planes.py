@@ -43,7 +43,7 @@ from statevec.report.phrasing import joined, with_interval
 from statevec.report.pivot import pivot
 from statevec.study.states import State
 
-_TILE, _BOX = (470, 384), (66, 44, 380, 300)
+_TILE, _BOX = (450, 384), (66, 44, 360, 300)
 _LOOKS: tuple[dict[str, Any], ...] = tuple(
     {"color": colour, "marker": marker, "linestyle": "none"}
     for colour, marker in zip((FAINT, BLUE, ORANGE, GREEN), "os^D", strict=True)
@@ -80,7 +80,7 @@ def _cases(content: Content, rows: Sequence[Row], probes: Sequence[str] = ()) ->
     wanted = _chosen(content, probes)
     found = []
     for (setting, datasets, reference), own in groups.items():
-        axes = wanted or sorted(own, key=lambda measure: (content.is_own(measure), strength(own[measure])))
+        axes = wanted or _clearest(content, own)
         if len(axes) > 1 and own.keys() >= set(axes):
             if (contrast := own[axes[0]]["contrast"]).is_swap:
                 continue
@@ -104,6 +104,17 @@ def plane_figures(content: Content, probes: Sequence[str] = ()) -> list[Figure]:
             Figure(case.kind, case.title, case.caption, partial(_tiles, content, case)) for case in clearest
         ]
     return figures
+
+
+def _clearest(content: Content, rows: dict[Measure, Row]) -> list[Measure]:
+    """The measures by their strength. A probe moves with its own slice, so that pair is the last choice."""
+    first, *rest = sorted(rows, key=lambda measure: (content.is_own(measure), strength(rows[measure])))
+
+    def shares_items(other: Measure) -> bool:
+        whole, part = sorted((first.probe, other.probe), key=len)
+        return part in content.results.slices and part.startswith(f"{whole}/")
+
+    return [first, *sorted(rest, key=shares_items)]
 
 
 def _chosen(content: Content, probes: Sequence[str]) -> list[Measure]:

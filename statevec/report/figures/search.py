@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from statevec.analysis.decision.value import Decision, Progress, RoundResult
-from statevec.analysis.findings import Measure, measure_of
+from statevec.analysis.findings import Measure, Row, measure_of
 from statevec.report.content import Content
 from statevec.report.figures.drawing import BLUE, GREEN, INK, LIMIT, ORANGE, WHITE, Figure, Tile, legend
 from statevec.report.figures.lines import probe_tile
-from statevec.report.phrasing import digits_of, number
+from statevec.report.phrasing import digits_of, interval, number
 from statevec.report.tables import Cell, Labels, PageTable, tables_by_probe
 
 _EXPLORED, _CONFIRMED, _LARGE = "best so far", "under new seeds", "on the large model"
@@ -30,7 +30,7 @@ def search_figure(content: Content, decision: Decision, progress: Progress) -> F
         "",
         caption,
         partial(_tiles, content, decision, progress),
-        partial(_tables, content, progress),
+        partial(_tables, content, decision, progress),
     )
 
 
@@ -47,9 +47,9 @@ def _tiles(content: Content, decision: Decision, progress: Progress) -> list[Til
     for measure in content.aimed:
         up, plot = (
             f"change in {content.unit(measure) or 'score'}",
-            partial(_plot, content, decision, progress),
+            partial(_plot, content, decision, progress, measure),
         )
-        tiles.append(probe_tile(content, measure, "runs", up, partial(plot, measure)))
+        tiles.append(probe_tile(content, measure, "runs", up, plot))
     return tiles
 
 
@@ -58,19 +58,20 @@ def _plot(content: Content, decision: Decision, progress: Progress, measure: Mea
     for kind, look in _LOOKS.items():
         own = [each for each in progress.rounds if _kind(content, each) == kind]
         axes.plot([each.runs for each in own], [_change(each, measure) for each in own], ms=5, **look)
-    first = decision.ranking[0]
-    for row in (row for row in first.changes if measure_of(row) == measure and first.confirming_seeds):
-        runs = [
-            r.runs
-            for r in progress.rounds
-            if r.purpose == "confirm" and r.best and r.best.state == first.state
-        ]
-        for last in runs[-1:]:
-            axes.plot([last] * 2, [row["ci_low"], row["ci_high"]], color=GREEN, linewidth=1)
+    if last := _last_look(decision, progress):
+        for row in (row for row in decision.ranking[0].changes if measure_of(row) == measure):
+            axes.plot([last.runs] * 2, [row["ci_low"], row["ci_high"]], color=GREEN, linewidth=1)
     if measure in content.limits:
         axes.axhline(content.limits[measure], **LIMIT)
     axes.set_xlim(0, max(progress.budget, progress.spent) * 1.04)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+
+
+def _last_look(decision: Decision, progress: Progress) -> RoundResult | None:
+    """The round that has the first state's intervals: the last that trained it under new seeds."""
+    first = decision.ranking[0]
+    looks = [r for r in progress.rounds if r.purpose == "confirm" and r.best and r.best.state == first.state]
+    return looks[-1] if looks and first.confirming_seeds else None
 
 
 def _change(result: RoundResult, measure: Measure) -> float:
@@ -79,10 +80,16 @@ def _change(result: RoundResult, measure: Measure) -> float:
     return next((float(row["estimate"]) for row in rows if measure_of(row) == measure), 0.0)
 
 
-def _tables(content: Content, progress: Progress) -> Sequence[PageTable]:
+def _tables(content: Content, decision: Decision, progress: Progress) -> Sequence[PageTable]:
+    last = _last_look(decision, progress)
+
+    def cell(row: Row) -> Cell:
+        ends = "" if row["ci_low"] is None else interval(row)
+        return number(row["estimate"], digits_of(row), signed=True), ends
+
     lines: dict[Labels, dict[Measure, Cell]] = {
         ((f"{each.runs:,}", _kind(content, each)), (each.best.datasets, "")): {
-            measure_of(row): (number(row["estimate"], digits_of(row)), "") for row in each.best.changes
+            measure_of(row): cell(row) for row in (decision.ranking[0] if each is last else each.best).changes
         }
         for each in progress.rounds
         if each.best
