@@ -1,12 +1,16 @@
 """Results with known effects, as state tables and as results folders."""
 
 import csv
-from itertools import combinations
+import re
+from collections import defaultdict
+from dataclasses import replace
+from itertools import chain, combinations
 from zlib import crc32
 
 import numpy as np
 
-from statevec.common.metrics import Score
+from benchmarks.search import EXAMPLES, LIMIT, SimulatedStudy
+from statevec.common.metrics import CUT_OFF, Score, score_items
 from statevec.results.store.folder import (
     Failure,
     PlannedRun,
@@ -83,7 +87,7 @@ def folder(
     """`score(variant, state, seed, step)` gives each probe's scores; the states in `failed` have none."""
     location, runs = Location.at(path), []
     variants = variants or {"default": {}}
-    stored = {}
+    by_key = {}
     for variant in variants:
         for state in pairs_design(datasets):
             label = "+".join(state) or "none"
@@ -94,7 +98,7 @@ def folder(
                     for probe, scores in score(variant, state, seed, step).items():
                         key = f"{run}{crc32(f'{step} {probe}'.encode()):08x}"
                         planned.append(PlannedScore(step=step, probe=probe, key=key))
-                        stored[key] = None if label in failed else scores
+                        by_key[key] = None if label in failed else scores
                 labels = {"model": "bert", "variant": variant, "datasets": label, "seed": seed}
                 runs.append(PlannedRun(**labels, key=run, checkpoints={}, scores=planned))
     sources = {dataset: {"path": "data.csv"} for dataset in datasets}
@@ -115,7 +119,7 @@ def folder(
         {"torch": "2.11"},
     )
     save_plan(location, StoredPlan(about=about, runs=runs, token_notes={}))
-    for key, scores in stored.items():
+    for key, scores in by_key.items():
         if scores:
             save_scores(location, key, scores, {})
     for run in runs:
@@ -158,28 +162,43 @@ def with_decodability(variant, state, seed, step):
     return {"Hidden": probe(0), "Erased": probe(drop)}
 
 
-def simulated(path, truth, *, base=(), aim=None, seeds=SEEDS, noise=0.3, probes=None, examples=2000):
-    """A results folder around `truth`, each state's true scores by probe. `Text` is a loss."""
-    location, random, runs, stored = Location.at(path), np.random.default_rng(0), [], {}
-    for state, scores in truth.items():
-        for seed in seeds if state != "none" else [None]:
-            planned = []
-            for probe, score in scores.items():
-                metric, scale = ("loss", 0.05) if probe == "Text" else ("accuracy", 1)
-                key = f"{len(stored):032x}"
-                stored[key] = [Score(metric, score + random.normal(0, noise * scale) * bool(seed))]
-                planned.append(PlannedScore(step="final", probe=probe, key=key))
-            labels = {"model": "llama", "variant": "default", "datasets": state, "seed": seed}
-            runs.append(PlannedRun(**labels, key=f"{len(runs):032x}", checkpoints={}, scores=planned))
-    names = tuple(dict.fromkeys(name for state in truth for name in sorted(parse_state(state).datasets)))
-    study = Study(models=["llama"], datasets={name: {"path": "data.csv"} for name in names})
-    resolved = study.model_dump(mode="json") | {"aim": aim, "probes": probes or {}}
-    sizes = {"default": dict.fromkeys(names, DatasetSize(examples, examples))}
-    about = About("chat", "2026-01-02", names, base, (), {}, {}, {"default": {}}, (), resolved, {}, sizes)
-    save_plan(location, StoredPlan(about=about, runs=runs, token_notes={}))
-    for key, scores in stored.items():
+def stored(path, measured, datasets, study, examples=2000, **about):
+    """A results folder of `measured`: by state and seed, each probe's scores. `study` has resolved keys."""
+    location, runs, by_key = Location.at(path), [], {}
+    for (state, seed), probes in measured.items():
+        planned = []
+        for probe, scores in probes.items():
+            planned.append(PlannedScore(step="final", probe=probe, key=f"{len(by_key):032x}"))
+            by_key[planned[-1].key] = scores
+        labels = {"model": "llama", "variant": "default", "datasets": state, "seed": seed}
+        runs.append(PlannedRun(**labels, key=f"{len(runs):032x}", checkpoints={}, scores=planned))
+    defaults = Study(
+        models=["llama"], datasets={name.split("/")[0]: {"path": "data.csv"} for name in datasets}
+    )
+    resolved = defaults.model_dump(mode="json") | study
+    sizes = {"default": dict.fromkeys(datasets, DatasetSize(examples, examples))}
+    plain = About("chat", "2026-01-02", datasets, (), (), {}, {}, {"default": {}}, (), resolved, {}, sizes)
+    save_plan(location, StoredPlan(about=replace(plain, **about), runs=runs, token_notes={}))
+    for key, scores in by_key.items():
         save_scores(location, key, scores, {})
     return path
+
+
+def simulated(path, truth, *, base=(), aim=None, seeds=SEEDS, noise=0.3, probes=None, examples=2000):
+    """A results folder around `truth`, each state's true scores by probe. `Text` is a loss."""
+    random = np.random.default_rng(0)
+
+    def measure(probe, score, seed):
+        metric, scale = ("loss", 0.05) if probe == "Text" else ("accuracy", 1)
+        return [Score(metric, score + random.normal(0, noise * scale) * bool(seed))]
+
+    measured = {
+        (state, seed): {probe: measure(probe, score, seed) for probe, score in scores.items()}
+        for state, scores in truth.items()
+        for seed in (seeds if state != "none" else [None])
+    }
+    names = tuple(dict.fromkeys(name for state in truth for name in sorted(parse_state(state).datasets)))
+    return stored(path, measured, names, {"aim": aim, "probes": probes or {}}, examples, base=base)
 
 
 AIM = {"improve": ["Sums"], "protect": {"Piqa": 1}}
@@ -219,3 +238,61 @@ def in_both_orders(path, **options):
     sums = {"none": 20, "chat": 20, "math": 27, "chat+math": 25, "chat then math": 28, "math then chat": 22}
     truth = {state: {"Sums": score, "Piqa": 70 + 4 * ("chat" in state)} for state, score in sums.items()}
     return simulated(path, truth, **{"aim": AIM, "probes": MEANINGS} | options)
+
+
+def searched(path):
+    """A finished search. Maths raises Sums by up to 20 points, and code lowers Piqa."""
+    study = SimulatedStudy(lambda shares: (20 * min(shares[1] / 0.4, 1), -30 * shares[2]), seed=1)
+    names = dict(zip(study.datasets, ("chat", "maths", "code", "wildchat"), strict=True))
+
+    def named(state):
+        return re.sub("[a-z]+", lambda letter: names[letter[0]], state)
+
+    study.search()
+    measured = defaultdict(dict)
+    for _, _, state, seed, _, probe, _, _, score, _ in study.rows:
+        measured[named(state), seed][{"P": "Sums", "Q": "Piqa"}[probe]] = [Score("accuracy", score)]
+    aim = {"improve": ["Sums"], "protect": {"Piqa": LIMIT}}
+    keys = {"aim": aim, "probes": MEANINGS, "search": {"runs": study.runs}}
+    rounds = (
+        replace(each, runs=tuple((named(s), seed) for s, seed in each.runs)) for each in study.record.rounds
+    )
+    about = {
+        "base": ("chat",),
+        "search": replace(study.record, rounds=tuple(rounds)),
+        "token_shares": {"default": {"llama": dict.fromkeys(names.values(), 1 / EXAMPLES)}},
+    }
+    return stored(path, measured, tuple(names.values()), keys, EXAMPLES, **about)
+
+
+def with_answers_cut_off(path):
+    """Code gains 4 points on Sums. Maths loses 5, but 40% of its answers were cut off."""
+    truth = {"chat": (30, 0), "chat+code": (34, 0), "chat+maths": (25, 40)}
+    random = np.random.default_rng(0)
+    measured = {
+        (state, seed): {
+            "Sums": [Score("accuracy", random.normal(sums, 0.3)), Score(CUT_OFF, cut_off)],
+            "Piqa": [Score("accuracy", random.normal(70, 0.2))],
+        }
+        for state, (sums, cut_off) in truth.items()
+        for seed in SEEDS
+    }
+    return stored(path, measured, ("chat", "code", "maths"), {"aim": AIM, "probes": MEANINGS}, base=("chat",))
+
+
+def sliced(path):
+    """Three slices of `mix` on top of chat. On the slices of Exam, flan helps law, and one harms anatomy."""
+    subjects = ("anatomy", "law", "high_school_mathematics")
+    pulls = {"mix/flan": (0, 15, 0), "mix/wildchat": (-15, 0, 0), "mix/personahub_math": (0, 0, 12)}
+    ids = {subject: tuple(f"{subject} {number}" for number in range(400)) for subject in subjects}
+    random = np.random.default_rng(0)
+    difficulty = random.uniform(0, 100, (len(subjects), 400))
+    measured = {}
+    for added in [(), *combinations(pulls, 1)]:
+        skill = sum((np.array(pulls[name]) for name in added), np.full(len(subjects), 50))
+        for seed in SEEDS:
+            right = skill[:, None] + random.normal(0, 2, difficulty.shape) > difficulty
+            exam = score_items("accuracy", [*chain(*ids.values())], right.ravel())
+            measured["+".join(["chat", *added]), seed] = {"Exam": [exam]}
+    aim = {"improve": ["Exam/law"], "protect": {"Exam/anatomy": 3}}
+    return stored(path, measured, ("chat", *pulls), {"aim": aim}, base=("chat",), probe_slices={"Exam": ids})

@@ -166,6 +166,14 @@ def test_amounts_are_drawn_in_examples_with_the_limit_and_the_best_mixture(tmp_p
     assert list(dashed_line(piqa).get_xdata()) == [-1, -1]
 
 
+def test_the_ranking_names_mixtures_of_slices_in_full_and_no_plane_sets_a_slice_against_its_whole(tmp_path):
+    found = figures_of(path := studies.sliced(tmp_path))
+    labels = "".join(words(drawn(found["mixture"])))
+    assert all(state in labels for state in recommend(path)["datasets"]) and "…" not in labels
+    across, up = words(drawn(found["arrow mix/flan added to chat"]))[-2:]
+    assert across == "Exam/law, points" and up.startswith("Exam/")
+
+
 def test_replay_is_the_curve_of_what_the_old_data_wins_back(tmp_path):
     figure = figures_of(studies.replay_of_chat(tmp_path))["amounts chat"]
     assert figure.caption == "Replaying chat at each amount, on top of chat then math"

@@ -1,7 +1,9 @@
+import re
 import shutil
 import subprocess
 import threading
 from collections import Counter
+from functools import cache
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from xml.etree import ElementTree
 
@@ -10,7 +12,7 @@ import pytest
 from statevec.report.page import render_report
 from tests.report import studies
 from tests.report.browser import Browser
-from tests.report.pages import parse, text
+from tests.report.pages import parse, section, text
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::statevec.common.notes.AnalysisNote")]
 
@@ -31,6 +33,22 @@ RESULTS = {
         path, studies.with_decodability, datasets=("a", "b"), failed=["a+b"]
     ),
     "all failed": lambda path: studies.folder(path, studies.trajectory, failed=["none", "leyzer"]),
+    "search": studies.searched,
+    "withheld": studies.with_answers_cut_off,
+    "slices": studies.sliced,
+}
+OPENINGS = {
+    "search": [r"Train chat@\d+\+maths@\d+\."],
+    "withheld": [
+        r"On Sums, 40% of chat\+maths's answers were cut off.* Raise that probe's max_new_tokens, .*",
+        r"No decision: .*",
+    ],
+    "slices": [r"Train chat\+mix/flan\."],
+}
+IN_FIGURES = {
+    "search": {"best so far", "under new seeds", "the aim's limit", "Sums", "Piqa", "runs"},
+    "withheld": {"code", "maths", "Piqa"},
+    "slices": {"mix/flan", "mix/personahub_math", "Exam", "Exam/law", "Exam/anatomy"},
 }
 USE_EVERY_CONTROL = """
 for (const button of document.querySelectorAll("button[aria-pressed]")) button.click();
@@ -82,6 +100,28 @@ CELLS_WITHOUT_A_HEADING = """
   return !head.checkVisibility() && !getComputedStyle(cell, "::before").content.includes(name);
 }).length
 """
+OPENING_ON_THE_FIRST_SCREEN = """
+[...document.querySelectorAll("#decision :is(.alert, .headline)")].filter((line) =>
+  line.checkVisibility() && line.getBoundingClientRect().bottom <= innerHeight).map((line) => line.innerText)
+"""
+BROKEN_WORDS = """
+[...document.querySelectorAll("#decision :is(p, strong, span), th")].flatMap((element) =>
+  [...element.childNodes].filter((node) => node.data).flatMap((node) =>
+    [...node.data.matchAll(/[\\w@]+/g)].filter((word) => {
+      const range = new Range();
+      range.setStart(node, word.index);
+      range.setEnd(node, word.index + word[0].length);
+      return range.getClientRects().length > 1;
+    }).map((word) => word[0])))
+"""
+# Each text's size in pixels, but for those of a figure whose numbers stand open below it.
+FIGURE_TEXTS = """
+[...document.querySelectorAll("figure text")].filter((text) => text.checkVisibility()).map((text) => {
+  const svg = text.ownerSVGElement;
+  const size = parseFloat(getComputedStyle(text).fontSize) * svg.clientWidth / svg.viewBox.baseVal.width;
+  return [text.textContent, svg.closest("figure").querySelector("details[open]") ? null : size];
+})
+"""
 VISIBLE_CELLS = """
 [...document.querySelectorAll("td")].flatMap((cell, index) => (cell.checkVisibility() ? [index] : []))
 """
@@ -101,11 +141,20 @@ def browser(tmp_path_factory):
     started.stop()
 
 
+@pytest.fixture(scope="module")
+def report_of(tmp_path_factory):
+    @cache
+    def written(name):
+        path = tmp_path_factory.mktemp("page") / "report.html"
+        path.write_text(render_report(RESULTS[name](tmp_path_factory.mktemp("results"))), "utf-8")
+        return path
+
+    return written
+
+
 @pytest.fixture(scope="module", params=RESULTS)
-def report(request, tmp_path_factory):
-    path = tmp_path_factory.mktemp("page") / "report.html"
-    path.write_text(render_report(RESULTS[request.param](tmp_path_factory.mktemp("results"))), "utf-8")
-    return path
+def report(request, report_of):
+    return report_of(request.param)
 
 
 def show(browser, path, html=None, width=DESKTOP):
@@ -135,18 +184,20 @@ def test_nothing_is_cut_on_a_phone_and_each_cell_names_its_column(browser, repor
     assert browser.evaluate(CELLS_WITHOUT_A_HEADING) == 0
 
 
-def not_on_paper(browser, report):
-    """The texts of the file that its printed PDF has too seldom."""
+def read_pdf(pdf, *flags):
     if not shutil.which("pdftotext"):
         pytest.skip("needs `pdftotext`, which Debian's poppler-utils gives")
     # Text beyond the edge of the paper is not read.
-    read = ["pdftotext", "-raw", "-x", "0", "-y", "0", "-W", "596", "-H", "842", "-", "-"]
-    printed = squeezed(
-        subprocess.run(read, input=browser.printed(), capture_output=True, check=True).stdout.decode()
-    )
+    command = ["pdftotext", *flags, "-x", "0", "-y", "0", "-W", "596", "-H", "842", "-", "-"]
+    return subprocess.run(command, input=pdf, capture_output=True, check=True).stdout.decode()
+
+
+def not_on_paper(browser, report):
+    """The texts of the file that its printed PDF has too seldom."""
+    printed = squeezed(read_pdf(browser.printed(), "-raw"))
     page = parse(report.read_text(encoding="utf-8"))
     elements = [each for tag in ("li", "figcaption", "th", "td", "dd", "h2", "h3") for each in page.iter(tag)]
-    elements += page.findall(".//div[@class='gallery']//text")
+    elements += page.findall(".//div[@class='gallery']//text") + page.findall(".//section//p")
     wanted = Counter(squeezed(text(element)) for element in elements)
     return [words for words, times in wanted.items() if printed.count(words) < times]
 
@@ -157,6 +208,34 @@ def test_paper_has_every_finding_figure_and_cell(browser, report):
     assert browser.evaluate(folds) == 0
     assert not_on_paper(browser, report) == []
     assert browser.evaluate(folds) == 0
+
+
+@pytest.mark.parametrize("name", OPENINGS)
+def test_a_phone_opens_on_the_verdict_or_its_doubt_and_all_can_be_read(browser, report_of, name):
+    show(browser, report_of(name), width=PHONE)
+    opening = browser.evaluate(OPENING_ON_THE_FIRST_SCREEN)
+    assert re.fullmatch("\n".join(OPENINGS[name]), "\n".join(opening))
+    texts = browser.evaluate(FIGURE_TEXTS)
+    assert {words for words, _ in texts} >= IN_FIGURES[name]
+    assert min(size for _, size in texts if size is not None) >= 8
+    assert browser.evaluate(UNFOLD + BROKEN_WORDS) == []
+
+
+@pytest.mark.parametrize("name", OPENINGS)
+def test_the_first_sheet_has_the_whole_decision_and_no_heading_leaves_its_figure(browser, report_of, name):
+    show(browser, report_of(name))
+    pdf, page = browser.printed(), parse(report_of(name).read_text(encoding="utf-8"))
+    sheets = [squeezed(sheet) for sheet in read_pdf(pdf, "-raw").split("\f")]
+    assert squeezed(text(section(page, "decision"))) in sheets[0]
+    for part in page.findall(".//figure/../.."):
+        start = squeezed("".join(text(part.find(tag)) for tag in ("h2", "p", ".//figcaption")))
+        labels = [squeezed(text(label)) for label in part.find(".//figure").iter("text")]
+        rest = next((sheet.partition(start)[2] for sheet in sheets if start in sheet), "")
+        assert [label for label in labels if label not in rest] == [], part.get("id")
+    # A word may be turned, so its longer side counts. Type of 6 points is over 6.5 high in any usual font.
+    words = ElementTree.fromstring(read_pdf(pdf, "-bbox")).iterfind(".//{*}word")
+    sides = ([float(w.get(f"{axis}Max")) - float(w.get(f"{axis}Min")) for axis in "xy"] for w in words)
+    assert min(map(max, sides)) >= 6.5
 
 
 def test_a_table_that_scrolls_and_a_hidden_figure_would_be_noticed(browser, tmp_path):

@@ -217,6 +217,24 @@ def test_under_where_the_notes_speak_of_the_rows_that_are_shown(tmp_path):
     assert "diverged" not in said["sound"] and "failed" not in said["sound"]
 
 
+def test_a_search_lists_its_rounds_and_the_last_has_the_interval_that_confirms(tmp_path):
+    page = page_of(studies.searched(tmp_path))
+    assert section_names(page)[:4] == ["decision", "words", "search", "mixture"]
+    _, first, *_, last = rows(section(page, "search"))
+    assert first[0] == "4 best so far" and last[0].endswith("under new seeds")
+    assert f"Train {last[1]}." in text(section(page, "decision"))
+    assert any(line.startswith("Confirmed ") for line in findings(page))
+    # The planted gain is 20.
+    gain, low, high = map(float, last[2].replace(" to ", " ").split())
+    assert low < 20 < high and f"Sums is {gain} ±" in text(section(page, "decision"))
+
+
+def test_the_evidence_of_a_withheld_decision_says_that_it_is_in_doubt(page, tmp_path):
+    doubted = page_of(studies.with_answers_cut_off(tmp_path))
+    assert "withheld" in text(section(doubted, "words")) and "withheld" not in text(section(page, "words"))
+    assert text(section(doubted, "decision").find(".//code")) == "max_new_tokens"
+
+
 def test_the_same_results_give_the_same_bytes(planted, html):
     assert render_report(planted) == html
 
