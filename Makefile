@@ -23,7 +23,7 @@ LOWEST := $(BIN)/uv pip install --quiet --python .venv-lowest/bin/python
 
 test-lowest: dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
-	$(LOWEST) --resolution lowest-direct --requirement pyproject.toml --extra lora --extra parse
+	$(LOWEST) --resolution lowest-direct --requirement pyproject.toml --extra parse
 	$(LOWEST) --constraint constraints.txt hypothesis pytest xlsxwriter
 	$(LOWEST) --no-deps --editable .
 	.venv-lowest/bin/pytest -m "not slow" $(LOWEST_TESTS)

@@ -59,7 +59,7 @@ file_mounts:
 rsync_exclude: [.git, .venv, .tools, /results, __pycache__]
 
 setup_commands:
-  - cd ~/project && pip install --constraint constraints.txt '.[lora]'
+  - cd ~/project && pip install --constraint constraints.txt .
 head_setup_commands:
   - pip install boto3
 # A worker whose GPU torch cannot use does not join, and `ray monitor cluster.yaml` shows why.

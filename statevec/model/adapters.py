@@ -20,9 +20,7 @@ def import_peft(reason: str) -> Any:
     try:
         import peft
     except ImportError as error:
-        raise InputError(
-            f"{reason}, and peft cannot be imported ({error}); install statevec[lora]"
-        ) from error
+        raise InputError(f"{reason}, and peft cannot be imported ({error}); upgrade peft") from error
     return peft
 
 

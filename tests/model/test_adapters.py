@@ -118,5 +118,5 @@ def test_a_peft_that_is_installed_but_does_not_import_is_named_before_training(m
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "peft")
     task = "classification"
-    with pytest.raises(InputError, match=r"train.lora: .*cannot be imported .*HybridCache.*statevec\[lora\]"):
+    with pytest.raises(InputError, match=r"train.lora: .*cannot be imported .*HybridCache.*upgrade peft"):
         check_training("a", task, runs.corpus(task), Dataset(path="unused"), Train(lora={}), runs.BERT)
