@@ -118,10 +118,7 @@ class Results:
     @cached_property
     def searched_models(self) -> list[str]:
         """The model that the study's search explores with, and then that of `search.confirm`."""
-        if not (self.search and self.about):
-            return []
-        large = [self.search.confirm.model] if self.search.confirm else []
-        return self.search.searching_models(self.about.study["models"]) + large
+        return self.search.in_turn(self.about.study["models"]) if self.search and self.about else []
 
     def passed_over_model(self, where: Mapping[str, object] | None) -> str | None:
         """A search's small model, unless `where` names models. It only chooses what the large one trains."""

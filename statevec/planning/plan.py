@@ -111,7 +111,7 @@ def _add_design(builder: GraphBuilder, model_variant: ModelVariant, canonical: C
         # Any dataset may join a later round, and is checked before the first.
         for name in study.datasets:
             facts.mean_tokens(name)
-        searches = model_variant.name in study.search.searching_models(study.models)
+        searches = model_variant.name == study.search.in_turn(study.models)[0]
         states, seeds = states * searches, seeds if study.design_entries else seeds[:1]
     sources.notes |= dict.fromkeys(notes)
     if len(builder.rows) + len(states) * len(study.seeds) > MAX_RUNS:

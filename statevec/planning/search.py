@@ -87,10 +87,7 @@ def budget_notes(plan: Plan) -> list[str]:
 def model_of(plan: Plan, chosen: Round) -> str:
     """The model that a round trains."""
     assert plan.study.search
-    search = plan.study.search
-    if search.confirm and chosen.on_large_model:
-        return search.confirm.model
-    return search.searching_models(plan.study.models)[0]
+    return plan.study.search.in_turn(plan.study.models)[-1 if chosen.on_large_model else 0]
 
 
 def _unchanged(plan: Plan, chosen: Round, earlier: StoredPlan) -> Iterable[tuple[str, int]]:

@@ -35,9 +35,9 @@ class Search(Settings):
         """The budget of the model that searches."""
         return self.runs - (self.confirm.runs if self.confirm else 0)
 
-    def searching_models(self, models: Iterable[str]) -> list[str]:
-        """The study's models but the one that confirms. A valid study has one."""
-        return [name for name in models if not self.confirm or name != self.confirm.model]
+    def in_turn(self, models: Iterable[str]) -> list[str]:
+        """A study's models as the search uses them: the one that explores, and then any that confirms."""
+        return sorted(models, key=lambda name: bool(self.confirm and name == self.confirm.model))
 
     @model_validator(mode="after")
     def _leaves_runs_to_search(self) -> Self:

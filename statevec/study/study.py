@@ -21,6 +21,7 @@ from statevec.study.states import State, check_dataset_name, parse_state, writte
 from statevec.study.tracking import Tracking
 from statevec.study.training import Dataset, Train
 
+DEFAULT_SEEDS = (42, 1, 1234, 123, 10)
 STEP = re.compile(r"final|(epoch|step):[1-9][0-9]*")
 
 
@@ -69,7 +70,7 @@ class Study(Settings):
     """Which states to train: a named design, one with settings, or a list of designs and states."""
     max_size: Count | None = None
     """Leave out the design's sets of more datasets than this, not counting the base."""
-    seeds: tuple[Annotated[Whole, Field(lt=2**32)], ...] = (42, 1, 1234, 123, 10)
+    seeds: tuple[Annotated[Whole, Field(lt=2**32)], ...] = DEFAULT_SEEDS
     """Each state is trained once under each seed."""
     train: Train = Train()
     """How to fine-tune."""
@@ -220,7 +221,7 @@ class Study(Settings):
                 f"search.confirm.model: {self.search.confirm.model!r} is not under `models` "
                 f"({', '.join(self.models)})"
             )
-        if len(self.search.searching_models(self.models)) != 1:
+        if len(self.models) != (2 if self.search.confirm else 1):
             raise ValueError(
                 "search: give one model to search with, and at most one more as `search.confirm.model`"
             )

@@ -15,7 +15,7 @@ from statevec.common.metrics import Floats
 from statevec.common.notes import first_few, note
 from statevec.data.tables.table import fold
 from statevec.study.aim import Aim, probe_and_metric
-from statevec.study.states import NONE
+from statevec.study.states import NONE, State
 
 Improve = str | Sequence[str] | Mapping[str, float]
 """The probes to improve, or each of them with a gain, where these gains are worth the same."""
@@ -98,6 +98,12 @@ class AimedScores:
     def limits(self) -> Floats:
         """The most that each probe may lose, which is infinite where the aim does not say."""
         return np.array([self.aim.protect.get(name, np.inf) for name in self.aim.probes])
+
+    @cached_property
+    def by_run(self) -> dict[tuple[State, int | None], list[float]]:
+        """The scores of each state and seed that has them all."""
+        found = [{(m.state, m.seed): m.score for m in panel.measurements} for panel in self.panels]
+        return {run: [own[run] for own in found] for run in found[0] if all(run in own for own in found)}
 
     @cached_property
     def has_base(self) -> bool:

@@ -34,12 +34,12 @@ from statevec.common.metrics import Floats
 from statevec.results.search_record import Purpose, Round, Stop
 from statevec.study.search import ENOUGH_TO_CONFIRM
 from statevec.study.states import NONE, State
+from statevec.study.study import DEFAULT_SEEDS
 from statevec.study.variants import DEFAULT
 
 ROUND_SIZE = 4
 _ENOUGH_FOR_USUAL_LOOK = 20
 _MOST_SHORTLISTED = 8
-_USUAL_SEEDS = (42, 1, 1234, 123, 10)
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,7 @@ class Searcher:
         if self.results.about:
             return list(self.results.about.study["seeds"])
         used = Counter(seed for _, seed in self._spent if seed is not None and not attempt_of(seed))
-        return sorted(used, key=lambda seed: (-used[seed], seed)) or _USUAL_SEEDS
+        return sorted(used, key=lambda seed: (-used[seed], seed)) or DEFAULT_SEEDS
 
     @property
     def _base(self) -> State:
@@ -245,8 +245,8 @@ class Searcher:
     def _surrogate(self) -> Surrogate | None:
         if not self.scores:
             return None
-        scored = set.intersection(*({m[:2] for m in panel.measurements} for panel in self.scores.panels))
-        states = [state for state in {state for state, _ in scored} if self._has_place(state, self._space)]
+        scored = {state for state, _ in self.scores.by_run}
+        states = [state for state in scored if self._has_place(state, self._space)]
         states.sort(key=self.results.rank)
         return Surrogate(self.scores, self._space, states) if len(states) >= FEWEST_STATES else None
 
@@ -287,5 +287,5 @@ def _shortlist_round(
     states = [*shortlist[: max(runs // count - len(base), 0)], *base]
     if len(states) == len(base):
         return "budget"
-    seeds = list(dict.fromkeys([*seeds, *_USUAL_SEEDS]))[: max(count, min(runs // len(states), 5))]
+    seeds = list(dict.fromkeys([*seeds, *DEFAULT_SEEDS]))[: max(count, min(runs // len(states), 5))]
     return Round("shortlist", tuple((results.label(state), seed) for seed in seeds for state in states))

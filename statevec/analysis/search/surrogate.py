@@ -134,11 +134,9 @@ class Surrogate:
 
     @cached_property
     def _trained(self) -> Trained:
-        by_run = [{m[:2]: m.score for m in panel.measurements} for panel in self.scores.panels]
-        runs = [run for run in by_run[0] if all(run in own for own in by_run)]
-        grid = RunGrid(tuple((*run, number) for number, run in enumerate(runs)))
-        scores = np.array([[own[run] for own in by_run] for run in runs])
-        return trained_of(grid, scores * self.scores.signs, self.states)
+        by_run = self.scores.by_run
+        grid = RunGrid(tuple((*run, number) for number, run in enumerate(by_run)))
+        return trained_of(grid, np.array(list(by_run.values())) * self.scores.signs, self.states)
 
     @cached_property
     def _regressions(self) -> list[Regression]:

@@ -14,6 +14,7 @@ from statevec.data.drafting.survey import SurveyedSource, held_out_rows, own_pro
 from statevec.data.tables.table import listing
 from statevec.study.kinds.probes import PROBE_KINDS
 from statevec.study.kinds.tasks import TASKS
+from statevec.study.study import DEFAULT_SEEDS
 from statevec.study.syntax import parse
 
 SMALL_ENCODER = "google/bert_uncased_L-2_H-128_A-2"
@@ -142,7 +143,7 @@ def _design(datasets: Sequence[SurveyedSource], base: Sequence[str]) -> Iterator
         yield "design: singles  # each dataset alone; `pairs` also shows which of them interfere"
     else:
         yield "design: pairs  # each dataset alone, and each two together"
-    yield "seeds: [42, 1, 1234, 123, 10]  # fewer are quicker, and give wider intervals"
+    yield f"seeds: {list(DEFAULT_SEEDS)}  # fewer are quicker, and give wider intervals"
 
 
 def _train(datasets: Sequence[SurveyedSource], decoder: bool, is_small: bool) -> Iterator[str]:
