@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from statevec.cli.options import results_argument, where_option
+from statevec.common.notes import visible
 
 if TYPE_CHECKING:
     from polars import DataFrame
@@ -74,8 +75,6 @@ def answers(
 
 
 def _heading(panel: "DataFrame", varying: Sequence[str]) -> str:
-    from statevec.report.formats.grid import visible
-
     first = panel.row(0, named=True)
     name = ", ".join([first["probe"], *(f"{each} {first[each]}" for each in varying)])
     wrong, right = (panel.filter(turned=way)["item"].n_unique() for way in ("wrong", "right"))
@@ -110,7 +109,5 @@ def _item(item: "DataFrame") -> Iterator[str]:
 
 def _field(label: str, text: str) -> Iterator[str]:
     """A label and its text, indented so that no line of a model's can pass for a label."""
-    from statevec.report.formats.grid import visible
-
     for index, line in enumerate(text.strip().split("\n")):
         yield f"  {'' if index else label:<{_LABEL_WIDTH}}{visible(line)}".rstrip()

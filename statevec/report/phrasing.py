@@ -25,13 +25,12 @@ def number(value: float, digits: int, signed: bool = False) -> str:
 
 
 def digits_of(row: Row) -> int:
-    """Enough that neither end of an interval seems to touch zero, or the estimate."""
-    ends = [end for end in (row["ci_low"], row["ci_high"]) if end is not None]
-    digits = decimals(value for value in (row["estimate"], *ends) if abs(value) > NEGLIGIBLE)
-    if not any(abs(end) > NEGLIGIBLE for end in ends):
-        return digits
-    for more in range(digits, digits + 4):
-        if all(round(end, more) not in (0, round(row["estimate"], more)) for end in ends):
+    """Enough that neither end of an interval seems to touch zero, or the estimate, unless it does."""
+    estimate, ends = row["estimate"], [end for end in (row["ci_low"], row["ci_high"]) if end is not None]
+    digits = decimals(value for value in (estimate, *ends) if abs(value) > NEGLIGIBLE)
+    apart = [(end, other) for end in ends for other in (0, estimate) if abs(end - other) > NEGLIGIBLE]
+    for more in range(digits, digits + 3):
+        if all(round(end, more) != round(other, more) for end, other in apart):
             return more
     return digits + 3
 

@@ -284,6 +284,9 @@ def test_a_curve_on_top_of_a_state_has_that_states_own_effects():
 def test_rounding_never_hides_which_side_of_a_threshold_a_number_is_on():
     assert [probability(q) for q in (0.0496, 0.05, 0.0504, 0.0123)] == ["0.0496", "0.05", "0.0504", "0.012"]
     assert interval({"estimate": 3.0, "ci_low": 0.004, "ci_high": 5.996}) == "+0.004 to +5.996"
+    # An interval that was cut at the range of its score does touch them.
+    assert interval({"estimate": 0.7291, "ci_low": 0.0, "ci_high": 27.7306}) == "0.0 to +27.7"
+    assert interval({"estimate": 100.0, "ci_low": 91.2345, "ci_high": 100.0}) == "+91.2 to +100.0"
 
 
 @given(st.lists(st.text() | st.sampled_from([*studies.ODD_NAMES, "a", "A", "a 2", "é" * 400]), max_size=12))
