@@ -1,17 +1,19 @@
-"""What bf16 does to an effect: `python -m benchmarks.precision [--device cuda] [--steps N]`.
+"""What bf16 does to an effect: `python -m benchmarks.precision [--device cuda] [--seeds N]`.
 
 A model is fine-tuned on GSM8K, whole and with LoRA, at two rates. The effect is the change in its loss on
-held-out answers. It is measured all in fp32, and then with bf16 for probing, for training, and for both.
+held-out answers, as a mean over the seeds. It is measured all in fp32, and then with bf16 for probing, for
+training, and for both.
 """
 
 import argparse
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+
+import numpy as np
 
 from statevec.common.corpus import Corpus
 from statevec.data.builtin.download import in_data_folder
@@ -27,6 +29,12 @@ from tests.pretend_card.site import bf16_products
 
 GSM8K = "gsm8k/train.jsonl"
 PRECISIONS = ("fp32", "bf16")
+RECIPES = {
+    "lora-2e-5": (Lora(), 2e-5),
+    "lora-2e-4": (Lora(), 2e-4),
+    "whole-2e-5": (None, 2e-5),
+    "whole-2e-4": (None, 2e-4),
+}
 TEST_ROWS = 10
 # Short problems alone, so that a CPU takes minutes.
 MOST_CHARACTERS = 350
@@ -57,23 +65,37 @@ def trained_losses(job: Job, test: Corpus, precision: str) -> dict[str, float]:
         return losses(Model(path=scratch), test, job.device)
 
 
-def main(model: Model, file: Path, device: str, steps: int, batch_size: int) -> None:
+def print_effects(name: str, effects: Sequence[float]) -> None:
+    exact, *rough = effects
+    print(f"{name:<20}{exact:+8.3f}", *(f"{each / exact - 1:+8.1%}" for each in rough), flush=True)
+
+
+def main(
+    model: Model, file: Path, device: str, steps: int, batch_size: int, recipes: Sequence[str], seeds: int
+) -> None:
     settings = Dataset(path=str(file), task="sft")
     splits = load_dataset("gsm8k", settings, None).corpus.splits
     rows, test = Corpus({"train": short(splits["train"])}), Corpus({"test": short(splits["dev"])[:TEST_ROWS]})
     before, count = losses(model, test, device), steps * batch_size
     print("Each effect in nats; then how far it moves with bf16 for probing, for training, and for both")
-    for lora, rate in product((Lora(), None), (2e-5, 2e-4)):
+    for name in recipes:
+        lora, rate = RECIPES[name]
         train = Train(steps=steps, batch_size=batch_size, max_tokens=512, learning_rate=rate, lora=lora)
-        data = prepare_dataset("gsm8k", "sft", rows, (), settings, train, model, draws={0: count})
-        job = Job(model, train, 0, (RunDataset("gsm8k", data, settings, count),), device=device)
-        exact, *rough = (
-            after - before[probing]
-            for training in PRECISIONS
-            for probing, after in trained_losses(job, test, training).items()
-        )
-        changes = (f"{each / exact - 1:+8.1%}" for each in rough)
-        print(f"{'LoRA' if lora else 'whole':<6}{rate:<8g}{exact:+8.3f}", *changes, flush=True)
+        draws = dict.fromkeys(range(seeds), count)
+        data = prepare_dataset("gsm8k", "sft", rows, (), settings, train, model, draws=draws)
+        by_seed = []
+        for seed in draws:
+            job = Job(model, train, seed, (RunDataset("gsm8k", data, settings, count),), device=device)
+            by_seed.append(
+                [
+                    after - before[probing]
+                    for training in PRECISIONS
+                    for probing, after in trained_losses(job, test, training).items()
+                ]
+            )
+            print_effects(f"{name}, seed {seed}", by_seed[-1])
+        if seeds > 1:
+            print_effects(f"{name}, mean", np.mean(by_seed, axis=0))
 
 
 if __name__ == "__main__":
@@ -83,8 +105,11 @@ if __name__ == "__main__":
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--steps", type=int, default=16)
     parser.add_argument("--batch-size", type=int, default=1)
+    parser.add_argument("--recipes", nargs="+", choices=list(RECIPES), default=list(RECIPES))
+    parser.add_argument("--seeds", type=int, default=1)
     given = parser.parse_args()
     if not (file := in_data_folder(given.data_dir, GSM8K)):
         parser.error(f"give a --data-dir that holds {GSM8K}")
     bf16_products.install()
-    main(Model(path=given.model), file, given.device, given.steps, given.batch_size)
+    model = Model(path=given.model)
+    main(model, file, given.device, given.steps, given.batch_size, given.recipes, given.seeds)
