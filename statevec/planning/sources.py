@@ -122,7 +122,16 @@ class Sources:
     def whole_dataset(self, name: str, study: Study) -> LoadedDataset:
         dataset = study.datasets[name]
         key = ("dataset", name, dataset.model_dump_json(exclude={"weight", "examples", "decontaminate"}))
-        return self._once(key, partial(load_dataset, name, dataset, self.data_dir, self.files))
+
+        def load() -> LoadedDataset:
+            loaded = load_dataset(name, dataset, self.data_dir, self.files)
+            if dataset.held_out_examples != 0:
+                return loaded
+            return replace(
+                loaded, corpus=replace(loaded.corpus, splits={"train": loaded.corpus.splits["train"]})
+            )
+
+        return self._once(key, load)
 
     def content(self, name: str, study: Study) -> tuple[Task, str, bool]:
         """A value that is equal for two datasets that train on the same examples with the same labels."""

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from statevec.study.command import TRAINER_NEEDS, as_arguments, check_placeholders, placeholders
 from statevec.study.kinds.tasks import TASKS, TaskKind
-from statevec.study.settings import Count, NameIn, Positive, Settings, Share
+from statevec.study.settings import Count, NameIn, Positive, Settings, Share, Whole
 from statevec.study.sources import Source
 
 NO_LIMIT = 2**30
@@ -28,8 +28,8 @@ class Dataset(Source):
     """The objective. By default it follows from the data."""
     examples: Count | Literal["all"] | None = None
     """How many examples the seed draws; by default `train.examples`."""
-    held_out_examples: Count | None = None
-    """Score at most this many examples of each held-out split, the same ones under every seed."""
+    held_out_examples: Whole | None = None
+    """Score at most this many examples of each held-out split, the same under every seed. It may be 0."""
     weight: Positive = 1.0
     """The factor on this dataset's loss."""
     beta: Positive = 0.1

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 from statevec.cli.main import main
 from statevec.data.drafting.search import DraftedSearch
+from statevec.planning.plan import make_plan
 from statevec.study.file import load_study
 from tests.models import SMOLLM, TINY_BERT
 
@@ -41,6 +42,17 @@ def test_labels_become_answers_to_improve_and_the_base_is_protected():
     assert study.aim.improve == {"sums_held_out": 0.05, "routes_held_out": 2}
     assert study.aim.protect == {"chat_held_out": 0.05} and "at most 0.05 nats per token" in said
     assert study.search and study.train.tokens and "senteval" not in Path("study.yaml").read_text()
+
+
+def test_held_out_rows_are_scored_only_by_the_probes_and_are_still_not_trained_on():
+    study, _ = drafted(*FILES)
+    plan = make_plan(study)
+    assert {score.probe for run in plan.rows for score in run.scores} == {"chat_held_out", "routes_held_out"}
+    for name in ("chat", "routes"):
+        trained = plan.sources.dataset(name, study).corpus.splits["train"]
+        tested = plan.sources.probe(f"{name}_held_out", study).corpus.splits["test"]
+        assert len(trained) + len(tested) == 200 and len(tested) >= 10
+    assert not plan.about.overlap
 
 
 def test_the_probes_that_are_given_are_the_ones_to_improve():

@@ -23,7 +23,6 @@ SMALL_DECODER_TOKENS = 8192
 
 _MOST_EXAMPLES = 10_000
 _MOST_FOR_PAIRS = 5
-_OWN_SCORE_EXAMPLES = 8
 _REMARKS = {
     "max_new_tokens": "  # room for any label; remove it for a model that reasons first",
     "skip_bad_rows": "  # some rows cannot be used; `statevec plan` names them",
@@ -89,7 +88,7 @@ def _datasets(datasets: Sequence[SurveyedSource], searched: bool, folder: Path) 
         yield from _offer(entry)
         if searched:
             if own_probe(entry) and "held_out_examples" not in entry.keys:
-                yield f"    held_out_examples: {_OWN_SCORE_EXAMPLES}  # few, since its probe tests these rows"
+                yield "    held_out_examples: 0  # its held-out rows are scored once, by its probe"
         elif len(entry.corpus.splits["train"]) > _MOST_EXAMPLES and "examples" not in entry.keys:
             yield f"    examples: {_MOST_EXAMPLES}  # each seed draws this many; `all` takes every one"
 
