@@ -1,7 +1,7 @@
 """`statevec status`."""
 
 from collections import Counter
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 import click
@@ -11,11 +11,11 @@ from statevec.common.notes import visible
 
 if TYPE_CHECKING:
     from statevec.results.store.heartbeat import Heartbeat
-    from statevec.results.store.reader import StoredResults
 
 
 @click.command(
-    epilog="RESULTS is a results folder or its URI. The exit status is 1 until all is done and has ended."
+    epilog="RESULTS is a results folder or its URI, or a study file for its folder results/NAME. The exit "
+    "status is 1 until all is done and has ended."
 )
 @click.argument("results")
 @click.option("--all", "everything", is_flag=True, help="List the runs that are done too.")
@@ -27,15 +27,18 @@ def status(results: str, everything: bool, checkpoints: bool, format_name: str) 
     """Show what is done, running, missing or failed, and the time left."""
     import polars as pl
 
-    from statevec.results.store.folder import plan_names
+    from statevec.results.store.folder import plan_names, results_folder
     from statevec.results.store.heartbeat import heartbeats
     from statevec.results.store.location import Location
     from statevec.results.store.reader import open_results
+    from statevec.study.file import load_study
 
+    if results.lower().endswith((".yaml", ".yml")):
+        results = results_folder(load_study(results).name, None).uri
     location, aside = Location.at(results), format_name != "table"
     beat = max(heartbeats(location).values(), key=lambda each: each.written, default=None)
     if beat and not plan_names(location):
-        click.echo(_activity(beat, None), err=aside)
+        click.echo(_activity(beat), err=aside)
         click.get_current_context().exit(1)
     stored, is_running = open_results(results), bool(beat and beat.is_alive)
     statuses = [
@@ -54,7 +57,7 @@ def status(results: str, everything: bool, checkpoints: bool, format_name: str) 
     summary[1:1] = [f"{counts['running']:,} running or queued"] * is_running
     click.echo(f"{len(statuses):,} runs: {', '.join(summary)}", err=aside)
     if beat:
-        click.echo(_activity(beat, stored), err=aside)
+        click.echo(_activity(beat), err=aside)
     elif stored.about.search and not stored.about.search.stopped:
         click.echo("note: the search has not finished; `statevec run` goes on with it", err=True)
     if left_out := stored.left_out():
@@ -65,16 +68,10 @@ def status(results: str, everything: bool, checkpoints: bool, format_name: str) 
         click.get_current_context().exit(1)
 
 
-def _activity(beat: "Heartbeat", stored: "StoredResults | None") -> str:
+def _activity(beat: "Heartbeat") -> str:
     """A line on a living run, or on one that was killed."""
     if not beat.is_alive:
         when = f"{datetime.fromtimestamp(beat.written).astimezone():%Y-%m-%d %H:%M %Z}"
         return f"Not running: a run was last heard from at {when}. `statevec run` goes on with it."
-    line = f"Running: {visible(beat.doing)}."
-    if beat.seconds_left is None:
-        return f"{line} The time left is not known yet."
-    if stored and beat.seconds_per_run and (search := stored.about.study.get("search")):
-        later = max(0, search["runs"] - sum(run.datasets != "none" for run in stored.plan.runs))
-        whole = timedelta(seconds=round(beat.seconds_left + later * beat.seconds_per_run))
-        return f"{line} That is this round; at its pace the search has at most about {whole} left."
-    return line
+    unknown = " The time left is not known yet." if beat.seconds_left is None else ""
+    return f"Running: {visible(beat.doing)}.{unknown}"

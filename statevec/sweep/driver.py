@@ -15,6 +15,7 @@ from statevec.planning.prepare import Prepared
 from statevec.planning.work import Work
 from statevec.results.store.entries import Entry
 from statevec.results.store.location import Location
+from statevec.study.states import NONE
 from statevec.sweep.assignments import NO_GPU_MASK, Assignment, Request, Sweep
 from statevec.sweep.capacity import GB, Capacity, find_capacity, running_nodes
 from statevec.sweep.cluster import Cluster
@@ -64,8 +65,10 @@ def sweep_work(
         lacking = any(now.now(request) < processes for request, processes in needs)
         return "waiting for the autoscaler to add a node that is large enough" if lacking else ""
 
+    planned = sum(row.datasets != NONE for row in plan.rows)
+    later_runs = max(0, plan.study.search.runs - planned) if plan.study.search else 0
     try:
-        with showing_progress(console, coordinator, totals, waiting):
+        with showing_progress(console, coordinator, totals, waiting, later_runs):
             probe_tasks = {
                 key: launch_probes(sweep, each) for key, each in assignments.items() if not each.run.to_train
             }

@@ -33,16 +33,30 @@ def seconds_left(done: Mapping[Phase, Tally], totals: Mapping[Phase, Tally], wor
     return left * working / spent
 
 
+def time_left(left: float, working: float, trainings: int, later_runs: int) -> str:
+    """The time left in words. A search may train `later_runs` after this round, each at the round's pace."""
+
+    def clock(seconds: float) -> timedelta:
+        return timedelta(seconds=round(seconds))
+
+    if not (later_runs and trainings):
+        return f"about {clock(left)} left"
+    whole = left + later_runs * (working + left) / trainings
+    return f"about {clock(left)} left in this round, and {clock(whole)} if the search takes all its runs"
+
+
 @contextmanager
 def showing_progress(
     console: Console,
     coordinator: CoordinatorHandle,
     totals: Mapping[Phase, Tally],
     waiting: Callable[[], str],
+    later_runs: int,
 ) -> Iterator[None]:
     """Show progress and the workers' notes while the block runs.
 
-    `waiting` says why nothing can run at the moment, if that is so.
+    `waiting` says why nothing can run at the moment, if that is so. `later_runs` is the most that a search
+    may train after this work.
     """
     ended, said, beat = threading.Event(), set[str](), own_heartbeat()
     bar = Progress(
@@ -72,10 +86,9 @@ def showing_progress(
                 working = 0.0 if began is None else now - began
                 left = seconds_left(done, totals, working)
                 before, reason = reason, waiting()
-                line = visible(_line(status, totals, left, reason))
+                timed = "" if left is None else time_left(left, working, totals["train"].finished, later_runs)
+                line = visible(_line(status, totals, reason or timed))
                 beat.doing, beat.seconds_left = line, left
-                if left is not None and totals["train"].finished:
-                    beat.seconds_per_run = (working + left) / totals["train"].finished
                 bar.update(
                     task, description=line, completed=0 if left is None else working / (working + left)
                 )
@@ -99,7 +112,7 @@ def warn(console: Console, text: str) -> None:
     console.print(f"warning: {visible(text)}", markup=False, highlight=False, soft_wrap=True)
 
 
-def _line(status: Status, totals: Mapping[Phase, Tally], left: float | None, reason: str) -> str:
+def _line(status: Status, totals: Mapping[Phase, Tally], outlook: str) -> str:
     done, failed = status.done, status.failed
     names: dict[Phase, str] = {"train": "runs trained", "probe": "probes scored"}
     parts = [
@@ -107,8 +120,8 @@ def _line(status: Status, totals: Mapping[Phase, Tally], left: float | None, rea
     ]
     if failed:
         parts.append(f"{failed} failed")
-    if reason or left is not None:
-        parts.append(reason or f"about {timedelta(seconds=round(left or 0))} left")
+    if outlook:
+        parts.append(outlook)
     return ", ".join(parts) + _slow_probes(status.probes)
 
 

@@ -26,3 +26,10 @@ def test_a_killed_run_is_not_running_and_the_next_one_takes_the_folder(tmp_path)
     assert status(tmp_path).stdout.startswith("Not running: a run was last heard from at")
     with beating(location):
         assert [each.is_alive for each in heartbeats(location).values()] == [True]
+
+
+def test_a_study_file_stands_for_its_results_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.yaml").write_text("models: [a/b]\nprobes: {P: {path: p.csv}}")
+    with beating(Location.at(tmp_path / "results/mine")):
+        assert status("mine.yaml").stdout.startswith("Running: checking the study.")

@@ -9,7 +9,7 @@ from statevec.sweep.capacity import Capacity, Nodes, _launcher_groups
 from statevec.sweep.coordinator import Tally
 from statevec.sweep.doctor import _device_kinds
 from statevec.sweep.driver import requests_of
-from statevec.sweep.progress import seconds_left
+from statevec.sweep.progress import seconds_left, time_left
 from statevec.sweep.tuning import trial_memory
 from tests.sweep.test_cluster import ROOT
 
@@ -53,6 +53,14 @@ def test_the_time_left_follows_each_stages_own_pace():
     totals = {"train": Tally(cost=20), "probe": Tally(cost=40)}
     # 100 s of training and 60 s of probing are left, for two workers.
     assert seconds_left(done, totals, working=60) == 80
+
+
+def test_a_searchs_time_left_counts_its_later_rounds():
+    assert time_left(90, working=150, trainings=4, later_runs=0) == "about 0:01:30 left"
+    # Four runs take four minutes, so twenty more take twenty.
+    assert time_left(90, working=150, trainings=4, later_runs=20) == (
+        "about 0:01:30 left in this round, and 0:21:30 if the search takes all its runs"
+    )
 
 
 @pytest.mark.parametrize(("trial_gpus", "probe_gpus", "gigabytes"), [(0, 1, 25), (1, 0, 9), (None, 0, 9)])

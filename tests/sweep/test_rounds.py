@@ -141,13 +141,13 @@ def test_a_users_trainer_searches_on_a_small_model_past_a_failed_run_and_a_large
 def test_status_calls_lacking_runs_running_only_while_a_run_lives(finished, tmp_path):
     project = copy_of(finished, tmp_path)
     shutil.rmtree(project.out / "scores")
-    beat = Heartbeat(doing="training", seconds_left=60, seconds_per_run=9, written=time.time())
+    beat = Heartbeat(doing="about 0:01:00 left", seconds_left=60, written=time.time())
     # The search has 14 runs, and the initial state is probed too.
     for silent, counts in ((0, "15 running or queued, 0 missing"), (61, "0 done, 15 missing")):
         beat.written -= silent
         (project.out / f"running-{'0' * 32}.json").write_text(beat.model_dump_json())
         said = CliRunner().invoke(main, ["status", str(project.out)]).stdout
-        assert counts in said and ("at most about 0:01:00 left" in said) == (not silent)
+        assert counts in said and ("Running: about 0:01:00 left." in said) == (not silent)
 
 
 def test_the_state_to_export_is_the_decisions_unless_that_is_withheld_or_outdated(finished, tmp_path):

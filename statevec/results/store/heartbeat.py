@@ -22,8 +22,6 @@ class Heartbeat(BaseModel):
     """What a run is doing. The run changes these fields, and a thread stores them."""
 
     doing: str = "checking the study"
-    seconds_per_run: float | None = None
-    """The wall time that a run takes, with its probes."""
     seconds_left: float | None = None
     """Of the stored plan's work, which in a search is the present round."""
     written: float = 0.0
