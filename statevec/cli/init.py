@@ -140,7 +140,7 @@ def init(
     click.echo(f"  statevec show {study} {visible(shlex.quote(entries[0].name))}   # as the model reads it")
     click.echo(f"  statevec plan {study}\n  statevec run {study}")
     if aim:
-        click.echo(f"  statevec export {study} --out mix.jsonl")
+        click.echo(f"  statevec export {study} --out mix.jsonl   # --tokens N scales it to your real run")
 
 
 def _describe(entry: "SurveyedSource") -> None:

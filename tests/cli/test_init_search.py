@@ -41,6 +41,7 @@ def test_labels_become_answers_to_improve_and_the_base_is_protected():
     assert study.datasets["routes"].task == "sft" and study.probes["routes_held_out"].check == "exact"
     assert study.aim.improve == {"sums_held_out": 0.05, "routes_held_out": 2}
     assert study.aim.protect == {"chat_held_out": 0.05} and "at most 0.05 nats per token" in said
+    assert "2 points count as much as 0.05 nats per token" in said
     assert study.search and study.train.tokens and "senteval" not in Path("study.yaml").read_text()
 
 

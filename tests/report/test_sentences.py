@@ -267,3 +267,23 @@ def test_a_built_in_probe_has_its_meaning_unless_the_study_gives_another(tmp_pat
     (line,) = answer_of(tmp_path, where={"probe": "Text"}).findings
     assert "Text (English web text)" in line.text
     assert [name for name, builtin in CATALOGUE.items() if not builtin.meaning] == []
+
+
+def test_a_search_does_not_call_a_dataset_unclear_below_its_proven_gain(tmp_path):
+    answer = answer_of(studies.searched(tmp_path))
+    lines = by_label(answer.findings)
+    assert "Confirmed" in by_label(answer.advice) and lines["maths"].verdict.startswith("Add")
+    assert not any("from the others" in line.text or "not measured" in line.text for line in lines.values())
+
+
+def test_the_gain_names_a_probe_that_should_improve_and_did_not():
+    truth = {"chat": (30, 50), "chat+math": (40, 49.99)}
+    noise = {"chat": (0.1, -0.2, 0.1), "chat+math": (-0.3, 0.1, 0.2)}
+    rows = [
+        (state, seed, sums + each, code + each)
+        for state, (sums, code) in truth.items()
+        for seed, each in enumerate(noise[state])
+    ]
+    table = pl.DataFrame(rows, ["datasets", "seed", "Sums", "Code"], orient="row")
+    gain = by_label(answer_of(table, improve=["Sums", "Code"]).advice)["Gain"].text
+    assert gain.endswith("It shows no gain on Code.")

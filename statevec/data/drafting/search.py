@@ -29,11 +29,13 @@ class DraftedAim:
     protect: dict[str, float]
 
     def in_words(self) -> str:
-        limits = ", ".join(
-            f"{name} may worsen by at most {limit:g} {'points' if limit == _POINTS else 'nats per token'}"
-            for name, limit in self.protect.items()
-        )
-        return f"improve {', '.join(self.improve)}; {limits or 'nothing is protected'}"
+        def amount(change: float) -> str:
+            return f"{change:g} {'points' if change == _POINTS else 'nats per token'}"
+
+        limits = ", ".join(f"{name} may worsen by at most {amount(n)}" for name, n in self.protect.items())
+        units_differ = len(set(self.improve.values())) > 1
+        worth = f", where {amount(_POINTS)} count as much as {amount(_NATS)}" * units_differ
+        return f"improve {', '.join(self.improve)}{worth}; {limits or 'nothing is protected'}"
 
 
 @dataclass(frozen=True)

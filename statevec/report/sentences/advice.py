@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from statevec.analysis.decision.value import Candidate, Decision, Doubt, Ingredient, Need, Role
 from statevec.analysis.findings import HARMS, HELPS, Row, improvement, measure_of
+from statevec.analysis.search.surrogate import USUAL_LOOK
 from statevec.common.notes import first_few
 from statevec.report.content import Content
 from statevec.report.phrasing import count, digits_of, listed, number
@@ -14,6 +15,7 @@ from statevec.study.states import NONE, WHOLE
 
 _LONGEST_LABEL = 60
 _MOST_DOUBTS = 5
+_RUNS_TO_CONFIRM = 2 * USUAL_LOOK
 _ROLES: dict[Role, str] = {
     "proven": "Proven so far",
     "tested": "Not confirmed",
@@ -202,7 +204,10 @@ def _gain(content: Content, decision: Decision) -> str:
         doubt = f"Only the effect of {first_few(sure, most=4)} stands out, so another mixture may do as well."
     elif noise:
         doubt = "The runs cannot tell these mixtures from noise, so another may do as well."
-    return sentences(_clauses(content, first, rows), doubt)
+    missed = [probe_words(content, row) for row in rows if improvement(row) <= 0]
+    return sentences(
+        _clauses(content, first, rows), f"It shows no gain on {listed(missed)}." if missed else "", doubt
+    )
 
 
 def _regressed(content: Content, decision: Decision, *findings: str) -> list[Row]:
@@ -271,9 +276,11 @@ def _next(content: Content, decision: Decision) -> str:
         return sentences(*(_need(need, name) for need in decision.needs))
     if content.results.models_as_seeds:
         return f"Train {name} and {decision.base} on more models."
+    if decision.search and decision.search.agreement:
+        return "Raise `search.confirm.runs` and `search.runs`, and run the study again."
     if decision.search:
-        key = "search.confirm.runs` and `search.runs" if decision.search.agreement else "search.runs"
-        return f"Raise `{key}`, and run the study again."
+        more = decision.search.budget + _RUNS_TO_CONFIRM
+        return f"Run the study again with a larger budget, as with `--set search.runs={more}`."
     if content.results.about and not content.results.search:
         return "Give the study `search: {runs: N}`, and `run` goes on from these runs until it is settled."
     return "`statevec suggest` lists the runs that would settle it."

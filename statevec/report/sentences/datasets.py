@@ -89,10 +89,14 @@ def dataset_line(content: Content, decision: Decision, dataset: DatasetVerdict) 
     )
     if rows:
         said += _effects(content, decision, dataset)
-    if shares := dataset.share_effects:
+    # A search's mixtures huddle round the best one, so most slopes over them say nothing.
+    if shares := [
+        row for row in dataset.share_effects if not decision.search or row["finding"] in (HELPS, HARMS)
+    ]:
         taken = f"For each {percent(shares[0]['share'])} of the mixture that it takes from the others"
         said.append(f"{taken}: {'; '.join(_findings(content, [_no_hint(content, row) for row in shares]))}.")
-    elif not (rows or dataset.curve) and not any(doubt.withholds for doubt in decision.doubts):
+    is_measured = rows or dataset.curve or dataset.share_effects
+    if not is_measured and not any(doubt.withholds for doubt in decision.doubts):
         said.append(
             f"Its own effect was not measured{f' on top of {content.reference}' * bool(content.reference)}."
         )

@@ -20,7 +20,7 @@ def starting_line(place: int, chosen: Round, to_train: int) -> str:
     doing = {
         "stored": f"finishing {runs} of an earlier study",
         "explore": f"exploring with {runs}",
-        "confirm": f"confirming {chosen.runs[0][0]} against the base, with {runs} under new seeds",
+        "confirm": f"confirming {chosen.runs[0][0]}, the best by the forecast, with {runs} under new seeds",
         "shortlist": f"training the small model's best mixtures on the large one, with {runs}",
     }
     return f"Round {place}: {doing[chosen.purpose]}."

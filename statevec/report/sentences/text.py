@@ -121,7 +121,7 @@ def _key(content: Content, decisions: Sequence[Decision], answers: Sequence[Answ
     if re.search(r"\b[Uu]nclear on ", text):
         said.append("“Unclear” does not mean unchanged.")
     datasets = [own for each in decisions for own in each.datasets]
-    if any(own.share_effects for own in datasets):
+    if "that it takes from the others" in text or "At the others' expense" in text:
         said.append(AT_THE_OTHERS_EXPENSE)
     effects = [row for own in datasets for row in (*own.effects, *own.share_effects)]
     if why := why_untested([row for row in effects if row["ci_low"] is None]):
