@@ -124,7 +124,9 @@ def _decisions(content: Content, name: str) -> list[str]:
     for decision in decisions[:MOST_SETTINGS]:
         lines = (dataset_line(content, decision, each) for each in decision.datasets if each.dataset == name)
         own = (
-            f"{line.label}: {sentences(f'{line.verdict}.' * bool(line.verdict), line.text)}" for line in lines
+            f"{line.label}: {sentences(f'{line.verdict}.' * bool(line.verdict), line.text)}"
+            for line in lines
+            if line.verdict or line.text
         )
         said = sentences(*doubt_lines(content, decision), headline(decision)[0], *own)
         items.append("- " + escape(": ".join(filter(None, [content.setting_name(decision.setting), said]))))
