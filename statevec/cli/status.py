@@ -13,10 +13,7 @@ if TYPE_CHECKING:
     from statevec.results.store.heartbeat import Heartbeat
 
 
-@click.command(
-    epilog="RESULTS is a results folder or its URI, or a study file for its folder results/NAME. The exit "
-    "status is 1 until all is done and has ended."
-)
+@click.command(epilog="The exit status is 1 until all is done and has ended.")
 @click.argument("results")
 @click.option("--all", "everything", is_flag=True, help="List the runs that are done too.")
 @click.option(
@@ -24,7 +21,10 @@ if TYPE_CHECKING:
 )
 @format_option
 def status(results: str, everything: bool, checkpoints: bool, format_name: str) -> None:
-    """Show what is done, running, missing or failed, and the time left."""
+    """Show what is done, running, missing or failed, and the time left.
+
+    RESULTS is a results folder or its URI. A study file stands for its folder, results/NAME.
+    """
     import polars as pl
 
     from statevec.results.store.folder import plan_names, results_folder

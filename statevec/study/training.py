@@ -45,6 +45,12 @@ class Dataset(Source):
     family: str | None = None
     """The family of probes that the dataset should move; an effect on another is a spill-over."""
 
+    @model_validator(mode="after")
+    def _further_tests_are_scored(self) -> Self:
+        if self.tests and self.held_out_examples == 0:
+            raise ValueError("`held_out_examples: 0` would leave `tests` unscored; remove one")
+        return self
+
 
 class Lora(Settings):
     """A low-rank adapter, which is trained in place of the model's weights."""

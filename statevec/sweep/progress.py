@@ -9,6 +9,7 @@ from datetime import timedelta
 import ray
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
+from rich.table import Column
 
 from statevec.common.notes import first_few, visible
 from statevec.results.store.heartbeat import own_heartbeat
@@ -42,7 +43,7 @@ def time_left(left: float, working: float, trainings: int, later_runs: int) -> s
     if not (later_runs and trainings):
         return f"about {clock(left)} left"
     whole = left + later_runs * (working + left) / trainings
-    return f"about {clock(left)} left in this round, and {clock(whole)} if the search takes all its runs"
+    return f"about {clock(left)} left in this round, and at most {clock(whole)} in all"
 
 
 @contextmanager
@@ -60,8 +61,8 @@ def showing_progress(
     """
     ended, said, beat = threading.Event(), set[str](), own_heartbeat()
     bar = Progress(
-        BarColumn(20),
-        TextColumn("{task.description}", markup=False),
+        BarColumn(20, table_column=Column(no_wrap=True)),
+        TextColumn("{task.description}", markup=False, table_column=Column(overflow="fold")),
         console=console,
         disable=not console.is_terminal,
         transient=True,

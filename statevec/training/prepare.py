@@ -142,7 +142,8 @@ def check_training(
         fix = f"set `task` to {fitting}" if fitting else "use it as a probe"
         raise InputError(f"{where}: its examples do not suit the task {task}; {fix}")
     if train.select == "dev_loss" and not corpus.splits.get("dev"):
-        raise InputError(f"{where}: has no dev split; give it one, or change train.select from dev_loss")
+        fix = "raise `held_out_examples` from 0" if dataset.held_out_examples == 0 else "give it one"
+        raise InputError(f"{where}: has no dev split; {fix}, or change train.select from dev_loss")
     if TASKS[task].lm_head:
         _check_language_model(where, task, dataset, train, model)
     if train.lora:

@@ -56,6 +56,13 @@ def test_held_out_rows_are_scored_only_by_the_probes_and_are_still_not_trained_o
     assert not plan.about.overlap
 
 
+@pytest.mark.parametrize("setting", ["train.select=dev_loss", "datasets.chat.tests={more: sums.jsonl}"])
+def test_a_setting_that_needs_a_datasets_own_scores_names_the_key_that_turned_them_off(setting):
+    drafted(*FILES)
+    result = command("plan", "study.yaml", "--no-time", "--set", setting)
+    assert result.exit_code == 2 and "`held_out_examples" in result.stderr
+
+
 def test_the_probes_that_are_given_are_the_ones_to_improve():
     study, _ = drafted("sums.jsonl", "--base", "chat.jsonl", "--probe", "routes.csv")
     assert study.aim.improve == ("routes",) and study.probes["routes"].kind == "generation"

@@ -269,8 +269,9 @@ def test_a_built_in_probe_has_its_meaning_unless_the_study_gives_another(tmp_pat
     assert [name for name, builtin in CATALOGUE.items() if not builtin.meaning] == []
 
 
-def test_a_search_does_not_call_a_dataset_unclear_below_its_proven_gain(tmp_path):
-    answer = answer_of(studies.searched(tmp_path))
+@pytest.mark.parametrize("aim", [{}, {"protect": {"Piqa": 5}}], ids=["its own aim", "another"])
+def test_a_search_does_not_call_a_dataset_unclear_below_its_proven_gain(tmp_path, aim):
+    answer = answer_of(studies.searched(tmp_path), **aim)
     lines = by_label(answer.findings)
     assert "Confirmed" in by_label(answer.advice) and lines["maths"].verdict.startswith("Add")
     assert not any("from the others" in line.text or "not measured" in line.text for line in lines.values())

@@ -87,7 +87,7 @@ def _datasets(datasets: Sequence[SurveyedSource], searched: bool, folder: Path) 
         yield from _entry(entry.name, entry.summary, entry.files, entry.keys, entry.doubts, folder)
         yield from _offer(entry)
         if searched:
-            if own_probe(entry) and "held_out_examples" not in entry.keys:
+            if own_probe(entry) and not entry.keys.keys() & {"held_out_examples", "tests"}:
                 yield "    held_out_examples: 0  # its held-out rows are scored once, by its probe"
         elif len(entry.corpus.splits["train"]) > _MOST_EXAMPLES and "examples" not in entry.keys:
             yield f"    examples: {_MOST_EXAMPLES}  # each seed draws this many; `all` takes every one"

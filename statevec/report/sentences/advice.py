@@ -15,7 +15,6 @@ from statevec.study.states import NONE, WHOLE
 
 _LONGEST_LABEL = 60
 _MOST_DOUBTS = 5
-_RUNS_TO_CONFIRM = 2 * USUAL_LOOK
 _ROLES: dict[Role, str] = {
     "proven": "Proven so far",
     "tested": "Not confirmed",
@@ -279,7 +278,9 @@ def _next(content: Content, decision: Decision) -> str:
     if decision.search and decision.search.agreement:
         return "Raise `search.confirm.runs` and `search.runs`, and run the study again."
     if decision.search:
-        more = decision.search.budget + _RUNS_TO_CONFIRM
+        # Enough for the next look, which doubles the seeds of a state and of the base, or for a new attempt.
+        seeds = max(USUAL_LOOK, *(each.confirming_seeds for each in decision.ranking))
+        more = decision.search.budget + 2 * seeds
         return f"Run the study again with a larger budget, as with `--set search.runs={more}`."
     if content.results.about and not content.results.search:
         return "Give the study `search: {runs: N}`, and `run` goes on from these runs until it is settled."

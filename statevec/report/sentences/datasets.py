@@ -91,7 +91,7 @@ def dataset_line(content: Content, decision: Decision, dataset: DatasetVerdict) 
         said += _effects(content, decision, dataset)
     # A search's mixtures huddle round the best one, so most slopes over them say nothing.
     if shares := [
-        row for row in dataset.share_effects if not decision.search or row["finding"] in (HELPS, HARMS)
+        row for row in dataset.share_effects if not content.results.search or row["finding"] in (HELPS, HARMS)
     ]:
         taken = f"For each {percent(shares[0]['share'])} of the mixture that it takes from the others"
         said.append(f"{taken}: {'; '.join(_findings(content, [_no_hint(content, row) for row in shares]))}.")
