@@ -1,5 +1,5 @@
 # How much of a dependency tree does pretrained BERT hold? The probes of Hewitt and Manning (2019), fitted to
-# all of UD English-EWT. Nothing is trained. The results are in docs/papers.md.
+# all of UD English-EWT. Nothing is trained.
 name: bert-syntax
 models: [google-bert/bert-base-cased]
 design: []
