@@ -14,9 +14,8 @@ from statevec.analysis.effects import effect_table, interaction_table, leading_r
 from statevec.analysis.inference.contrasts import additions
 from statevec.analysis.inference.estimates import ALPHA, Correction
 from statevec.analysis.inference.table import ContrastTable, Method
-from statevec.analysis.inference.variance_pool import by_block
 from statevec.analysis.orders import order_table
-from statevec.analysis.panels import Panel, PanelLabels
+from statevec.analysis.panels import ModelVariantStep, Panel, PanelLabels, panels_by_setting
 from statevec.analysis.plateaus import curves_of
 from statevec.analysis.results import Results
 from statevec.analysis.selection import Where, select
@@ -36,14 +35,6 @@ NEGLIGIBLE = 1e-9
 """What the rounding of floats may leave of a change of zero."""
 # With fewer pairs, each is so large a part of their mean that taking it away says nothing.
 _PAIRS_FOR_SHIFT = 6
-
-
-class ModelVariantStep(NamedTuple):
-    """A model, a variant and a step: what one figure or one group of findings is about."""
-
-    model: str
-    variant: str
-    step: str
 
 
 class Measure(NamedTuple):
@@ -157,7 +148,7 @@ class Findings:
 
     @cached_property
     def settings(self) -> list[ModelVariantStep]:
-        return list(dict.fromkeys(ModelVariantStep(*place[:3]) for place in self.leading))
+        return list(dict.fromkeys(place.setting for place in self.leading))
 
     @cached_property
     def measures(self) -> list[Measure]:
@@ -170,8 +161,8 @@ class Findings:
         return self._by_setting.get(setting, [])
 
     @cached_property
-    def _by_setting(self) -> dict[tuple[str, ...], list[Panel]]:
-        return by_block(self.panels)
+    def _by_setting(self) -> dict[ModelVariantStep, list[Panel]]:
+        return panels_by_setting(self.panels)
 
     @cached_property
     def trained(self) -> bool:
@@ -181,7 +172,7 @@ class Findings:
     def trained_settings(self) -> list[ModelVariantStep]:
         """The settings in which some trained state has a score."""
         trained = (place for place, panel in self.leading.items() if any(panel.grid.runs))
-        return list(dict.fromkeys(ModelVariantStep(*place[:3]) for place in trained))
+        return list(dict.fromkeys(place.setting for place in trained))
 
     @cached_property
     def reference(self) -> str | None:

@@ -20,6 +20,14 @@ _UNKNOWN_SEED = -1
 """The seed that stands for the one run of a trained state in a table without seeds."""
 
 
+class ModelVariantStep(NamedTuple):
+    """A model, a variant and a step: what one figure or one group of findings is about."""
+
+    model: str
+    variant: str
+    step: str
+
+
 class PanelLabels(NamedTuple):
     """The labels that all scores of a panel share."""
 
@@ -29,6 +37,10 @@ class PanelLabels(NamedTuple):
     probe: str
     layer: str
     metric: str
+
+    @property
+    def setting(self) -> ModelVariantStep:
+        return ModelVariantStep(self.model, self.variant, self.step)
 
 
 class Measurement(NamedTuple):
@@ -196,3 +208,11 @@ def describe(some: Sequence[Panel], among: Sequence[Panel]) -> str:
         if len(labels) < len({getattr(panel.place, name) for panel in among}):
             parts.append(f"{name} {first_few(labels, most=6)}")
     return f" ({'; '.join(parts)})" if parts else ""
+
+
+def panels_by_setting(panels: Iterable[Panel]) -> dict[ModelVariantStep, list[Panel]]:
+    """The panels of each model, variant and step."""
+    found: dict[ModelVariantStep, list[Panel]] = defaultdict(list)
+    for panel in panels:
+        found[panel.place.setting].append(panel)
+    return found

@@ -13,7 +13,8 @@ from statevec.analysis.item_noise import ItemReader, Reader
 from statevec.analysis.overlap import AsMeasured, ProbeOverlap, Spoilt
 from statevec.common.errors import InputError
 from statevec.common.metrics import Metric
-from statevec.data.tables.table import fold, listing
+from statevec.common.notes import listing
+from statevec.data.tables.table import fold
 from statevec.results.store.results import About, DatasetSize, RunProblem
 from statevec.study.aim import Aim, probe_and_metric
 from statevec.study.search import Search

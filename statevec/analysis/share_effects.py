@@ -182,8 +182,10 @@ def _estimate(results: Results, panels: Sequence[Panel], names: Sequence[str]) -
                     "intervals do not count how another draw of a dataset's examples would differ"
                 )
     order = {panel: number for number, panel in enumerate(panels)}
-    blocks = {panel.place[:3]: number for panel, number in order.items()}
-    rows.sort(key=lambda row: (blocks[row[0].place[:3]], names.index(row[1]["datasets"]), order[row[0]]))
+    settings = {panel.place.setting: number for panel, number in order.items()}
+    rows.sort(
+        key=lambda row: (settings[row[0].place.setting], names.index(row[1]["datasets"]), order[row[0]])
+    )
     frame = pl.DataFrame([row for _, row in rows], schema_overrides={"note": pl.String})
     return frame.fill_nan(None)
 

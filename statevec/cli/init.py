@@ -68,7 +68,8 @@ def init(
 ) -> None:
     """Write a study from your own files.
 
-    Each FILE becomes a dataset, or a probe if it holds trees, minimal pairs or multiple-choice questions.
+    Each FILE becomes a dataset, or a probe if it holds trees, minimal pairs or multiple-choice questions, or
+    is named as a test or dev split and has no train split beside it.
     A --probe of questions with short or numeric answers is scored on the answers that the model writes.
     For a chat model, labels become written answers, and the study searches for the best mixture.
     Files such as x_train.csv and x_test.csv become the splits of one dataset.
@@ -88,13 +89,17 @@ def init(
     in_base = gather(base)
     datasets = in_base | gather((file for file in files if file not in base), in_base)
 
-    readers, givens = {}, {}
+    readers, givens, entries = {}, {}, []
     for name, paths in (datasets | gather(probes, datasets)).items():
         each = [paths] if isinstance(paths, Path) else list(paths.values())
         givens[name] = {key: value for path in each for key, value in settings[path].items()}
         one_of = each[0] if len(settings) > 1 else None
-        readers[name] = partial(_entry, name, paths, name not in datasets, model, one_of)
-    entries = [reader(givens[name]) for name, reader in readers.items()]
+        is_chosen = name in in_base or "task" in givens[name]
+        as_probe = name not in datasets or (
+            not is_chosen and _is_held_out(name, paths, model, one_of, givens[name])
+        )
+        readers[name] = partial(_entry, name, paths, as_probe, model, one_of)
+        entries.append(readers[name](givens[name]))
 
     def with_keys(entry: "SurveyedSource", **keys: object) -> "SurveyedSource":
         """The entry, read again from the same columns with these keys, unless the user has set them."""
@@ -141,6 +146,34 @@ def init(
     click.echo(f"  statevec plan {study}\n  statevec run {study}")
     if aim:
         click.echo(f"  statevec export {study} --out mix.jsonl   # --tokens N scales it to your real run")
+
+
+def _is_held_out(
+    name: str, paths: "Files", model: str | None, one_of: Path | None, given: Mapping[str, object]
+) -> bool:
+    """Whether a file that could be trained on is a probe, since its name makes it a test or dev split."""
+    from statevec.common.notes import visible
+    from statevec.data.readers.paths import split_in_name
+
+    if not isinstance(paths, Path) or (split := split_in_name(paths)) not in ("dev", "test"):
+        return False
+    dataset = _entry(name, paths, False, model, one_of, given)
+    if not dataset.task:
+        return False
+    named, to_train = f"{paths.name} is named as a {split} split", _flags(one_of, {"task": dataset.task})
+    if not dataset.kind:
+        raise InputError(
+            f"{named}, and no probe scores the task {dataset.task}. To score a dataset on it, give that "
+            f"dataset's train file beside it. To train on it, add {to_train}"
+        )
+    click.echo(f"Note: {visible(f'{named}, so it is a probe; to train on it, add {to_train}')}", err=True)
+    return True
+
+
+def _flags(one_of: Path | None, keys: Mapping[str, str]) -> str:
+    """The --read flags that give these keys to a file. `one_of` is the file, where there are several."""
+    prefix = f"{one_of}:" if one_of else ""
+    return " ".join(f"--read {shlex.quote(f'{prefix}{key}={value}')}" for key, value in keys.items())
 
 
 def _describe(entry: "SurveyedSource") -> None:
@@ -214,9 +247,8 @@ def _chat_tokenizer(model: str) -> object | None:
 
 def _note_unused_labels(files: Sequence[Path], entries: Sequence["SurveyedSource"]) -> None:
     """Name each file that was passed over as another's labels, and that the other did not need."""
-    from statevec.common.notes import visible
+    from statevec.common.notes import quote, visible
     from statevec.data.readers.label_files import label_file
-    from statevec.data.tables.table import quote
 
     for entry in entries:
         for path in [entry.files] if isinstance(entry.files, Path) else entry.files.values():
@@ -244,20 +276,16 @@ def _entry(
     from statevec.data.drafting.unknown import UnknownTask
     from statevec.study.kinds.tasks import tasks_on_plain_text
 
-    def flags(keys: Mapping[str, str]) -> str:
-        prefix = f"{one_of}:" if one_of else ""
-        return " ".join(f"--read {shlex.quote(f'{prefix}{key}={value}')}" for key, value in keys.items())
-
     try:
         entry = survey(name, paths, given, as_probe)
         is_plain_text = entry.task in tasks_on_plain_text("causal") and "task" not in given
         if is_plain_text and model and not _is_decoder(model):
             entry = survey(name, paths, {**given, "task": tasks_on_plain_text("masked")[0]}, as_probe)
     except UnknownTask as error:
-        ways = "".join(f"\n  for {way.meaning}:\n    {flags(way.keys)}" for way in error.ways)
+        ways = "".join(f"\n  for {way.meaning}:\n    {_flags(one_of, way.keys)}" for way in error.ways)
         raise InputError(f"{error}\nSay what its rows are, with the right columns, by adding{ways}") from None
     except InputError as error:
-        hint = f"\nTo set a key here, add {flags({'KEY': 'VALUE'})}" if "`" in str(error) else ""
+        hint = f"\nTo set a key here, add {_flags(one_of, {'KEY': 'VALUE'})}" if "`" in str(error) else ""
         raise InputError(f"{error}{hint}") from None
     return (
         entry

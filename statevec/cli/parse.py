@@ -25,11 +25,10 @@ def parse(study: str, dataset: str, out: Path, parser: str, data_dir: Path | Non
     DATASET is a name under `datasets` in STUDY. Its splits are kept, and so are the words of an intent and
     slot dataset. The trees are model-labelled. Needs the `parse` extra.
     """
-    from statevec.common.notes import visible
+    from statevec.common.notes import listing, quote, visible
     from statevec.data.load import load_dataset
     from statevec.data.parse import write_treebank
     from statevec.data.study_files import StudyFiles
-    from statevec.data.tables.table import listing, quote
     from statevec.study.file import load_study
 
     datasets = load_study(study).datasets

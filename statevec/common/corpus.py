@@ -107,6 +107,14 @@ class Choice:
 
 
 @dataclass(frozen=True)
+class FillInTheBlank(Choice):
+    """A question whose choices belong in a blank, as WinoGrande's do."""
+
+    blank: tuple[int, int]
+    """Where the blank starts and ends in the question."""
+
+
+@dataclass(frozen=True)
 class Question:
     """The turns that ask for an answer in the model's own words, and each answer that counts as right."""
 

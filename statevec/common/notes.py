@@ -1,4 +1,7 @@
-"""What an analysis says beside its table: a warning in Python, a line on standard error in a command."""
+"""Notes for the user, and how any message shows the user's own text.
+
+What an analysis says beside its table is a warning in Python, and a line on standard error in a command.
+"""
 
 import unicodedata
 import warnings
@@ -38,6 +41,16 @@ def first_few(names: Iterable[str], total: int | None = None, most: int = 20, se
     shown = list(islice(names, most))
     gap = "\n... " if separator == "\n" else " "
     return separator.join(shown) + (f"{gap}and {total - len(shown):,} more" if total > len(shown) else "")
+
+
+def quote(value: str) -> str:
+    """A user's value as a message shows it: short, and with control characters escaped."""
+    return repr(value if len(value) <= 60 else value[:57] + "...")
+
+
+def listing(values: Iterable[str], limit: int = 12) -> str:
+    """The first few of a user's values, each quoted."""
+    return first_few(map(quote, values), most=limit)
 
 
 def remark_notes(where: str, remarks: Mapping[str, int], total: int) -> list[str]:

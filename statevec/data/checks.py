@@ -10,30 +10,20 @@ from statevec.common.corpus import (
     Kind,
     Labelled,
     Tagged,
-    Task,
     Utterance,
 )
+from statevec.common.notes import listing, quote
 from statevec.data.content import class_of
 from statevec.data.fingerprints import classes_of, fingerprints
-from statevec.data.tables.table import listing, quote
 from statevec.study.kinds.probes import PROBE_KINDS
-from statevec.study.kinds.tasks import TASKS
 
 # A score on fewer items than this has an interval about 20 points wide.
 FEW_TEST_ITEMS = 100
 
 
-def dataset_notes(name: str, task: Task, corpus: Corpus[Any]) -> list[str]:
+def dataset_notes(name: str, corpus: Corpus[Any]) -> list[str]:
     """The warnings about a dataset: its readers', and those on its labels."""
-    notes = list(_label_notes(corpus))
-    if TASKS[task].reads.numbers:
-        values = [example.label for example in corpus.splits["train"]]
-        if max(map(abs, values)) > 100:
-            notes.append(
-                f"its labels run from {min(values):g} to {max(values):g}, so their squared error will "
-                "outweigh any other dataset's loss; scale them, or lower `weight`"
-            )
-    return [*corpus.notes, *(f"dataset {name}: {note}" for note in notes)]
+    return [*corpus.notes, *(f"dataset {name}: {note}" for note in _label_notes(corpus))]
 
 
 def probe_notes(name: str, kind: Kind, corpus: Corpus[Any]) -> list[str]:

@@ -12,6 +12,7 @@ from statevec.common.corpus import (
     Completion,
     Corpus,
     Example,
+    FillInTheBlank,
     Kind,
     Labelled,
     MinimalPair,
@@ -25,11 +26,12 @@ from statevec.common.corpus import (
 )
 from statevec.common.errors import InputError, named
 from statevec.common.metrics import Metric
-from statevec.common.packed import mapped, types_in
+from statevec.common.notes import listing, quote
+from statevec.common.packed import mapped, places_of, subset, types_in
 from statevec.common.spans import mark_spans
 from statevec.data.builtin.catalogue import Builtin, look_up
 from statevec.data.content import as_answer, as_labelled, as_text, class_of, texts
-from statevec.data.fingerprints import classes_of
+from statevec.data.fingerprints import classes_of, fingerprints
 from statevec.data.held_out import draw_rows, row_contents
 from statevec.data.lm_eval.probe_data import read_harness_task
 from statevec.data.questions import as_question, with_listed_answers, with_shots
@@ -39,7 +41,7 @@ from statevec.data.readers.labels import refuse_quantities
 from statevec.data.readers.shapes.utterances import with_unseen_values
 from statevec.data.splits import Splits, at_most, for_fitting, for_testing, for_training, tested_split
 from statevec.data.study_files import ReadDataset, StudyFiles, read_source, wanted_by
-from statevec.data.tables.table import fold, listing, quote
+from statevec.data.tables.table import fold
 from statevec.study.kinds.probes import PROBE_KINDS
 from statevec.study.kinds.reads import Reads
 from statevec.study.kinds.tasks import TASKS, TaskKind, tasks_on_plain_text
@@ -90,6 +92,7 @@ _CALLED: dict[type, str] = {
     Completion: "prompts with completions",
     MinimalPair: "minimal pairs",
     Choice: "multiple-choice questions",
+    FillInTheBlank: "multiple-choice questions",
 }
 # F1 needs a positive class. These are plainly one, and each sorts after its opposite, as training expects.
 _POSITIVE = {"1", "true", "yes", "pos", "positive"}
@@ -152,6 +155,10 @@ def load_probe(
         if given is None:
             refuse_quantities(name for each in found.splits.values() for name in classes_of(each))
         splits, notes = _probe_splits(name, probe, kind, found, files or StudyFiles(data_dir))
+        # A built-in benchmark keeps its published splits, so that its scores compare with others'.
+        if PROBE_KINDS[kind].splits == "fitted" and not builtin:
+            splits, on_copies = _without_copies_in_train(name, splits)
+            notes += on_copies
         notes += _idle_ignore_notes(f"probe {name}", probe, found.ignorable)
         sizes = {**(builtin.sizes if builtin else {}), **probe.sizes.model_dump(exclude_none=True)}
         for split, examples in splits.items():
@@ -281,6 +288,21 @@ def _without_trained_rows(
         f"rows that are held out are tested; {more}"
     )
     return given, [note] if asked == "all" or int(asked) > count else []
+
+
+def _without_copies_in_train(name: str, splits: Splits) -> tuple[dict[str, Sequence[Example]], list[str]]:
+    """A fitted probe's splits, whose `train` has no text of `dev` or `test`, and a note if it had some."""
+    train, held_out = splits["train"], {*fingerprints(splits["dev"]), *fingerprints(splits["test"])}
+    copies = {row for row, each in enumerate(fingerprints(train)) if each in held_out}
+    if len(copies) == len(train):
+        raise InputError("all its train rows are in its dev or test split too; give it other rows to test")
+    if not copies:
+        return dict(splits), []
+    note = (
+        f"probe {name}: {len(copies):,} of its {len(train):,} train rows are in its dev or test split too, "
+        f"so it is fitted without them ({places_of(train, copies)})"
+    )
+    return {**splits, "train": subset(train, (row for row in range(len(train)) if row not in copies))}, [note]
 
 
 def _sliced_items(name: str, test: Sequence[Example], found: Found) -> tuple[dict[str, list[str]], list[str]]:

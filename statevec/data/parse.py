@@ -7,11 +7,11 @@ from typing import Any
 
 from statevec.common.corpus import SPLITS, Corpus, Example, Tree, Utterance
 from statevec.common.errors import InputError
+from statevec.common.notes import listing
 from statevec.common.output_files import written_whole
 from statevec.data.content import texts
 from statevec.data.readers.paths import TREEBANK
 from statevec.data.readers.treebank import MAX_WORDS, format_tree
-from statevec.data.tables.table import listing
 
 _CREDIT = "# trees = model-labelled by"
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from statevec.common.corpus import Example, Question
 from statevec.common.errors import InputError, named
+from statevec.common.notes import listing
 from statevec.common.packed import row_numbers, subset
 from statevec.data.builtin.catalogue import look_up
 from statevec.data.held_out import Draw, draw_rows, row_contents
@@ -15,7 +16,7 @@ from statevec.data.readers.files import open_path
 from statevec.data.readers.hub import open_hub
 from statevec.data.readers.paths import locate
 from statevec.data.splits import MOST_DEV_EXAMPLES, UNSPLIT, Splits, for_training
-from statevec.data.tables.table import Table, listing
+from statevec.data.tables.table import Table
 from statevec.data.topics import topics
 from statevec.study.kinds.reads import ANYTHING, Reads
 from statevec.study.kinds.tasks import TASKS

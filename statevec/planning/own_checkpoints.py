@@ -6,9 +6,9 @@ from os.path import expanduser
 from pathlib import Path
 
 from statevec.common.errors import InputError, named
-from statevec.common.notes import collected_notes, first_few
+from statevec.common.notes import collected_notes, first_few, quote
 from statevec.data.tables.read import read_table
-from statevec.data.tables.table import fold, quote
+from statevec.data.tables.table import fold
 from statevec.planning.amounts import CanonicalStates
 from statevec.results.importers.notation import read_states
 from statevec.study.models import Model

@@ -253,7 +253,7 @@ class Sources:
 
         def notes() -> list[str]:
             return [
-                *(note for n, each in datasets.items() for note in dataset_notes(n, each.task, each.corpus)),
+                *(note for n, each in datasets.items() for note in dataset_notes(n, each.corpus)),
                 *(note for n, each in probes.items() for note in probe_notes(n, each.kind, each.corpus)),
                 *self.overlap(study).notes,
             ]

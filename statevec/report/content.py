@@ -9,7 +9,8 @@ from statevec.analysis.decision.aims import Improve, aim_for
 from statevec.analysis.decision.decide import decisions
 from statevec.analysis.decision.value import Decision
 from statevec.analysis.effects import leading_reference
-from statevec.analysis.findings import Findings, Measure, ModelVariantStep, measure_of
+from statevec.analysis.findings import Findings, Measure, measure_of
+from statevec.analysis.panels import ModelVariantStep
 from statevec.common.metrics import METRICS
 from statevec.data.tables.directions import UNNAMED
 from statevec.study.aim import Aim

@@ -3,10 +3,11 @@
 from itertools import combinations, islice
 from typing import Any
 
-from statevec.analysis.findings import ModelVariantStep, Row, measure_of, setting_of
+from statevec.analysis.findings import Row, measure_of, setting_of
 from statevec.analysis.forecasting.changes import has_amounts
 from statevec.analysis.forecasting.predict import forecast_errors, predict
 from statevec.analysis.inference.contrasts import additions
+from statevec.analysis.panels import ModelVariantStep
 from statevec.common.errors import InputError
 from statevec.common.notes import note
 from statevec.report.content import Content

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from statevec.analysis.findings import Measure, ModelVariantStep, panel_labels
+from statevec.analysis.findings import Measure, panel_labels
+from statevec.analysis.panels import ModelVariantStep
 from statevec.report.content import Content
 from statevec.report.phrasing import decimals, number
 from statevec.report.tables import Cell, Labels, PageTable, tables_by_probe

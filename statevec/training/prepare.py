@@ -22,7 +22,7 @@ from statevec.study.models import Model
 from statevec.study.training import Dataset, Lora, Train
 from statevec.training.examples import Examples
 from statevec.training.job import HeldOutSplit, PreparedDataset
-from statevec.training.objectives.objective import Encoding, Objective
+from statevec.training.objectives.objective import AS_THEY_ARE, Encoding, Objective
 from statevec.training.pool import DrawOrder, Draws, make_pool
 
 # As many as the largest dev split that is drawn.
@@ -49,12 +49,12 @@ def prepare_dataset(
     objective: Objective = resolve_name(TASKS[task].objective)
     tokenizer = load_tokenizer(model)
     classes, decoder = objective.classes(corpus.splits["train"]), is_decoder(load_config(model))
-    limit = token_limit(tokenizer, train.max_tokens)
+    limit, scale = token_limit(tokenizer, train.max_tokens), objective.scale(corpus.splits["train"])
     order = DrawOrder(corpus.digests["train"], len(corpus.splits["train"]))
     corpus = _capped(corpus, dataset.held_out_examples)
 
     def filter_of(split: str) -> BadExampleFilter[Examples]:
-        encoding = Encoding(tokenizer, decoder, limit, classes, f"dataset {name}, {split} split")
+        encoding = Encoding(tokenizer, decoder, limit, classes, f"dataset {name}, {split} split", scale)
         return BadExampleFilter(
             corpus.splits[split],
             lambda examples: objective.encode(examples, encoding),
@@ -83,6 +83,12 @@ def prepare_dataset(
     notes += _token_notes(
         usable.where, pool.examples, limit, "examples" if pool.is_whole else "drawn examples"
     )
+
+    if scale != AS_THEY_ARE and not train.command:
+        notes.append(
+            f"dataset {name}: its labels are large, so its head learns "
+            f"(label - {scale.centre:.4g}) / {scale.unit:.4g}, which has mean 0 and deviation 1"
+        )
 
     held_out = {}
     most_trained = max(draws.values()) if draws else order.size

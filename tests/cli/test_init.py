@@ -70,8 +70,23 @@ def test_the_choices_are_shown_and_a_guess_is_called_one():
 def test_files_named_for_their_splits_are_one_dataset():
     for name, size in {"x_train.csv": 40, "x_test.csv": 7, "y_test.csv": 30}.items():
         save(Path(name), as_text(reviews(name, size=size)))
-    _, datasets, _ = written("x_train.csv", "x_test.csv", "y_test.csv")
-    assert (list(datasets), len(datasets["x"].corpus.splits["test"])) == (["x", "y_test"], 7)
+    _, datasets, probes = written("x_train.csv", "x_test.csv", "y_test.csv")
+    assert (list(datasets), len(datasets["x"].corpus.splits["test"])) == (["x"], 7)
+    assert list(probes) == ["x_held_out", "y_test"]
+
+
+def test_a_file_named_as_a_test_split_is_trained_on_only_when_asked():
+    for name in ("films.csv", "meals_test.csv"):
+        save(Path(name), as_text(reviews(name)))
+    flag = init("films.csv", "meals_test.csv").stderr.split("to train on it, add ")[1].splitlines()[0]
+    assert list(load_study("study.yaml").datasets) == ["films"]
+    asked = written("films.csv", "meals_test.csv", *shlex.split(flag), out="asked.yaml")[1]
+    in_base = written("films.csv", "--base", "meals_test.csv", out="base.yaml")[1]
+    assert asked.keys() == in_base.keys() == {"films", "meals_test"}
+
+    save(Path("prices_dev.csv"), as_text([["text", "label"], *([f"house {n}", n + 0.5] for n in range(40))]))
+    refused = init("prices_dev.csv", "--out", "prices.yaml")
+    assert refused.exit_code and "To train on it, add --read task=regression" in refused.stderr
 
 
 def test_text_and_answers_get_a_decoder_and_probes_on_rows_held_out():

@@ -210,7 +210,7 @@ def test_a_tree_that_passes_the_limit_is_shown_in_its_windows(show, tmp_path):
         return "".join(f"{n}\t{w}\t_\tX\t_\t_\t{n - 1}\tdep\t_\t_\n" for n, w in enumerate(words.split(), 1))
 
     (tmp_path / "test.conllu").write_text(sentence("one two three four five") + "\n" + sentence("six ten"))
-    path = {"train": "d.conllu", "dev": "d.conllu", "test": "test.conllu"}
+    path = {"train": "d.conllu", "dev": "test.conllu", "test": "test.conllu"}
     passages, _ = show(
         sentence("a b"), block="probes", model=TINY_BERT, file="d.conllu", path=path, max_tokens=5
     )

@@ -17,19 +17,17 @@ CLEAN = {split: rows(split, "ab" * 50) for split in ("train", "dev", "test")}
 
 def test_clean_data_has_no_notes():
     corpus = Corpus(CLEAN)
-    assert dataset_notes("d", "classification", corpus) == probe_notes("P", "sentence", corpus) == []
+    assert dataset_notes("d", corpus) == probe_notes("P", "sentence", corpus) == []
 
 
 def test_each_fault_of_a_dataset_has_its_note():
-    def notes(task="classification", **splits):
-        return dataset_notes("d", task, Corpus(CLEAN | splits))
+    def notes(**splits):
+        return dataset_notes("d", Corpus(CLEAN | splits))
 
     assert "2 test example(s) have a label that training never sees" in notes(test=rows("t", "acc"))[0]
     assert "every training example has the label 'a'" in notes(train=rows("t", "aaa"))[0]
     assert "may be slips: 'q'" in notes(train=rows("t", "ab" * 30 + "q"))[0]
     assert "only by their last mark: 'a.'" in notes(train=rows("t", ["a", "b", "a."]))[0]
-    prices = dict.fromkeys(CLEAN, rows("t", [5.0, 900.0])) | {"train": rows("u", [5.0, 900.0])}
-    assert "run from 5 to 900" in notes("regression", **prices)[0]
 
 
 def test_a_probe_that_can_show_little_has_a_note():

@@ -300,3 +300,17 @@ def test_input_past_a_limit_is_refused_at_once(dataset, probe):
         with pytest.raises(InputError, match="line 2 is longer than the limit of 1,000,000"):
             load("text,label\n" + "[" * 1_000_001 + ",a\n")
     assert time.process_time() - start < 2
+
+
+def test_a_probe_is_not_fitted_on_the_texts_that_it_is_tested_on(probe):
+    def split(name, rows):
+        return [[text, label, name] for text, label in rows]
+
+    header, held_out = [["text", "label", "split"]], [*split("dev", ROWS[10:15]), *split("test", ROWS[15:20])]
+    copies = [[ROWS[10][0].upper(), "good"], ROWS[15]]
+    clean = probe([*header, *split("train", ROWS[20:]), *held_out])
+    leaking = probe([*header, *split("train", [*copies, *ROWS[20:]]), *held_out])
+    assert leaking.corpus.digests == clean.corpus.digests and not clean.corpus.notes
+    assert "2 of its 22 train rows are in its dev or test split too" in leaking.corpus.notes[0]
+    with pytest.raises(InputError, match="all its train rows are in its dev or test split"):
+        probe([*header, *split("train", copies), *held_out])

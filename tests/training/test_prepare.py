@@ -4,7 +4,15 @@ from statevec.common.corpus import Corpus, Labelled
 from statevec.common.errors import InputError
 from statevec.study.training import Dataset, Train
 from statevec.training.prepare import check_training
-from tests.training.runs import BERT, SMALL_BERT, SMALL_GPT2, corpus, run_dataset
+from tests.training.runs import (
+    BERT,
+    SMALL_BERT,
+    SMALL_GPT2,
+    corpus,
+    job,
+    run,
+    run_dataset,
+)
 
 
 @pytest.mark.parametrize(
@@ -76,3 +84,16 @@ def test_variants_share_prepared_data_unless_a_setting_reaches_it():
     default = Train().for_preparing()
     assert Train(examples=5, epochs=9, intent_head="sum").for_preparing() == default
     assert Train(max_tokens=64).for_preparing() != default != Train(lora={}).for_preparing()
+
+
+@pytest.mark.parametrize(
+    ("labels", "targets"),
+    [((200_000.0, 300_000.0), {-1, 1}), ((1e9, 1e9 + 2), {-1, 1}), ((0.0, 5.0), {0, 5})],
+)
+def test_large_numeric_labels_are_standardised_and_then_learnt(tmp_path, labels, targets):
+    rows = [Labelled(f"{['bad', 'good'][n % 2]} film {n}", labels[n % 2]) for n in range(60)]
+    dataset = run_dataset("regression", BERT, data=Corpus({"train": rows[:48], "dev": rows[49:]}))
+    for examples in (dataset.data.pool.examples, dataset.data.held_out["dev"].examples):
+        assert set(examples.targets["example"].tolist()) == targets
+    assert any("its head learns (label - " in note for note in dataset.data.notes) == (-1 in targets)
+    assert run(job([dataset], BERT, epochs=8), tmp_path).score(dataset, "pearson").value > 90

@@ -15,7 +15,6 @@ from statevec.analysis.findings import (
     UNCLEAR,
     Findings,
     Measure,
-    ModelVariantStep,
     Row,
     finding,
     improvement,
@@ -25,6 +24,7 @@ from statevec.analysis.findings import (
     worst_and_best,
 )
 from statevec.analysis.inference.estimates import ALPHA
+from statevec.analysis.panels import ModelVariantStep
 from statevec.analysis.results import Results
 from statevec.results.store.results import trained_examples
 from statevec.study.states import Portion, Stage, State

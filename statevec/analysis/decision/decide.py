@@ -13,8 +13,9 @@ from statevec.analysis.decision.progress import progress_of
 from statevec.analysis.decision.ranking import Ranking, rank
 from statevec.analysis.decision.value import Candidate, Decision, Doubt, Role, Verdict
 from statevec.analysis.decision.variants import compare_variants
-from statevec.analysis.findings import Findings, ModelVariantStep, Row, finding, setting_of
+from statevec.analysis.findings import Findings, Row, finding, setting_of
 from statevec.analysis.inference.table import Method
+from statevec.analysis.panels import ModelVariantStep
 from statevec.analysis.results import Results, ResultsLike
 from statevec.analysis.selection import Where
 from statevec.common.errors import InputError

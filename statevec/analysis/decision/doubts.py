@@ -11,9 +11,9 @@ from statevec.analysis.cut_off import could_become_right
 from statevec.analysis.decision.confirmation import attempt_of
 from statevec.analysis.decision.ranking import Ranking
 from statevec.analysis.decision.value import Candidate, Doubt
-from statevec.analysis.findings import Findings, ModelVariantStep, improvement, worst_and_best
+from statevec.analysis.findings import Findings, improvement, worst_and_best
 from statevec.analysis.judged import length_changes
-from statevec.analysis.panels import Panel, panels_of
+from statevec.analysis.panels import ModelVariantStep, Panel, panels_of
 from statevec.analysis.results import Results
 from statevec.common.metrics import CUT_OFF, JUDGED, UNGRADED
 from statevec.results.store.results import RunProblem

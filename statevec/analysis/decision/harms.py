@@ -6,7 +6,6 @@ from statevec.analysis.decision.ranking import ENOUGH_TO_SHRINK, Ranking
 from statevec.analysis.findings import (
     HARMS,
     Findings,
-    ModelVariantStep,
     Row,
     finding,
     measure_of,
@@ -16,7 +15,7 @@ from statevec.analysis.findings import (
 )
 from statevec.analysis.forecasting.changes import Forecaster
 from statevec.analysis.forecasting.forecast import on_one_thread
-from statevec.analysis.panels import Panel, by_grid
+from statevec.analysis.panels import ModelVariantStep, Panel, by_grid
 
 
 @on_one_thread

@@ -9,11 +9,11 @@ from statevec.analysis.across import Across, with_replicates
 from statevec.analysis.decision.aims import AimedScores, Improve, aim_for
 from statevec.analysis.decision.doubts import doubts_of
 from statevec.analysis.decision.ranking import Ranking, rank
-from statevec.analysis.findings import Findings, ModelVariantStep, Row
+from statevec.analysis.findings import Findings, Row
 from statevec.analysis.forecasting.basis import select_scores
 from statevec.analysis.forecasting.forecast import on_one_thread
 from statevec.analysis.inference.table import Method
-from statevec.analysis.inference.variance_pool import by_block
+from statevec.analysis.panels import panels_by_setting
 from statevec.analysis.results import ResultsLike
 from statevec.analysis.selection import Where
 from statevec.analysis.verdicts import note_assumed_directions
@@ -71,19 +71,19 @@ def recommend(
         raise InputError("name a probe to improve, as --improve PROBE, or give the study an `aim`")
     _note_taken(aim, improve, protect)
     tables, left_out = [], []
-    for block, panels in by_block(findings.panels).items():
-        if (small := results.passed_over_model(where)) == block[0]:
+    for setting, panels in panels_by_setting(findings.panels).items():
+        if (small := results.passed_over_model(where)) == setting.model:
             large = results.searched_models[-1]
             left_out.append(f"{small} only chooses what {large} trains; --where model={small} ranks its runs")
             continue
         try:
             ranking = rank(AimedScores.of(results, aim, panels), method, max_size)
         except InputError as error:
-            left_out.append(f"{error} ({', '.join(block)})")
+            left_out.append(f"{error} ({', '.join(setting)})")
             continue
         tables.append(_table(ranking, top))
-        if any(doubt.withholds for doubt in doubts_of(findings, ModelVariantStep(*block), ranking)):
-            note(f"the decision is withheld ({', '.join(block)}); `statevec decide` says why")
+        if any(doubt.withholds for doubt in doubts_of(findings, setting, ranking)):
+            note(f"the decision is withheld ({', '.join(setting)}); `statevec decide` says why")
     if not tables:
         raise InputError(left_out[0])
     if left_out:

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Literal
 
-from statevec.analysis.findings import ModelVariantStep, Row, worst_and_best
+from statevec.analysis.findings import Row, worst_and_best
+from statevec.analysis.panels import ModelVariantStep
 from statevec.results.search_record import Purpose, Stop
 from statevec.study.aim import Aim
 from statevec.study.states import State

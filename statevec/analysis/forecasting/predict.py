@@ -64,9 +64,9 @@ def predict(
     for reason in reasons:
         note(f"there is no forecast of {reason}")
     rank = {panel: index for index, panel in enumerate(panels)}
-    blocks = {panel.place[:3]: rank[panel] for panel in panels}
+    settings = {panel.place.setting: rank[panel] for panel in panels}
     asked = {mixture: (index, results.label(mixture)) for index, mixture in enumerate(mixtures)}
-    rows.sort(key=lambda row: (blocks[row[1].place[:3]], asked[row[0]], rank[row[1]]))
+    rows.sort(key=lambda row: (settings[row[1].place.setting], asked[row[0]], rank[row[1]]))
     frame = pl.DataFrame(
         [(asked[mixture][1], *panel.place, *numbers) for mixture, panel, numbers in rows],
         ["datasets", *PanelLabels._fields, *_NUMBERS],

@@ -15,10 +15,19 @@ from statevec.analysis.inference.families import corrected, stars, with_aim
 from statevec.analysis.inference.limits import change_limits
 from statevec.analysis.inference.moderated import Prior, moderated, sharing_of
 from statevec.analysis.inference.paper import paper_test
-from statevec.analysis.inference.variance_pool import VariancePool, by_block, variance_pool_for
+from statevec.analysis.inference.variance_pool import VariancePool, variance_pool_for
 from statevec.analysis.inference.within_seed import Operators, operators_of, shared_seeds, within_seed_test
 from statevec.analysis.overlap_rows import OVERLAP_COLUMNS, with_overlap_estimates, without_spoilt_tests
-from statevec.analysis.panels import Panel, PanelLabels, RunGrid, by_grid, describe, influences_of, scores_of
+from statevec.analysis.panels import (
+    Panel,
+    PanelLabels,
+    RunGrid,
+    by_grid,
+    describe,
+    influences_of,
+    panels_by_setting,
+    scores_of,
+)
 from statevec.analysis.results import Results
 from statevec.common.errors import InputError
 from statevec.common.metrics import Floats
@@ -103,10 +112,10 @@ def estimate(
         if some:
             note(f"left out{describe(some, panels)}: {lacking_text}")
 
-    blocks = [panel.place[:3] for panel in panels]
-    block = pl.Series(np.cumsum([a != b for a, b in zip(blocks, [None, *blocks], strict=False)]))
+    settings = [panel.place.setting for panel in panels]
+    setting = pl.Series(np.cumsum([a != b for a, b in zip(settings, [None, *settings], strict=False)]))
     rows = pl.concat(parts)
-    rows = rows.sort(block.gather(rows["panel"]), "contrast", "panel").drop("contrast", "panel")
+    rows = rows.sort(setting.gather(rows["panel"]), "contrast", "panel").drop("contrast", "panel")
     plain: Method = "paper" if method == "paper" else "paired"
     return with_overlap_estimates(results, rows, panels, partial(estimate, contrasts=contrasts, method=plain))
 
@@ -210,11 +219,11 @@ def _across_seeds(
 
 
 def _prior(panels: Sequence[Panel], maps: Operators, pool: VariancePool | None) -> Prior:
-    """The prior of each contrast in panels with one grid, each from its own block. Its weight may be 0."""
+    """The prior of each contrast in panels with one grid, each from its own setting. Its weight may be 0."""
     parts = np.zeros((3, len(maps.seeds), len(panels)))
     if pool and (sharing := sharing_of(panels[0].grid, maps, pool.mark)):
         column = {panel: number for number, panel in enumerate(panels)}
-        for shown in by_block(panels).values():
+        for shown in panels_by_setting(panels).values():
             prior, own = sharing.prior(*pool.scores_with(shown)), [column[panel] for panel in shown]
             parts[:, :, own] = np.stack([prior.variance, prior.df, prior.own_df])[:, :, : len(own)]
     return Prior(*parts)

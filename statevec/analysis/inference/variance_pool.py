@@ -3,26 +3,30 @@
 It holds all that were measured, whichever of them a table shows, so that a contrast has one p everywhere.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from statevec.analysis.panels import Panel, PanelLabels, by_grid, panels_of, scores_of
+from statevec.analysis.panels import (
+    ModelVariantStep,
+    Panel,
+    PanelLabels,
+    by_grid,
+    panels_by_setting,
+    panels_of,
+    scores_of,
+)
 from statevec.analysis.results import Results
 from statevec.common.metrics import Floats
 from statevec.study.states import INITIAL, State
 
-Block = tuple[str, ...]
-"""A model, a variant and a step. Variance is shared within a block, and never between two."""
-
 
 @dataclass(frozen=True)
 class _Scores:
-    """One block's scores, with a row for each run and a column for each place. The last row is NaN."""
+    """One setting's scores, with a row for each run and a column for each place. The last row is NaN."""
 
     values: Floats
     rows: dict[tuple[State, int | None], int]
@@ -43,29 +47,29 @@ class _Scores:
 
 @dataclass(frozen=True)
 class VariancePool:
-    """The panels that inform the prior variances of any panel of their block."""
+    """The panels that inform the prior variances of any panel of the same model, variant and step."""
 
     panels: Sequence[Panel]
     mark: State = INITIAL
     """In panels that join the two sides of a comparison, what was added to the second side's states."""
 
     def scores_with(self, shown: Sequence[Panel]) -> tuple[Floats, NDArray[np.bool_]]:
-        """The scores of `shown`, which share a block and a grid, and then those of the block's other panels.
+        """The scores of `shown`, which share a setting and a grid, and then those of its other panels.
 
         A run that a panel lacks is NaN. The second array says which of the columns are in the pool.
         """
-        grid, block = shown[0].grid, self._blocks.get(shown[0].place[:3]) or _Scores.of([])
+        grid, setting = shown[0].grid, self._settings.get(shown[0].place.setting) or _Scores.of([])
         rows = np.zeros(grid.size, dtype=np.int64)
         for state, seed, measurement in grid.entries:
-            rows[measurement] = block.rows.get((state, seed), -1)
-        own, pooled = {panel.place for panel in shown}, set(block.places)
-        others = [column for column, place in enumerate(block.places) if place not in own]
+            rows[measurement] = setting.rows.get((state, seed), -1)
+        own, pooled = {panel.place for panel in shown}, set(setting.places)
+        others = [column for column, place in enumerate(setting.places) if place not in own]
         in_pool = [panel.place in pooled for panel in shown] + [True] * len(others)
-        return np.hstack([scores_of(shown), block.values[rows][:, others]]), np.array(in_pool)
+        return np.hstack([scores_of(shown), setting.values[rows][:, others]]), np.array(in_pool)
 
     @cached_property
-    def _blocks(self) -> dict[Block, _Scores]:
-        return {block: _Scores.of(panels) for block, panels in by_block(self.panels).items()}
+    def _settings(self) -> dict[ModelVariantStep, _Scores]:
+        return {setting: _Scores.of(panels) for setting, panels in panels_by_setting(self.panels).items()}
 
 
 def pool_panels(results: Results, **labels: Sequence[object]) -> list[Panel]:
@@ -79,13 +83,6 @@ def pool_panels(results: Results, **labels: Sequence[object]) -> list[Panel]:
 
 
 def variance_pool_for(results: Results, shown: Sequence[Panel]) -> VariancePool:
-    """The pool of the blocks that these panels are in."""
+    """The pool of the settings that these panels are in."""
     labels = {name: list({getattr(panel.place, name) for panel in shown}) for name in PanelLabels._fields[:3]}
     return VariancePool(pool_panels(results, **labels))
-
-
-def by_block(panels: Iterable[Panel]) -> dict[Block, list[Panel]]:
-    blocks: dict[Block, list[Panel]] = defaultdict(list)
-    for panel in panels:
-        blocks[panel.place[:3]].append(panel)
-    return blocks

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from statevec.common.corpus import SPLITS, Kind, Task
 from statevec.common.errors import InputError
+from statevec.common.notes import quote
 from statevec.data.builtin import benchmarks, blimp, demo, leyzer
 from statevec.data.builtin.download import Repository, from_github, from_hub, in_data_folder
 from statevec.data.builtin.published import FIRST_PAPER
@@ -15,7 +16,7 @@ from statevec.data.readers.examples import Parts
 from statevec.data.readers.files import SENTEVAL, read_sequences
 from statevec.data.splits import UNSPLIT
 from statevec.data.tables.read import read_table
-from statevec.data.tables.table import Table, quote
+from statevec.data.tables.table import Table
 from statevec.study.sources import Layout
 
 GLUE = Repository("nyu-mll/glue", "bcdcba79d07bc864c1c254ccfcedcce55bcc9a8c")

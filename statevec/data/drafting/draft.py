@@ -8,10 +8,10 @@ from typing import Any
 
 import yaml
 
+from statevec.common.notes import listing
 from statevec.data.drafting.naming import Files
 from statevec.data.drafting.search import DraftedAim, DraftedSearch, held_out_names
 from statevec.data.drafting.survey import SurveyedSource, held_out_rows, own_probe
-from statevec.data.tables.table import listing
 from statevec.study.kinds.probes import PROBE_KINDS
 from statevec.study.kinds.tasks import TASKS
 from statevec.study.study import DEFAULT_SEEDS

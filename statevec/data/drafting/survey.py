@@ -24,6 +24,7 @@ from statevec.common.corpus import (
     Utterance,
 )
 from statevec.common.errors import InputError
+from statevec.common.notes import listing
 from statevec.data.checks import dataset_notes, probe_notes
 from statevec.data.content import class_of, shared_start
 from statevec.data.drafting.checks import generation_keys
@@ -49,11 +50,9 @@ from statevec.data.readers.columns import named_columns
 from statevec.data.readers.examples import Found
 from statevec.data.readers.label_files import LABEL, label_file, refuse_label_file
 from statevec.data.readers.labels import UnsureOfTask
-from statevec.data.readers.paths import split_in_name
 from statevec.data.readers.rows import Reading
 from statevec.data.readers.verdicts import BadRows
 from statevec.data.study_files import read_source
-from statevec.data.tables.table import listing
 from statevec.study.kinds.probes import PROBE_KINDS
 from statevec.study.kinds.reads import Reads
 from statevec.study.kinds.tasks import TASKS
@@ -235,13 +234,7 @@ def _survey(name: str, files: Files, given: Mapping[str, object], as_probe: bool
     task = source.task or task_of(found)
     keys |= {"task": task}
     corpus = load_dataset(name, Dataset.model_validate({**keys, "path": path}), None).corpus
-    notes = dataset_notes(name, task, corpus)
-    if isinstance(files, Path) and (split := split_in_name(files)) in ("dev", "test"):
-        way = "give it as --probe" if default_kind(first) else f"write `path: {{train: FILE, {split}: FILE}}`"
-        notes.append(
-            f"dataset {name}: {files.name} is named as a {split} split, and is trained on; "
-            f"to measure with it, {way}"
-        )
+    notes = dataset_notes(name, corpus)
     slices = len({value for each in found.slices.values() for value in each.values()}) or 1
     kind = TASKS[task].probed_by
     entry = SurveyedSource(name, files, keys, task, kind, corpus, doubts, notes, further, offered, slices)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from statevec.common.corpus import Labelled, Text
 from statevec.common.errors import InputError
+from statevec.common.notes import listing, quote
 from statevec.data.drafting.unread import unread_columns, unread_texts
 from statevec.data.load import default_kind, default_task
 from statevec.data.readers.columns import FURTHER_KEYS, Columns, is_named_like_a_label
@@ -15,7 +16,7 @@ from statevec.data.readers.rows import Reading
 from statevec.data.readers.shapes.turns import ROLES
 from statevec.data.tables.numbers import is_numeric
 from statevec.data.tables.records import json_cell
-from statevec.data.tables.table import Table, fold, listing, quote
+from statevec.data.tables.table import Table, fold
 from statevec.study.sources import Source
 
 _LIKE_AN_ANSWER = re.compile(

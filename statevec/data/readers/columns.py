@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from string import ascii_uppercase
 
 from statevec.common.errors import InputError
+from statevec.common.notes import listing, quote
 from statevec.data.readers.filters import choosing_columns
 from statevec.data.readers.further_columns import has_marks, marks_desirable
 from statevec.data.readers.labels import LABEL_NAMES, class_name
@@ -23,7 +24,7 @@ from statevec.data.readers.question_layouts import (
 )
 from statevec.data.splits import SPLIT_NAMES
 from statevec.data.tables.numbers import is_numeric
-from statevec.data.tables.table import Table, fold, listing, quote
+from statevec.data.tables.table import Table, fold
 from statevec.study.kinds.reads import Shape
 from statevec.study.sources import Source
 

@@ -7,10 +7,11 @@ from itertools import pairwise
 from typing import Any
 
 from statevec.common.errors import InputError
+from statevec.common.notes import listing, quote
 from statevec.data.readers.fields import column_of, field_values
 from statevec.data.tables.numbers import is_missing, is_numeric
 from statevec.data.tables.records import json_cell
-from statevec.data.tables.table import Table, listing, quote
+from statevec.data.tables.table import Table
 
 _NAME = r'(?:[^\W\d]\w*|"[^"]+")'
 # Comments, semicolons and the rarer ways to quote are no tokens, so polars finds no words but these.

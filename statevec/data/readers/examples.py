@@ -7,6 +7,7 @@ from pathlib import Path
 
 from statevec.common.corpus import Example
 from statevec.common.errors import InputError
+from statevec.common.notes import listing, quote
 from statevec.common.packed import row_numbers
 from statevec.data.readers.columns import COLUMN_KEYS, Columns, choose_columns, split_column
 from statevec.data.readers.files import is_cut, open_table
@@ -24,7 +25,7 @@ from statevec.data.readers.shapes.texts import read_labelled, read_minimal_pairs
 from statevec.data.readers.shapes.utterances import read_utterances
 from statevec.data.readers.treebank import read_sentences, read_trees
 from statevec.data.splits import SPLIT_NAMES, UNSPLIT, Splits
-from statevec.data.tables.table import Table, fold, listing, quote
+from statevec.data.tables.table import Table, fold
 from statevec.study.kinds.reads import Shape
 from statevec.study.sources import Source
 

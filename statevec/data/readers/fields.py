@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from statevec.common.errors import InputError
+from statevec.common.notes import quote
 from statevec.data.tables.records import cell_text, json_cell
-from statevec.data.tables.table import Table, quote
+from statevec.data.tables.table import Table
 
 
 def column_of(table: Table, field: str) -> str | None:

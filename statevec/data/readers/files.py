@@ -7,6 +7,7 @@ from os.path import commonpath
 from pathlib import Path
 
 from statevec.common.errors import InputError
+from statevec.common.notes import listing
 from statevec.common.packed import stored
 from statevec.data.readers.columns import COLUMN_KEYS, NAMES
 from statevec.data.readers.conll import holds_conll, read_conll
@@ -24,7 +25,7 @@ from statevec.data.readers.paths import (
 from statevec.data.splits import UNSPLIT
 from statevec.data.tables.read import read_table
 from statevec.data.tables.shards import join_tables
-from statevec.data.tables.table import MAX_ROWS, Table, check_row_count, fold, listing
+from statevec.data.tables.table import MAX_ROWS, Table, check_row_count, fold
 from statevec.data.tables.text import check_lines, each_line, read_lines
 from statevec.study.sources import Layout, Source
 

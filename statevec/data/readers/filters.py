@@ -6,10 +6,11 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 
 from statevec.common.errors import InputError
+from statevec.common.notes import listing, quote
 from statevec.data.readers.conditions import condition_columns, evaluate
 from statevec.data.readers.fields import column_of, field_values
 from statevec.data.readers.labels import class_name
-from statevec.data.tables.table import Table, listing, quote
+from statevec.data.tables.table import Table
 from statevec.study.sources import MAX_SLICES, Source
 
 NO_VALUE = "unnamed"

@@ -4,7 +4,8 @@ import json
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from statevec.data.tables.table import Table, fold, listing, quote
+from statevec.common.notes import listing, quote
+from statevec.data.tables.table import Table, fold
 
 USUAL_NAMES = {
     "pair": ("input",),

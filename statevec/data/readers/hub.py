@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from statevec.common.errors import InputError
+from statevec.common.notes import listing
 from statevec.data.splits import SPLIT_NAMES, UNSPLIT
 from statevec.data.tables.records import BATCH_ROWS, from_arrow
-from statevec.data.tables.table import Table, check_row_count, fold, listing
+from statevec.data.tables.table import Table, check_row_count, fold
 from statevec.study.sources import Layout, Source
 
 Opened = tuple[dict[str, Table], set[str], list[str]]

@@ -6,10 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from statevec.common.errors import InputError
+from statevec.common.notes import listing, quote
 from statevec.common.packed import stored
 from statevec.data.readers.columns import named_columns
 from statevec.data.readers.question_layouts import ANSWER_NAMES, LIST_NAMES, numbered_choices
-from statevec.data.tables.table import MAX_ROWS, Table, fold, listing, quote
+from statevec.data.tables.table import MAX_ROWS, Table, fold
 from statevec.data.tables.text import read_lines, unpacked
 from statevec.study.kinds.reads import Shape
 from statevec.study.sources import Source

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from statevec.common.errors import InputError
-from statevec.common.notes import first_few
+from statevec.common.notes import first_few, quote
 from statevec.data.tables.numbers import is_missing, is_numeric
-from statevec.data.tables.table import fold, quote
+from statevec.data.tables.table import fold
 
 LABEL_NAMES = ("label", "labels", "class", "target", "gold_label")
 # Twice SentEval's WordContent, which has the most that we know of.

@@ -5,13 +5,14 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
+from statevec.common.notes import quote
 from statevec.common.packed import mapped, subset
 from statevec.data.readers.columns import named_columns
 from statevec.data.readers.fields import column_of
 from statevec.data.readers.question_layouts import lists_right_answers
 from statevec.data.readers.rows import counted
 from statevec.data.tables.records import cell_text, from_records, json_cell
-from statevec.data.tables.table import Table, fold, quote
+from statevec.data.tables.table import Table, fold
 from statevec.study.kinds.reads import Shape
 from statevec.study.sources import Layout, Source
 

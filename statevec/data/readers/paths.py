@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from statevec.common.errors import InputError
+from statevec.common.notes import listing, quote
 from statevec.data.splits import SPLIT_NAMES, UNSPLIT
 from statevec.data.tables.read import FORMATS
-from statevec.data.tables.table import fold, listing, quote
+from statevec.data.tables.table import fold
 from statevec.data.tables.text import unpacked
 
 TREEBANK = ".conllu"

@@ -5,14 +5,14 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from statevec.common.notes import first_few
+from statevec.common.notes import first_few, quote
 from statevec.common.packed import pack
 from statevec.data.readers.columns import FURTHER_KEYS, KEYS, Columns, is_bookkeeping, split_column
 from statevec.data.readers.filters import choosing_columns
 from statevec.data.readers.further_columns import find_further, unread_note
 from statevec.data.readers.labels import class_names
 from statevec.data.readers.verdicts import WAY_ON, BadRow, BadRows, LeftOut, Remark
-from statevec.data.tables.table import Table, fold, quote
+from statevec.data.tables.table import Table, fold
 from statevec.study.sources import Source
 
 Tables = Mapping[str, Table]

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from statevec.common.corpus import E, Text, Tree
 from statevec.common.errors import InputError
-from statevec.common.notes import first_few
+from statevec.common.notes import first_few, quote
 from statevec.data.readers.verdicts import WAY_ON, BadRows
-from statevec.data.tables.table import quote
 from statevec.data.tables.text import read_lines
 
 Lines = Sequence[tuple[int, str]]

@@ -9,11 +9,12 @@ from itertools import chain, dropwhile, islice
 from pathlib import Path
 
 from statevec.common.errors import InputError
+from statevec.common.notes import listing, quote
 from statevec.common.packed import stored
 from statevec.common.progress import with_progress
 from statevec.data.tables.grid import SAMPLE_ROWS, GridRow, fits, split_header, to_table
 from statevec.data.tables.headers import is_no_title, is_one_column, is_usual_name
-from statevec.data.tables.table import MAX_ROW_CHARACTERS, MAX_ROWS, Table, listing, quote
+from statevec.data.tables.table import MAX_ROW_CHARACTERS, MAX_ROWS, Table
 from statevec.data.tables.text import MAX_LINES, read_blocks, read_lines
 from statevec.study.sources import Layout
 

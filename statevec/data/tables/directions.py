@@ -3,7 +3,7 @@
 import re
 
 from statevec.common.errors import InputError
-from statevec.data.tables.table import quote
+from statevec.common.notes import quote
 
 UNNAMED = "score"
 """The metric of a table that names none. Its unit is unknown, and higher is taken to be better."""

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from statevec.common.errors import InputError
-from statevec.common.notes import first_few
+from statevec.common.notes import first_few, listing
 from statevec.common.packed import stored
 from statevec.data.tables.headers import names_of_two_rows
-from statevec.data.tables.table import Table, check_row_count, listing
+from statevec.data.tables.table import Table, check_row_count
 from statevec.study.sources import Layout
 
 SAMPLE_ROWS = 200

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from statevec.common.notes import listing
 from statevec.common.packed import mapped, stored
 from statevec.common.progress import with_progress
 from statevec.data.tables.records import Header
-from statevec.data.tables.table import Table, check_row_count, fold, listing
+from statevec.data.tables.table import Table, check_row_count, fold
 
 
 def join_tables(source: str, tables: Iterable[Table]) -> Table:

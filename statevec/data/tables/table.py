@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, overload
 
 from statevec.common.errors import InputError
-from statevec.common.notes import first_few
+from statevec.common.notes import listing, quote
 from statevec.common.packed import subset
 from statevec.common.row_locations import RowLocations
 from statevec.data.tables import numbers
@@ -172,15 +172,6 @@ def fold(name: str) -> str:
     """A column's name without its case, spaces, hyphens and underscores."""
     plain = unicodedata.normalize("NFKC", name).casefold()
     return "".join(plain.replace("_", " ").replace("-", " ").split())
-
-
-def quote(value: str) -> str:
-    """A user's value as a message shows it: short, and with control characters escaped."""
-    return repr(value if len(value) <= 60 else value[:57] + "...")
-
-
-def listing(values: Iterable[str], limit: int = 12) -> str:
-    return first_few(map(quote, values), most=limit)
 
 
 def check_row_count(source: object, count: int) -> None:

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from statevec.common.errors import InputError
+from statevec.common.notes import listing, quote
 from statevec.data.tables.grid import SAMPLE_ROWS, GridRow, to_table
 from statevec.data.tables.records import cell_text
-from statevec.data.tables.table import MAX_COLUMNS, Table, check_row_length, fold, listing, quote
+from statevec.data.tables.table import MAX_COLUMNS, Table, check_row_length, fold
 from statevec.data.tables.text import check_whole_size
 from statevec.study.sources import Layout
 

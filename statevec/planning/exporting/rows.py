@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from statevec.common.errors import InputError
-from statevec.data.tables.table import listing, quote
+from statevec.common.notes import listing, quote
 from statevec.model.configuration import load_tokenizer
 from statevec.planning.builder import ModelVariant
 from statevec.planning.exporting.layouts import ChatLayout, JsonRow, RowWriter

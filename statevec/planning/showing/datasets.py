@@ -32,17 +32,15 @@ def dataset_passages(
     check_training(name, loaded.task, loaded.corpus, dataset, train, model)
     task, tokenizer = TASKS[loaded.task], load_tokenizer(model)
     objective: Objective = resolve_name(task.objective)
-    classes, limit = (
-        objective.classes(loaded.corpus.splits["train"]),
-        token_limit(tokenizer, train.max_tokens),
-    )
+    trained, limit = loaded.corpus.splits["train"], token_limit(tokenizer, train.max_tokens)
+    classes, scale = objective.classes(trained), objective.scale(trained)
     passages: list[Passage] = []
     notes = [f"dataset {name}: training shuffles the labels that are shown"] if dataset.shuffle_labels else []
     for split, examples in loaded.corpus.splits.items():
         if not count:
             break
         where = f"dataset {name}, {split} split"
-        encoding = Encoding(tokenizer, is_decoder(load_config(model)), limit, classes, where)
+        encoding = Encoding(tokenizer, is_decoder(load_config(model)), limit, classes, where, scale)
         encode = partial(_encode, objective, encoding)
         encoded, shown, left_out = first_usable(
             BadExampleFilter(examples, encode, dataset.skip_bad_rows, where), count

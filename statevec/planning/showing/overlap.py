@@ -6,12 +6,12 @@ from pathlib import Path
 
 from statevec.common.corpus import Question
 from statevec.common.errors import InputError
+from statevec.common.notes import listing, quote
 from statevec.common.packed import places_of
 from statevec.common.progress import with_progress
 from statevec.data.content import texts
 from statevec.data.overlap.items import row_texts
 from statevec.data.overlap.search import ItemIndex
-from statevec.data.tables.table import listing, quote
 from statevec.planning.overlap import Corpora, ScoredSplits, scored_splits
 from statevec.planning.sources import Sources
 from statevec.study.choosing import choose

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from statevec.common.errors import BadExamples, InputError, named
+from statevec.common.notes import listing, quote
 from statevec.data.load import load_dataset, load_probe
 from statevec.data.readers.verdicts import BadRows
 from statevec.data.study_files import StudyFiles
-from statevec.data.tables.table import listing, quote
 from statevec.planning.models import pin
 from statevec.planning.showing.datasets import dataset_passages
 from statevec.planning.showing.passages import Passage

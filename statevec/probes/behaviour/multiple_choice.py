@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from statevec.common.corpus import Chat, Choice, Corpus, Question
+from statevec.common.corpus import Chat, Choice, Corpus, FillInTheBlank, Question
 from statevec.common.metrics import Score, score_items
 from statevec.model.configuration import load_tokenizer
 from statevec.model.encode import Encoder
@@ -71,7 +71,12 @@ def _item(example: Choice) -> Item:
     """A question as a prompt and its continuations, the right one first.
 
     The space after a question goes with each choice, since most tokenizers join it to the next word.
+    A choice that fills a blank is scored together with the words after it.
     """
+    if isinstance(example, FillInTheBlank):
+        before, after = example.question[: example.blank[0]], example.question[example.blank[1] :]
+        prompt = before.rstrip()
+        return Item(prompt, [each + after for each in _choices(example, before[len(prompt) :])])
     prompt = example.question.rstrip()
     gap = example.question[len(prompt) :] or (" " if prompt else "")
     return Item(prompt, _choices(example, gap))

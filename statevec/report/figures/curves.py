@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from statevec.analysis.findings import Measure, ModelVariantStep
-from statevec.analysis.panels import Panel, labels_of, number_in
+from statevec.analysis.findings import Measure
+from statevec.analysis.panels import ModelVariantStep, Panel, labels_of, number_in
 from statevec.common.metrics import Floats
 from statevec.report.content import Content
 from statevec.report.figures.drawing import Figure
@@ -63,7 +63,7 @@ def _by_layer(content: Content) -> _Curves:
             panel,
         )
         for panel in content.panels
-        if (setting := ModelVariantStep(*panel.place[:3])) in content.settings
+        if (setting := panel.place.setting) in content.settings
     ]
     return _collect("layer", labels_of(content.results, "layer"), placed)
 
@@ -109,7 +109,7 @@ def _by_number(content: Content) -> Iterator[_Curves]:
             if place.variant in values:
                 others = {k: value for k, value in overrides[place.variant].items() if k != key}
                 rest = _without(place.variant, key, others)
-                name = joined(content.setting_name(ModelVariantStep(*place[:3]), variant=False), rest)
+                name = joined(content.setting_name(place.setting, variant=False), rest)
                 placed.append((name, Measure(*place[3:]), str(values[place.variant]), panel))
         order = sorted(set(values.values()), key=lambda value: float("inf") if value == "all" else value)
         yield _collect(_AXIS_NAMES.get(key, key), list(map(str, order)), placed)

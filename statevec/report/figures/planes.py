@@ -10,7 +10,6 @@ from matplotlib.axes import Axes
 
 from statevec.analysis.findings import (
     Measure,
-    ModelVariantStep,
     Row,
     measure_of,
     nearly_significant,
@@ -20,6 +19,7 @@ from statevec.analysis.findings import (
     strength,
 )
 from statevec.analysis.inference.contrasts import term_of
+from statevec.analysis.panels import ModelVariantStep
 from statevec.analysis.results import spelt
 from statevec.common.errors import InputError
 from statevec.report.content import Content

@@ -4,7 +4,8 @@ from collections import defaultdict
 from functools import partial
 from operator import itemgetter
 
-from statevec.analysis.findings import ModelVariantStep, Row, measure_of, setting_of
+from statevec.analysis.findings import Row, measure_of, setting_of
+from statevec.analysis.panels import ModelVariantStep
 from statevec.report.content import Content
 from statevec.report.figures.drawing import Figure
 from statevec.report.figures.forest import forest

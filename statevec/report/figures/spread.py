@@ -4,8 +4,8 @@ from functools import partial
 
 from matplotlib.axes import Axes
 
-from statevec.analysis.findings import ModelVariantStep, panel_labels
-from statevec.analysis.panels import Panel
+from statevec.analysis.findings import panel_labels
+from statevec.analysis.panels import ModelVariantStep, Panel
 from statevec.report.content import Content
 from statevec.report.figures.drawing import BLUE, FAINT, SMALL, Figure, Tile, fitted, whiskers
 from statevec.report.figures.lines import probe_tile

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 
-from statevec.analysis.findings import Measure, ModelVariantStep, by_setting, panel_labels
+from statevec.analysis.findings import Measure, by_setting, panel_labels
 from statevec.analysis.orders import MIXED
+from statevec.analysis.panels import ModelVariantStep
 from statevec.common.metrics import Floats
 from statevec.report.content import Content
 from statevec.report.figures.drawing import Figure

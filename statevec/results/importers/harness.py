@@ -12,11 +12,11 @@ import polars as pl
 
 from statevec.common.errors import InputError
 from statevec.common.metrics import Items
-from statevec.common.notes import first_few, note
+from statevec.common.notes import first_few, note, quote
 from statevec.common.output_files import written_whole
 from statevec.data.lm_eval.outcomes import SHARE
 from statevec.data.tables.csv_output import as_csv
-from statevec.data.tables.table import Table, quote
+from statevec.data.tables.table import Table
 from statevec.results.importers import item_files
 from statevec.results.importers.comparable import Comparability
 from statevec.results.importers.evaluation import StatedScore

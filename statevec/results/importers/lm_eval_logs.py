@@ -12,10 +12,9 @@ from typing import Any
 
 from statevec.common.errors import InputError
 from statevec.common.metrics import Items
-from statevec.common.notes import note
+from statevec.common.notes import note, quote
 from statevec.data.lm_eval.outcomes import digest, item_ids, items_behind, metric_name, pooled_items
 from statevec.data.tables.directions import direction_in_name
-from statevec.data.tables.table import quote
 from statevec.data.tables.text import read_text
 from statevec.results.importers.evaluation import Evaluation, StatedScore, note_without_items
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from statevec.common.errors import InputError
-from statevec.data.tables.table import Table, listing, quote
+from statevec.common.notes import listing, quote
+from statevec.data.tables.table import Table
 
 PROBES = "probes"
 """Lists the columns of a wide table that are its probes."""

@@ -8,9 +8,9 @@ from unicodedata import normalize
 
 from statevec.common.errors import InputError
 from statevec.common.metrics import METRICS
-from statevec.common.notes import first_few, note
+from statevec.common.notes import first_few, note, quote
 from statevec.data.tables.numbers import is_numeric
-from statevec.data.tables.table import Table, quote
+from statevec.data.tables.table import Table
 from statevec.results.importers.notation import read_states
 from statevec.study.states import NONE, Portion, State, format_state
 

@@ -14,9 +14,9 @@ import numpy as np
 
 from statevec.common.errors import InputError
 from statevec.common.metrics import Floats
-from statevec.common.notes import first_few, note
+from statevec.common.notes import first_few, note, quote
 from statevec.data.tables.numbers import is_missing, is_numeric
-from statevec.data.tables.table import Table, fold, quote
+from statevec.data.tables.table import Table, fold
 from statevec.study.states import NONE, THEN
 
 KEY = "shares"

@@ -12,11 +12,11 @@ from pydantic import ValidationError
 
 from statevec.common.errors import InputError
 from statevec.common.metrics import Metric
-from statevec.common.notes import first_few, note
+from statevec.common.notes import first_few, note, quote
 from statevec.data.tables.directions import metric_in_header
 from statevec.data.tables.numbers import is_missing, is_numeric
 from statevec.data.tables.read import read_table
-from statevec.data.tables.table import Table, fold, quote
+from statevec.data.tables.table import Table, fold
 from statevec.results.failed_runs import RUN, runs_without_finite_scores
 from statevec.results.importers import shares, trackers
 from statevec.results.importers.item_files import COLUMN as ITEMS_AT

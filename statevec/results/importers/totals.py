@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 
-from statevec.common.notes import first_few, note
-from statevec.data.tables.table import Table, fold, quote
+from statevec.common.notes import first_few, note, quote
+from statevec.data.tables.table import Table, fold
 
 _SUMMARIES = {
     *("total", "totals", "grandtotal", "subtotal", "overall"),

@@ -9,10 +9,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from statevec.common.errors import InputError
-from statevec.common.notes import first_few, note
+from statevec.common.notes import first_few, listing, note, quote
 from statevec.data.tables.directions import direction_in_name
 from statevec.data.tables.numbers import is_missing, parse
-from statevec.data.tables.table import Table, fold, listing, quote
+from statevec.data.tables.table import Table, fold
 from statevec.results.importers.read_options import IGNORE, PROBES
 
 FAILED = frozenset(

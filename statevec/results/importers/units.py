@@ -6,9 +6,9 @@ import polars as pl
 
 from statevec.common.errors import InputError, named
 from statevec.common.metrics import METRICS, Metric
-from statevec.common.notes import first_few, note
+from statevec.common.notes import first_few, listing, note, quote
 from statevec.data.tables.directions import UNNAMED, direction_in_name, refuse_doubtful_direction
-from statevec.data.tables.table import Table, fold, listing, quote
+from statevec.data.tables.table import Table, fold
 
 Directions = Mapping[str, Sequence[str]]
 """The probes or metrics for which the user says that `lower`, or `higher`, is better."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,16 @@ ItemsByMetric = Mapping[str, tuple[ArrayLike, ArrayLike]]
 """The two numbers of each test item (see `statevec.common.metrics.Metric`), for every metric on offer."""
 
 
+class Scale(NamedTuple):
+    """How a numeric label becomes its target: `(label - centre) / unit`."""
+
+    centre: float = 0.0
+    unit: float = 1.0
+
+
+AS_THEY_ARE = Scale()
+
+
 @dataclass(frozen=True)
 class Encoding:
     """How to tokenise one split. `where` names it in messages."""
@@ -25,6 +35,7 @@ class Encoding:
     max_tokens: int
     classes: Classes
     where: str
+    scale: Scale
 
 
 def hide_nothing(examples: Examples, _tokenizer: Any, _rng: np.random.Generator) -> Examples:
@@ -41,6 +52,8 @@ class Objective:
     """Gives a held-out split's test items, from its outcomes and its examples as they were read."""
     classes: Callable[[Sequence[Any]], Classes] = lambda examples: {}
     """Names the outputs of the dataset's own head, from its training examples."""
+    scale: Callable[[Sequence[Any]], Scale] = lambda examples: AS_THEY_ARE
+    """Chooses the scale of numeric targets, from the training examples."""
     corrupt: Callable[[Examples, Any, np.random.Generator], Examples] = hide_nothing
     """Hides what is to be predicted, anew for each example in each epoch. Takes the tokenizer."""
     loss: Loss = MEAN_OVER_TARGETS

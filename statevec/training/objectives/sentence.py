@@ -7,7 +7,9 @@ import numpy as np
 from statevec.common.corpus import Labelled
 from statevec.model.tokens import Tokens, tokenise
 from statevec.training.examples import Classes, Examples, Outcomes, number_classes
-from statevec.training.objectives.objective import Encoding, ItemsByMetric, Objective
+from statevec.training.objectives.objective import AS_THEY_ARE, Encoding, ItemsByMetric, Objective, Scale
+
+_LARGEST_PLAIN_LABEL = 10
 
 
 def _tokenise(examples: Sequence[Labelled], encoding: Encoding) -> Tokens:
@@ -35,9 +37,21 @@ def _class_items(outcomes: Outcomes, originals: Sequence[Labelled], classes: Cla
     return {**items, "f1": (2 * is_positive * said_positive, is_positive + said_positive)}
 
 
+def _scale(examples: Sequence[Labelled]) -> Scale:
+    """Large labels, such as prices or years, are standardised. Ratings are trained on as they usually are.
+
+    A new head starts near 0, and would spend a whole run on reaching their mean. Correlations have no scale.
+    """
+    labels = np.array([example.label for example in examples], dtype=np.float64)
+    if np.abs(labels).max() <= _LARGEST_PLAIN_LABEL:
+        return AS_THEY_ARE
+    return Scale(float(labels.mean()), float(labels.std()) or 1.0)
+
+
 def _encode_numbers(examples: Sequence[Labelled], encoding: Encoding) -> Examples:
-    labels = np.array([example.label for example in examples], dtype=np.float32)
-    return Examples(_tokenise(examples, encoding), {"example": labels})
+    labels = np.array([example.label for example in examples], dtype=np.float64)
+    targets = (labels - encoding.scale.centre) / encoding.scale.unit
+    return Examples(_tokenise(examples, encoding), {"example": targets.astype(np.float32)})
 
 
 def _number_items(outcomes: Outcomes, originals: Sequence[Labelled], classes: Classes) -> ItemsByMetric:
@@ -46,4 +60,4 @@ def _number_items(outcomes: Outcomes, originals: Sequence[Labelled], classes: Cl
 
 
 CLASSIFICATION = Objective(_encode_classes, _class_items, _classes)
-REGRESSION = Objective(_encode_numbers, _number_items, lambda examples: {"example": ("value",)})
+REGRESSION = Objective(_encode_numbers, _number_items, lambda examples: {"example": ("value",)}, _scale)

@@ -173,7 +173,15 @@ def test_texts_take_the_labels_beside_them_only_when_asked(dataset, write):
     assert all(int(each.label) == int(each.text.split()[-1]) % 2 for split in splits for each in split)
 
 
-@pytest.mark.parametrize(("sentence", "notes"), [("Al beat Bo, so _ won.", 1), ("Who wrote snake_case?", 0)])
-def test_choices_that_belong_in_a_blank_get_a_note(probe, sentence, notes):
-    rows = [{"sentence": sentence, "options": ["Al", "Bo"], "answer": name} for name in ("Al", "Bo")]
-    assert sum("not in its blank" in note for note in probe(rows).corpus.notes) == notes
+@pytest.mark.parametrize(
+    ("sentences", "blanks"),
+    [
+        (["Al beat Bo, so _ won.", "___ lost.", "Who won?"], {(15, 16), (0, 3), None}),
+        (["Who wrote snake_case?", "Who wrote __init__?"], {None}),
+        (["_ beat _.", "_ lost to _."], {None}),
+        (["Who wrote `for _ in rows`?", "Who won?", "Who lost?"], {None}),
+    ],
+)
+def test_choices_fill_a_blank_where_most_questions_have_just_one(probe, sentences, blanks):
+    rows = [{"sentence": each, "options": ["Al", "Bo"], "answer": "Al"} for each in sentences]
+    assert {getattr(each, "blank", None) for each in probe(rows).corpus.splits["test"]} == blanks

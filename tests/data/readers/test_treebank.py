@@ -16,11 +16,16 @@ SENTENCE = "# text = du 10 000 #\n" + lines(
 TREE = Tree(("de", "le", "10 000", "#"), ("X",) * 4, ("x",) * 4, (3, 3, 0, 3), ("dep",) * 4)
 
 
+def splits_with(write, text):
+    held_out = write(text, "t.conllu")
+    return {"train": write(lines((1, "other", 0)), "other.conllu"), "dev": held_out, "test": held_out}
+
+
 @pytest.mark.parametrize(
     "text", [SENTENCE, f"\ufeff# newdoc\n\n{SENTENCE} \n\n".replace("\n", "\r\n"), format_tree(TREE)]
 )
 def test_a_tree_has_its_syntactic_words(probe, write, text):
-    loaded = probe(path=dict.fromkeys(("train", "dev", "test"), write(text, "t.conllu")))
+    loaded = probe(path=splits_with(write, text))
     assert (loaded.kind, loaded.corpus.splits["test"]) == ("structural", [TREE])
 
 
@@ -51,7 +56,7 @@ def test_a_treebank_suits_only_the_probes_of_words(probe, write):
     with pytest.raises(
         InputError, match="trees, which do not suit the kind sentence; set `kind` to structural"
     ):
-        probe(path=dict.fromkeys(("train", "dev", "test"), write(SENTENCE, "t.conllu")), kind="sentence")
+        probe(path=splits_with(write, SENTENCE), kind="sentence")
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from statevec.common.corpus import Choice, Completion, Corpus, MinimalPair, Text
+from statevec.common.corpus import Choice, Completion, Corpus, FillInTheBlank, MinimalPair, Text
 from statevec.common.errors import InputError
 from statevec.data.load import load_probe
 from statevec.probes.measure import measure, prepare_probe
@@ -62,6 +62,26 @@ def both(request):
         return -len(after) * model(torch.tensor([before + after]), labels=labels).loss.item(), len(after)
 
     return ours, plain, path
+
+
+def test_a_choice_in_a_blank_is_scored_with_the_rest_of_its_sentence(both):
+    _, plain, path = both
+    questions = [
+        FillInTheBlank("The _ are asleep.", ("cat", "cats"), 1, (4, 5)),
+        FillInTheBlank("___ is asleep.", ("She", "They"), 0, (0, 3)),
+        FillInTheBlank('He said "_" twice.', ("no", "of"), 0, (9, 10)),
+    ]
+    sentences = [
+        ("The cats are asleep.", "The cat are asleep."),
+        ("She is asleep.", "They is asleep."),
+        ('He said "no" twice.', 'He said "of" twice.'),
+    ]
+    [(_, scores)] = measure(Model(path=path), 0, [prepared("multiple_choice", questions, path)], "cpu")
+    margins = next(score for score in scores if score.metric == "likelihood_margin").items.x
+    assert margins == pytest.approx(
+        [plain(right)[0] - plain(wrong)[0] for right, wrong in sentences], abs=1e-3
+    )
+    assert (margins > 0).all()
 
 
 def test_minimal_pairs_match_item_for_item(both):

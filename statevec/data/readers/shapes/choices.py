@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from string import ascii_lowercase
 from typing import Any
 
-from statevec.common.corpus import Choice
+from statevec.common.corpus import Choice, FillInTheBlank
 from statevec.common.errors import InputError
+from statevec.common.notes import listing, quote
 from statevec.common.packed import pack
 from statevec.data.readers.labels import class_name
 from statevec.data.readers.question_layouts import WRONG_LIST, fixed_answers, has_options, options_in
@@ -15,9 +16,8 @@ from statevec.data.readers.rows import Reading, Tables, counted, first
 from statevec.data.readers.shapes.texts import with_public_labels
 from statevec.data.readers.verdicts import BadRow
 from statevec.data.tables.records import cell_text, json_cell
-from statevec.data.tables.table import Table, fold, listing, quote
+from statevec.data.tables.table import Table, fold
 
-# As in WinoGrande, whose own scoring puts each choice in the blank.
 _BLANK = re.compile(r"(?<!\w)_+(?!\w)")
 
 
@@ -29,6 +29,8 @@ class _Question:
     answer: str
     right: int | None = None
     """The number of the right choice, where the layout itself tells it."""
+    lists_choices: bool = False
+    """Whether the text itself ends with its choices, so that the answer comes after them."""
 
 
 _WAYS: dict[str, Callable[[_Question], list[str]]] = {
@@ -54,14 +56,28 @@ def read_choices(tables: Tables, reading: Reading) -> dict[str, Sequence[Choice]
             f"{first(tables).source}: its answers can be read in several ways; "
             f"set `answer_as` to {' or '.join(fitting)}"
         )
+    # One question among many may have an underscore for another reason, as code does.
+    has_blanks = 2 * sum(_blank(question.text) is not None for question in every) > len(every)
     numbers, splits = iter(answers[fitting[0]]), {}
     for name, (table, questions) in read.items():
-        made = [Choice(question.text, question.choices, next(numbers)) for question in questions]
+        made = [_example(question, next(numbers), has_blanks) for question in questions]
         reading.without_bad(
             table, {row: _stray(q) for row, q in enumerate(questions) if made[row].answer < 0}
         )
         splits[name] = pack(((row, each) for row, each in enumerate(made) if each.answer >= 0), table.places)
     return splits
+
+
+def _blank(text: str) -> tuple[int, int] | None:
+    """The place of the text's blank, if it has just one."""
+    found = list(_BLANK.finditer(text))
+    return found[0].span() if len(found) == 1 else None
+
+
+def _example(question: _Question, answer: int, has_blanks: bool) -> Choice:
+    if has_blanks and not question.lists_choices and (blank := _blank(question.text)):
+        return FillInTheBlank(question.text, question.choices, answer, blank)
+    return Choice(question.text, question.choices, answer)
 
 
 def _shared_choices(table: Table, reading: Reading) -> tuple[str, ...]:
@@ -108,7 +124,10 @@ def _questions(table: Table, reading: Reading, shared: Sequence[str]) -> tuple[T
                 question = _Question(text, tuple(shared), (), answer)
             else:
                 options = options_in(text)
-                question = _Question(text, tuple(options.values()), tuple(options), answer.strip("()."))
+                letter = answer.strip("().")
+                question = _Question(
+                    text, tuple(options.values()), tuple(options), letter, lists_choices=True
+                )
             if len(question.choices) < 2 or not all(question.choices):
                 raise BadRow(
                     "an empty or a single choice",
@@ -121,12 +140,6 @@ def _questions(table: Table, reading: Reading, shared: Sequence[str]) -> tuple[T
     table = reading.without_bad(table, bad)
     if unasked := [row for row, question in enumerate(questions) if not question.text]:
         reading.notes.append(f"{table.source}: the question is empty in {counted(table, unasked)}")
-    blanks = [row for row, question in enumerate(questions) if _BLANK.search(question.text)]
-    if 2 * len(blanks) > len(questions):
-        reading.notes.append(
-            f"{table.source}: the question has a blank in {counted(table, blanks)}, and each choice is read "
-            "after the whole question, not in its blank"
-        )
     return table, questions
 
 

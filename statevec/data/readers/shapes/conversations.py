@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from statevec.common.corpus import Chat, Completion
+from statevec.common.notes import quote
 from statevec.data.readers.further_columns import DESIRABLE
 from statevec.data.readers.rows import Reading, Row, Tables
 from statevec.data.readers.shapes.turns import Turn, is_turn, make_chat, read_tools, read_turns, turns_in
 from statevec.data.readers.verdicts import BadRow, LeftOut, Remark
 from statevec.data.tables.records import json_cell
-from statevec.data.tables.table import quote
 
 Answered = Chat | Completion
 

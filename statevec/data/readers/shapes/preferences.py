@@ -5,6 +5,7 @@ from itertools import islice
 
 from statevec.common.corpus import Preference, Text
 from statevec.common.errors import InputError
+from statevec.common.notes import listing
 from statevec.data.content import shared_start
 from statevec.data.readers.columns import COLUMN_KEYS, FURTHER_KEYS, KEYS, NAMES, Columns, usable_columns
 from statevec.data.readers.further_columns import DESIRABLE
@@ -13,7 +14,7 @@ from statevec.data.readers.shapes.conversations import completion_of, whole_chat
 from statevec.data.readers.shapes.turns import Turn, role_of, turns_in
 from statevec.data.readers.verdicts import BadRow
 from statevec.data.tables.records import json_cell
-from statevec.data.tables.table import Table, listing
+from statevec.data.tables.table import Table
 from statevec.study.kinds.reads import Shape
 from statevec.study.probing import Probe
 from statevec.study.sources import Source

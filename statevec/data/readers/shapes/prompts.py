@@ -6,6 +6,7 @@ from functools import partial
 
 from statevec.common.corpus import Completion
 from statevec.common.errors import InputError
+from statevec.common.notes import listing, quote
 from statevec.data.readers.columns import COMPLETION_NAMES, NAMES, PROMPT_NAMES, Columns, usable_columns
 from statevec.data.readers.question_layouts import LIST_NAMES, numbered_choices
 from statevec.data.readers.rows import Reading, Row, Tables
@@ -13,7 +14,7 @@ from statevec.data.readers.shapes.conversations import Answered, chat_of, whole_
 from statevec.data.readers.shapes.turns import Turn, turns_in
 from statevec.data.readers.verdicts import BadRow
 from statevec.data.tables.records import json_cell
-from statevec.data.tables.table import Table, fold, listing, quote
+from statevec.data.tables.table import Table, fold
 from statevec.study.sources import Source
 
 _PROMPTS = (*PROMPT_NAMES, "query", "text", "sentence")

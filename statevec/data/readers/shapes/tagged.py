@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 
 from statevec.common.corpus import Tagged
 from statevec.common.errors import InputError
+from statevec.common.notes import listing, quote
 from statevec.common.spans import OUTSIDE, is_span_tag, mark_spans
 from statevec.data.readers.columns import COLUMN_KEYS, KEYS, Columns, could_be_labels, usable_columns
 from statevec.data.readers.rows import Reading, Row, Tables, first
 from statevec.data.readers.verdicts import BadRow
 from statevec.data.tables.records import json_cell
-from statevec.data.tables.table import Table, fold, listing, quote
+from statevec.data.tables.table import Table, fold
 from statevec.study.kinds.reads import Shape
 from statevec.study.sources import Source
 

@@ -3,13 +3,14 @@
 from collections.abc import Collection, Sequence
 
 from statevec.common.corpus import Labelled, MinimalPair, Text
+from statevec.common.notes import quote
 from statevec.common.packed import pack
 from statevec.data.readers.labels import absent_labels, holds_numbers
 from statevec.data.readers.rows import Reading, Row, Tables, counted, first
 from statevec.data.readers.verdicts import BadRow
 from statevec.data.tables.numbers import is_numeric
 from statevec.data.tables.records import json_cell
-from statevec.data.tables.table import Table, fold, quote
+from statevec.data.tables.table import Table, fold
 
 _TOTALS = frozenset({"total", "total:", "totals", "grandtotal", "sum", "average", "mean"})
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from statevec.common.corpus import Chat
+from statevec.common.notes import listing, quote
 from statevec.data.readers.further_columns import DESIRABLE
 from statevec.data.readers.verdicts import BadRow, Remark
 from statevec.data.tables.records import json_cell
-from statevec.data.tables.table import listing, quote
 
 ROLES = {
     **dict.fromkeys(("user", "human"), "user"),

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from statevec.common.corpus import Utterance
+from statevec.common.notes import quote
 from statevec.data.content import slots, squeezed
 from statevec.data.readers.columns import SLOT
 from statevec.data.readers.rows import Reading, Row, Tables
 from statevec.data.readers.verdicts import BadRow, LeftOut
 from statevec.data.tables.records import json_cell
-from statevec.data.tables.table import quote
 
 Words = tuple[str, ...]
 
