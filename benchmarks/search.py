@@ -35,6 +35,8 @@ class SimulatedStudy:
     """A search at fixed tokens whose runs are made up: the truth, plus noise with a deviation of 1.
 
     The aim is to raise P, and to lose at most `LIMIT` of Q. With `large`, that model confirms.
+    Each dataset's draw under a seed is lucky or not, alike in every mixture. `from_draws` is that
+    luck's share of the noise's variance.
     """
 
     truth: Truth
@@ -42,6 +44,7 @@ class SimulatedStudy:
     runs: int = 24
     datasets: Sequence[str] = ("z", "a", "b", "c")
     large: Truth | None = None
+    from_draws: float = 0
     rows: list[tuple] = field(default_factory=list)
     record: SearchRecord = field(default_factory=SearchRecord)
 
@@ -54,7 +57,10 @@ class SimulatedStudy:
         truth = self.large if self.large and model == "large" else self.truth
         for label, seed in runs:
             noise = np.random.default_rng([self.seed, seed, *f"{model}{label}".encode()]).normal(size=2)
-            for probe, score in zip("PQ", 50 + noise + truth(self.shares(label)), strict=True):
+            shares = self.shares(label)
+            luck = np.sqrt(shares) @ np.random.default_rng([self.seed, seed]).normal(size=(len(shares), 2))
+            noise = (1 - self.from_draws) ** 0.5 * noise + self.from_draws**0.5 * luck
+            for probe, score in zip("PQ", 50 + noise + truth(shares), strict=True):
                 key = f"{model} {label} {seed} {probe}"
                 self.rows.append((model, "default", label, seed, "final", probe, "last", "score", score, key))
 
@@ -107,6 +113,13 @@ def truth_of(shape: str, draw: int) -> Truth:
     return truth
 
 
+def trade_off(draw: int) -> Truth:
+    """One dataset raises P by up to 15 and lowers Q, so the limit decides how much of it to take."""
+    random = np.random.default_rng(draw)
+    useful, reach, cost = 1 + random.integers(3), random.uniform(0.15, 0.5), random.uniform(1.2, 3)
+    return lambda shares: (15 * (1 - np.exp(-shares[useful] / reach)), -cost * LIMIT * shares[useful])
+
+
 def is_right(study: SimulatedStudy, decision: statevec.Decision) -> bool:
     gain, change = study.truth(study.shares(decision.ranking[0].datasets))
     return gain > 0 and change >= -LIMIT
@@ -114,11 +127,15 @@ def is_right(study: SimulatedStudy, decision: statevec.Decision) -> bool:
 
 def print_simulated(draws: int) -> None:
     print_row("Truth", "Method", "Train, rightly, %", "Train, wrongly, %", "True gain of it", "Runs")
-    for shape in ("no gain", "a plateau", "a peak"):
+    for shape in ("no gain", "a plateau", "a peak", "a trade-off"):
         for method in (SimulatedStudy.search, SimulatedStudy.fixed_design):
             found = []
             for draw in range(draws):
-                decision = method(study := SimulatedStudy(truth_of(shape, draw), draw))
+                if shape == "a trade-off":
+                    study = SimulatedStudy(trade_off(draw), draw, from_draws=0.9)
+                else:
+                    study = SimulatedStudy(truth_of(shape, draw), draw)
+                decision = method(study)
                 trains, right = decision.verdict == "train", is_right(study, decision)
                 gain = study.truth(study.shares(decision.ranking[0].datasets))[0] if trains else np.nan
                 found.append(

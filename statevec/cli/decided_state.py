@@ -1,5 +1,7 @@
 """The state that `export` writes when it is given none: the decision's, if that is about this very study."""
 
+from typing import NamedTuple
+
 from statevec.analysis.decision.decide import decide
 from statevec.analysis.opening import read_results
 from statevec.common.errors import InputError
@@ -13,8 +15,17 @@ from statevec.study.states import NONE
 _OR_A_STATE = "or name the state to export, as in `statevec export STUDY a+b`"
 
 
-def decided_state(plan: Plan, location: Location, model: str, variant: str) -> tuple[str, str | None]:
-    """The decision's state, with a warning unless it is proven. Raises `InputError` if there is none."""
+class DecidedState(NamedTuple):
+    """The label of the decision's state, and the seeds of its runs."""
+
+    state: str
+    seeds: list[int]
+    unproven: str | None
+    """A warning, unless it is proven."""
+
+
+def decided_state(plan: Plan, location: Location, model: str, variant: str) -> DecidedState:
+    """The decision's state. Raises `InputError` if there is none."""
     aim, more = plan.study.aim, f"`statevec decide {location.uri}` says why"
     if not aim:
         raise InputError(f"it has no `aim`, and so no decision; give it one, {_OR_A_STATE}")
@@ -41,7 +52,13 @@ def decided_state(plan: Plan, location: Location, model: str, variant: str) -> t
         "try": f"{decision.state} is not proven: it is only the most promising mixture, and {more}",
         "keep": f"these rows are your base alone: no mixture was worth leaving it for, and {more}",
     }
-    return decision.state, warnings.get(decision.verdict)
+    own = (
+        run
+        for run in stored.runs
+        if (run.model, run.variant, run.datasets) == (model, variant, decision.state)
+    )
+    seeds = [run.seed for run in own if run.seed is not None]
+    return DecidedState(decision.state, seeds, warnings.get(decision.verdict))
 
 
 def _measured(runs: list[PlannedRun]) -> set[tuple[str, str]]:

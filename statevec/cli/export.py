@@ -18,7 +18,9 @@ from statevec.common.errors import InputError, named
 @click.argument("state", required=False)
 @click.option("--results", metavar="DIR", help="The results that decide the state. By default results/NAME.")
 @click.option(
-    "--seed", type=click.IntRange(0, 2**32 - 1), help="The run's seed. By default the study's first."
+    "--seed",
+    type=click.IntRange(0, 2**32 - 1),
+    help="The run's seed. By default the decision's first run's, or with STATE the study's first.",
 )
 @click.option(
     "--out",
@@ -83,20 +85,23 @@ def export(
         if chosen.study.search and chosen.study.search.confirm:
             model = model or chosen.study.search.confirm.model
         model, _ = choose(chosen.study.models, model, "--model")
-        unproven = None
+        unproven, seeds = None, list[int]()
         if measured:
             from statevec.cli.decided_state import decided_state
 
-            state, unproven = decided_state(measured, results_folder(loaded.name, results), model, variant)
+            state, seeds, unproven = decided_state(
+                measured, results_folder(loaded.name, results), model, variant
+            )
             click.echo(visible(f"The decision's state is {state}" + ", which is proven" * (not unproven)))
         assert state is not None
-        seed = chosen.study.seeds[0] if seed is None else seed
+        seed = (seeds or chosen.study.seeds)[0] if seed is None else seed
         stages = stage_rows(sources, chosen, model, state, seed, layout)
         files = stage_files(out, len(stages), chosen.study)
         counts, notes = write_stages(stages, files)
-    # No plan holds a confirming seed until a search or `suggest` has reached it.
-    if seed not in design_seeds(chosen.study) and not attempt_of(seed):
-        notes.append(f"{seed} is none of the study's seeds, so it has not measured these rows")
+    # A search chooses its seeds as it goes, so only its results could tell them.
+    is_chosen_later = not seeds and (chosen.study.search or attempt_of(seed))
+    if seed not in (seeds or design_seeds(chosen.study)) and not is_chosen_later:
+        notes.append(f"{seed} is none of the study's seeds for {state}, so it has not measured these rows")
     notes += [unproven] if unproven else []
     for file, count in zip(files, counts, strict=True):
         click.echo(visible(f"Wrote {count:,} rows to {file}: seed {seed}, for {model} in variant {variant}"))

@@ -41,7 +41,7 @@ def test_the_large_model_can_go_on_to_search_by_itself_from_its_runs(shortlisted
 
 def test_a_mixture_that_fails_stops_the_search_on_the_large_model_and_not_while_exploring(shortlisted):
     _, checked, label = shortlisted
-    keys = {row.model: row.key for row in checked.plan.rows if (row.datasets, row.seed) == (label, 1)}
+    keys = {row.model: row.key for row in checked.plan.rows if row.datasets == label}
     assert [_is_stuck(checked, {keys[model]: "failed"}) for model in ("small", "large")] == [False, True]
 
 

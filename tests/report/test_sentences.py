@@ -274,7 +274,8 @@ def test_a_search_does_not_call_a_dataset_unclear_below_its_proven_gain(tmp_path
     answer = answer_of(studies.searched(tmp_path), **aim)
     lines = by_label(answer.findings)
     assert "Confirmed" in by_label(answer.advice) and lines["maths"].verdict.startswith("Add")
-    assert not any("from the others" in line.text or "not measured" in line.text for line in lines.values())
+    assert "from the others" not in lines["maths"].text and "harms Piqa" in lines["code"].text
+    assert not any("unclear" in line.text.lower() or "not measured" in line.text for line in lines.values())
 
 
 def test_the_gain_names_a_probe_that_should_improve_and_did_not():

@@ -7,6 +7,7 @@ Exploring ends early when no mixture may beat the best by a tenth of its gain, o
 noise. A round has at least four runs, or else as many as can train at once.
 """
 
+import itertools
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ from statevec.analysis.search.surrogate import FEWEST_STATES, USUAL_LOOK, Surrog
 from statevec.common.errors import InputError
 from statevec.common.metrics import Floats
 from statevec.results.search_record import Purpose, Round, Stop
+from statevec.study.designs.screen import FIRST_SEED
 from statevec.study.search import ENOUGH_TO_CONFIRM
 from statevec.study.states import NONE, State
 from statevec.study.study import DEFAULT_SEEDS
@@ -120,7 +122,18 @@ class Searcher:
         new = [
             state for state in dict.fromkeys([*states, *map(space.state, points)]) if state not in self._tried
         ]
-        return self._round("explore", [(state, self.seeds[0]) for state in new[:count]])
+        return self._round("explore", self._with_seeds(new[:count]))
+
+    def _with_seeds(self, states: Sequence[State]) -> list[tuple[State, int]]:
+        """Each mixture with a seed that no run has had.
+
+        Under one seed, all would have the same draw of each dataset. Their scores would then look far less
+        noisy than a confirmation's, and the search would freeze a mixture too near a limit. States with
+        earlier stages do share a seed, so that those stages are trained once.
+        """
+        used = {seed for _, seed in self._spent}
+        unused = (seed for seed in itertools.count(FIRST_SEED) if seed not in used)
+        return [(s, self.seeds[0] if s == self._base or s.before_last else next(unused)) for s in states]
 
     def _freeze(self) -> Round | None:
         """The first look at the best state that no attempt has had, if it might beat what is proven."""
@@ -184,7 +197,7 @@ class Searcher:
 
     @cached_property
     def seeds(self) -> Sequence[int]:
-        """The ordinary seeds. All exploring takes the first, so that mixtures share their examples."""
+        """The study's seeds, or a table's from the most used. The base explores under the first."""
         if self.results.about:
             return list(self.results.about.study["seeds"])
         used = Counter(seed for _, seed in self._spent if seed is not None and not attempt_of(seed))

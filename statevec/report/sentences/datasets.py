@@ -89,10 +89,12 @@ def dataset_line(content: Content, decision: Decision, dataset: DatasetVerdict) 
     )
     if rows:
         said += _effects(content, decision, dataset)
-    # A search's mixtures huddle round the best one, so most slopes over them say nothing.
-    if shares := [
-        row for row in dataset.share_effects if not content.results.search or row["finding"] in (HELPS, HARMS)
-    ]:
+    # A search's mixtures huddle round the best one, so a slope is said only where it is sure, and
+    # the dataset has no effect of its own.
+    shares = dataset.share_effects
+    if content.results.search:
+        shares = [row for row in shares if row["finding"] in (HELPS, HARMS) and not rows]
+    if shares:
         taken = f"For each {percent(shares[0]['share'])} of the mixture that it takes from the others"
         said.append(f"{taken}: {'; '.join(_findings(content, [_no_hint(content, row) for row in shares]))}.")
     is_measured = rows or dataset.curve or dataset.share_effects

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from statevec.common.errors import InputError
 
 FIRST_SEED = 10_001
-"""Unless the study gives `seeds`, the halves are trained under the seeds from this one upwards."""
+"""Where each state has a seed of its own, as a screen's halves and a search's mixtures do, the first."""
 _SPARE = 4
 """The fewest halves beyond one for each dataset. Only these show the noise."""
 _STARTS = 8

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import statevec
-from benchmarks.search import EXAMPLES, LIMIT, SimulatedStudy, truth_of
+from benchmarks.search import EXAMPLES, LIMIT, SimulatedStudy, is_right, trade_off, truth_of
 from statevec.analysis.search.rounds import next_round_of_study
 from statevec.report.content import Content
 from statevec.report.sentences.text import decision_text
@@ -31,10 +31,19 @@ def test_a_clear_gain_is_found_confirmed_under_new_seeds_and_the_search_stops_ea
     gain, change = clear_gain(study.shares(decision.state))
     assert decision.verdict == "train" and gain > 35 and change > -LIMIT
     assert decision.search.stopped == "settled" and decision.search.spent == len(runs_of(study)) < 24
-    *explored, confirming = study.record.rounds
-    assert {seed for each in explored for _, seed in each.runs} == {42}
+    explored = [each for each in study.record.rounds if each.purpose == "explore"]
+    confirming = study.record.rounds[-1]
+    seeds = [seed for each in explored for _, seed in each.runs]
+    assert explored[0].runs[0] == ("z", 42) and seeds[1:] == list(range(10_001, 10_000 + len(seeds)))
     assert {label for label, _ in confirming.runs} == {"z", decision.state}
-    assert decision.ranking[0].confirming_seeds == 3 and 42 not in dict(confirming.runs).values()
+    assert decision.ranking[0].confirming_seeds and {*seeds}.isdisjoint(dict(confirming.runs).values())
+
+
+def test_a_mixture_near_a_limit_is_mostly_proven_though_its_draws_are_lucky():
+    """With one seed for all exploring, these searches would prove little more than half."""
+    studies = [SimulatedStudy(trade_off(draw), draw, from_draws=0.9) for draw in range(200, 212)]
+    proven = [(study, each) for study in studies if (each := study.search()).verdict == "train"]
+    assert len(proven) >= 9 and all(is_right(*each) for each in proven)
 
 
 def test_every_mixture_keeps_the_total_and_some_of_the_base(finished):
@@ -46,17 +55,17 @@ def test_every_mixture_keeps_the_total_and_some_of_the_base(finished):
 def test_the_best_so_far_is_the_best_that_the_rounds_until_then_had_measured(finished):
     study, decision = finished
     scores = {(row[2], row[3], row[5]): row[8] for row in study.rows}
-    seen = []
-    for planned, result in zip(study.record.rounds[:-1], decision.search.rounds, strict=False):
-        seen += [label for label, _ in planned.runs]
-        safe = [label for label in seen if scores[label, 42, "Q"] >= scores["z", 42, "Q"] - LIMIT]
-        best = max(scores[label, 42, "P"] for label in safe) - scores["z", 42, "P"]
+    explored, seen = [each for each in study.record.rounds if each.purpose == "explore"], []
+    for planned, result in zip(explored, decision.search.rounds, strict=False):
+        seen += planned.runs
+        safe = [run for run in seen if scores[*run, "Q"] >= scores["z", 42, "Q"] - LIMIT]
+        best = max(scores[*run, "P"] for run in safe) - scores["z", 42, "P"]
         assert (result.runs, result.best.gain if result.best else 0) == (len(seen), pytest.approx(best))
     text = {line.label: line.text for line in decision_text(Content(study.results)).answers[0].advice}
     assert (
         text["Search"] == f"It stopped after {len(runs_of(study))} of 24 runs, since the decision is settled."
     )
-    assert "3 new seeds" in text["Confirmed"] and "Next" not in text
+    assert f"{decision.ranking[0].confirming_seeds} new seeds" in text["Confirmed"] and "Next" not in text
 
 
 @pytest.mark.parametrize("draw", range(4))

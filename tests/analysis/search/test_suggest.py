@@ -55,7 +55,7 @@ def test_the_command_writes_a_table_and_says_what_it_guessed(tmp_path):
     flags = ["--improve", "p", "--candidate", "Chat+poems", "--candidate", "proofs", "--format", "csv"]
     result = CliRunner().invoke(main, ["suggest", str(tmp_path / "runs.csv"), *flags])
     rows = list(csv.DictReader(io.StringIO(result.stdout)))
-    assert {(row["datasets"], row["seed"]) for row in rows} == {("chat+poems", "1"), ("proofs", "1")}
+    assert {(row["datasets"], row["seed"]) for row in rows} == {("proofs", "10001"), ("chat+poems", "10002")}
     assert (
         "no run has had poems, proofs yet" in result.stderr and "proofs would train without" in result.stderr
     )
