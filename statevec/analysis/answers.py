@@ -10,6 +10,7 @@ from statevec.analysis.panels import Panel
 from statevec.analysis.results import Results, ResultsLike
 from statevec.analysis.selection import Where, select
 from statevec.common.errors import InputError
+from statevec.common.notes import note
 from statevec.study.states import State
 
 Turned = Literal["wrong", "right", "any"]
@@ -66,11 +67,23 @@ def _pairs(results: Results, panel: Panel, before: State, after: State) -> Itera
     seeds: list[int | None] = [seed for seed in second if seed is not None] or [*first]
     found = [(seed, first.get(seed, first.get(None)), second.get(seed, second.get(None))) for seed in seeds]
     runs = [(seed, one, other) for seed, one, other in found if one and other]
+    # A search explores each mixture under a seed that the base does not have.
+    if is_unpaired := bool(first and second and not runs):
+        runs = [
+            (seed, one, other)
+            for seed, other in second.items()
+            if other and (one := next(iter(first.values())))
+        ]
     if not (runs and results.answers):
         return
     written = results.answers(str(key) for run in runs for key in run[1:]).filter(metric=panel.place.metric)
     if written.is_empty():
         return
+    if is_unpaired:
+        note(
+            f"{results.label(after)} shares no seed with {results.label(before)}, whose answers are "
+            f"therefore those of seed {next(iter(first))}"
+        )
 
     def side(name: str) -> pl.DataFrame:
         named = {"result": f"result_{name}", "text": name}

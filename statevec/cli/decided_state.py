@@ -1,6 +1,4 @@
-"""The state that `export` writes when it is given none: the decision's, if that is about this very study."""
-
-from typing import NamedTuple
+"""What `export` takes from results: the decision's state, if it is about this study, and a search's seeds."""
 
 from statevec.analysis.decision.decide import decide
 from statevec.analysis.opening import read_results
@@ -10,22 +8,15 @@ from statevec.planning.plan import Plan
 from statevec.planning.search import with_stored_rounds
 from statevec.results.store.folder import PlannedRun, holds_results, latest_plan
 from statevec.results.store.location import Location
-from statevec.study.states import NONE
+from statevec.study.slices import state_of_slices
+from statevec.study.states import NONE, parse_state
+from statevec.study.study import Study
 
 _OR_A_STATE = "or name the state to export, as in `statevec export STUDY a+b`"
 
 
-class DecidedState(NamedTuple):
-    """The label of the decision's state, and the seeds of its runs."""
-
-    state: str
-    seeds: list[int]
-    unproven: str | None
-    """A warning, unless it is proven."""
-
-
-def decided_state(plan: Plan, location: Location, model: str, variant: str) -> DecidedState:
-    """The decision's state. Raises `InputError` if there is none."""
+def decided_state(plan: Plan, location: Location, model: str, variant: str) -> tuple[str, str | None]:
+    """The decision's state, with a warning unless it is proven. Raises `InputError` if there is none."""
     aim, more = plan.study.aim, f"`statevec decide {location.uri}` says why"
     if not aim:
         raise InputError(f"it has no `aim`, and so no decision; give it one, {_OR_A_STATE}")
@@ -52,13 +43,18 @@ def decided_state(plan: Plan, location: Location, model: str, variant: str) -> D
         "try": f"{decision.state} is not proven: it is only the most promising mixture, and {more}",
         "keep": f"these rows are your base alone: no mixture was worth leaving it for, and {more}",
     }
-    own = (
-        run
-        for run in stored.runs
-        if (run.model, run.variant, run.datasets) == (model, variant, decision.state)
-    )
-    seeds = [run.seed for run in own if run.seed is not None]
-    return DecidedState(decision.state, seeds, warnings.get(decision.verdict))
+    return decision.state, warnings.get(decision.verdict)
+
+
+def searched_seeds(location: Location, study: Study, model: str, text: str) -> list[int]:
+    """The seeds under which a study's search has trained the state that `text` writes."""
+    stored = latest_plan(location) if holds_results(location) else None
+    state = parse_state(state_of_slices(text, study), study.datasets)
+    return [
+        run.seed
+        for run in (stored.runs if stored else ())
+        if run.model == model and run.seed is not None and parse_state(run.datasets, study.datasets) == state
+    ]
 
 
 def _measured(runs: list[PlannedRun]) -> set[tuple[str, str]]:

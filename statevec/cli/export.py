@@ -16,11 +16,15 @@ from statevec.common.errors import InputError, named
 )
 @click.argument("study")
 @click.argument("state", required=False)
-@click.option("--results", metavar="DIR", help="The results that decide the state. By default results/NAME.")
+@click.option(
+    "--results",
+    metavar="DIR",
+    help="The results that decide the state, or hold a search. By default results/NAME.",
+)
 @click.option(
     "--seed",
     type=click.IntRange(0, 2**32 - 1),
-    help="The run's seed. By default the decision's first run's, or with STATE the study's first.",
+    help="The run's seed. By default the study's first, or in a search the state's first.",
 )
 @click.option(
     "--out",
@@ -62,12 +66,13 @@ def export(
     from statevec.study.file import load_study
     from statevec.study.variants import expand
 
-    if state is not None and results:
-        raise InputError("--results chooses the state, so give either it or STATE")
     scaled = [f"train.tokens={tokens}", "train.steps=null"] if tokens else []
     loaded = load_study(study, [*overrides, *scaled])
+    if state is not None and results and not loaded.search:
+        raise InputError("--results chooses the state, so give either it or STATE")
     # Only a valid study is worth the wait for torch.
     from statevec.analysis.decision.confirmation import attempt_of
+    from statevec.cli.decided_state import decided_state, searched_seeds
     from statevec.planning.exporting.files import stage_files, write_stages
     from statevec.planning.exporting.rows import stage_rows
     from statevec.planning.plan import make_plan
@@ -85,23 +90,24 @@ def export(
         if chosen.study.search and chosen.study.search.confirm:
             model = model or chosen.study.search.confirm.model
         model, _ = choose(chosen.study.models, model, "--model")
-        unproven, seeds = None, list[int]()
+        unproven, folder = None, results_folder(loaded.name, results)
         if measured:
-            from statevec.cli.decided_state import decided_state
-
-            state, seeds, unproven = decided_state(
-                measured, results_folder(loaded.name, results), model, variant
-            )
+            state, unproven = decided_state(measured, folder, model, variant)
             click.echo(visible(f"The decision's state is {state}" + ", which is proven" * (not unproven)))
         assert state is not None
+        seeds = searched_seeds(folder, chosen.study, model, state) if chosen.study.search else []
         seed = (seeds or chosen.study.seeds)[0] if seed is None else seed
         stages = stage_rows(sources, chosen, model, state, seed, layout)
         files = stage_files(out, len(stages), chosen.study)
         counts, notes = write_stages(stages, files)
-    # A search chooses its seeds as it goes, so only its results could tell them.
-    is_chosen_later = not seeds and (chosen.study.search or attempt_of(seed))
-    if seed not in (seeds or design_seeds(chosen.study)) and not is_chosen_later:
-        notes.append(f"{seed} is none of the study's seeds for {state}, so it has not measured these rows")
+    if chosen.study.search:
+        if seed not in seeds:
+            notes.append(
+                f"the search has no run of {state} under seed {seed}, so it has not measured these rows"
+            )
+    # No plan holds a confirming seed until `suggest` has reached it.
+    elif seed not in design_seeds(chosen.study) and not attempt_of(seed):
+        notes.append(f"{seed} is none of the study's seeds, so it has not measured these rows")
     notes += [unproven] if unproven else []
     for file, count in zip(files, counts, strict=True):
         click.echo(visible(f"Wrote {count:,} rows to {file}: seed {seed}, for {model} in variant {variant}"))

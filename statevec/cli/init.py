@@ -69,7 +69,7 @@ def init(
     """Write a study from your own files.
 
     Each FILE becomes a dataset, or a probe if it holds trees, minimal pairs or multiple-choice questions, or
-    is named as a test or dev split and has no train split beside it.
+    is named as x_test.csv or x_dev.csv is, with no train split beside it.
     A --probe of questions with short or numeric answers is scored on the answers that the model writes.
     For a chat model, labels become written answers, and the study searches for the best mixture.
     Files such as x_train.csv and x_test.csv become the splits of one dataset.
@@ -153,21 +153,31 @@ def _is_held_out(
 ) -> bool:
     """Whether a file that could be trained on is a probe, since its name makes it a test or dev split."""
     from statevec.common.notes import visible
+    from statevec.data.drafting.naming import ends_with_split
     from statevec.data.readers.paths import split_in_name
 
-    if not isinstance(paths, Path) or (split := split_in_name(paths)) not in ("dev", "test"):
+    if (
+        not isinstance(paths, Path)
+        or paths.is_dir()
+        or (split := split_in_name(paths)) not in ("dev", "test")
+    ):
         return False
-    dataset = _entry(name, paths, False, model, one_of, given)
+    dataset, named = (
+        _entry(name, paths, False, model, one_of, given),
+        f"{paths.name} is named as a {split} split",
+    )
     if not dataset.task:
         return False
-    named, to_train = f"{paths.name} is named as a {split} split", _flags(one_of, {"task": dataset.task})
-    if not dataset.kind:
+    is_probe = ends_with_split(paths)
+    if is_probe and not dataset.kind:
         raise InputError(
             f"{named}, and no probe scores the task {dataset.task}. To score a dataset on it, give that "
-            f"dataset's train file beside it. To train on it, add {to_train}"
+            f"dataset's train file beside it. To train on it, add {_flags(one_of, {'task': dataset.task})}"
         )
-    click.echo(f"Note: {visible(f'{named}, so it is a probe; to train on it, add {to_train}')}", err=True)
-    return True
+    as_probe = f"{named}, so it is a probe; to train on it, rename it"
+    as_dataset = f"{paths.name} is trained on; if it is a {split} split, give it as --probe"
+    click.echo(f"Note: {visible(as_probe if is_probe else as_dataset)}", err=True)
+    return is_probe
 
 
 def _flags(one_of: Path | None, keys: Mapping[str, str]) -> str:

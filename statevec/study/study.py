@@ -71,7 +71,7 @@ class Study(Settings):
     max_size: Count | None = None
     """Leave out the design's sets of more datasets than this, not counting the base."""
     seeds: tuple[Annotated[Whole, Field(lt=2**32)], ...] = DEFAULT_SEEDS
-    """Each state is trained once under each seed."""
+    """Each state of the design is trained once under each seed. A search gives its mixtures their own."""
     train: Train = Train()
     """How to fine-tune."""
     probes: dict[str, Probe] = {}

@@ -19,7 +19,7 @@ from statevec.training.schedule import batch_groups
 if TYPE_CHECKING:
     from statevec.training.objectives.objective import Objective
 
-TRAINING_VERSION = 2
+TRAINING_VERSION = 3
 """Part of every run's key. Raise it when a change to the code changes what a run learns."""
 
 Role = Literal["earlier stage", "teacher"]

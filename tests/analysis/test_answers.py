@@ -64,6 +64,19 @@ def test_a_dataset_is_set_against_the_same_seed_of_its_reference(results):
     assert change == pytest.approx(200 / 3)
 
 
+def test_a_state_that_shares_no_seed_with_its_reference_is_set_against_the_first_run(results):
+    loaded = statevec.load_results(results)
+    seed, state = pl.col("seed"), pl.col("datasets")
+    apart = loaded.scores.filter(pl.when(state == "a").then(seed == 2).otherwise(seed == 3))
+    with pytest.warns(UserWarning, match="whose answers are therefore those of seed 2"):
+        rows = statevec.answers(replace(loaded, scores=apart), "b", reference="a", turned="right")
+    assert set(rows.select("item", "seed", "before", "after").rows()) == {
+        ("sum", 3, HOSTILE, "4"),
+        ("sky", 3, "red", "blue"),
+        ("sea", 3, "water", "salt"),
+    }
+
+
 def test_the_command_prints_both_answers_and_counts_those_cut_off(results):
     shown = CliRunner().invoke(main, ["answers", str(results), "a", "--items", "1"])
     assert shown.stdout.splitlines() == [

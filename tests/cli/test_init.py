@@ -78,15 +78,25 @@ def test_files_named_for_their_splits_are_one_dataset():
 def test_a_file_named_as_a_test_split_is_trained_on_only_when_asked():
     for name in ("films.csv", "meals_test.csv"):
         save(Path(name), as_text(reviews(name)))
-    flag = init("films.csv", "meals_test.csv").stderr.split("to train on it, add ")[1].splitlines()[0]
+    assert "so it is a probe" in init("films.csv", "meals_test.csv").stderr
     assert list(load_study("study.yaml").datasets) == ["films"]
-    asked = written("films.csv", "meals_test.csv", *shlex.split(flag), out="asked.yaml")[1]
+    flag = "--read", "meals_test.csv:task=classification"
+    asked = written("films.csv", "meals_test.csv", *flag, out="asked.yaml")[1]
     in_base = written("films.csv", "--base", "meals_test.csv", out="base.yaml")[1]
     assert asked.keys() == in_base.keys() == {"films", "meals_test"}
 
     save(Path("prices_dev.csv"), as_text([["text", "label"], *([f"house {n}", n + 0.5] for n in range(40))]))
     refused = init("prices_dev.csv", "--out", "prices.yaml")
     assert refused.exit_code and "To train on it, add --read task=regression" in refused.stderr
+
+
+def test_a_topic_or_a_folder_with_a_splits_word_in_its_name_is_a_dataset():
+    names = ["unit_test_code.csv", "web_development.csv", "web_dev/train.csv", "web_dev/test.csv"]
+    Path("web_dev").mkdir()
+    for name in names:
+        save(Path(name), as_text(reviews(name)))
+    assert "unit_test_code.csv is trained on; if it is a test split" in init(*names[:2], "web_dev").stderr
+    assert list(load_study("study.yaml").datasets) == ["unit_test_code", "web_development", "web_dev"]
 
 
 def test_text_and_answers_get_a_decoder_and_probes_on_rows_held_out():

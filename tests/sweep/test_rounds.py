@@ -165,3 +165,24 @@ def test_the_state_to_export_is_the_decisions_unless_that_is_withheld_or_outdate
     shutil.rmtree(project.out / "scores")
     with pytest.raises(InputError):
         decided()
+
+
+def test_a_mixture_that_was_only_explored_is_exported_under_its_own_seed(finished, tmp_path):
+    project = finished[0]
+    label, seed = record(project).rounds[1].runs[0]
+
+    def exported(*more):
+        arguments = [project.study, label, "--results", project.out, "--out", tmp_path / "rows.jsonl", *more]
+        return CliRunner().invoke(main, ["export", *map(str, arguments)])
+
+    own = exported()
+    assert seed > 10_000 and f"seed {seed}," in own.stdout and "has not measured" not in own.stderr
+    assert f"no run of {label} under seed 42" in exported("--seed", 42).stderr
+
+
+def test_the_decision_gives_no_slope_on_a_score_that_only_some_mixtures_have(finished):
+    own, out = {"dev:b", "dev:c"}, finished[0].out
+    assert own & {*statevec.effects(out).filter(reference="the others")["probe"]}
+    (decision,) = statevec.decide(out)
+    said = {row["probe"] for each in decision.datasets for row in each.share_effects}
+    assert "P" in said and not own & said

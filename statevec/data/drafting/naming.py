@@ -58,6 +58,13 @@ def gather(paths: Iterable[Path], taken: Iterable[str] = ()) -> dict[str, Files]
     return named
 
 
+def ends_with_split(path: Path) -> bool:
+    """Whether a file's name plainly makes it a split: `x_test.csv`, but not `unit_test_code.csv`."""
+    words = re.findall(r"[^\W\d_]+", _stem(path).casefold())
+    # These two more often end the name of a topic.
+    return bool(words) and words[-1] in SPLIT_NAMES.keys() - {"development", "testing"}
+
+
 def _entries(folder: str, stem: str, files: dict[str, Path]) -> Iterator[tuple[list[str], Files]]:
     """The datasets that one group of files makes, each with the names that it would like, in order."""
     if len(files) > 1 and "train" in files:

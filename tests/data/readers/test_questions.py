@@ -179,9 +179,28 @@ def test_texts_take_the_labels_beside_them_only_when_asked(dataset, write):
         (["Al beat Bo, so _ won.", "___ lost.", "Who won?"], {(15, 16), (0, 3), None}),
         (["Who wrote snake_case?", "Who wrote __init__?"], {None}),
         (["_ beat _.", "_ lost to _."], {None}),
-        (["Who wrote `for _ in rows`?", "Who won?", "Who lost?"], {None}),
+        (["Who wrote _ here?", "Who won?", "Who lost?"], {None}),
+        (["Who wrote for _ in rows?", "Who wrote `x, _ = y`?"], {None}),
     ],
 )
 def test_choices_fill_a_blank_where_most_questions_have_just_one(probe, sentences, blanks):
     rows = [{"sentence": each, "options": ["Al", "Bo"], "answer": "Al"} for each in sentences]
-    assert {getattr(each, "blank", None) for each in probe(rows).corpus.splits["test"]} == blanks
+    corpus = probe(rows).corpus
+    assert {getattr(each, "blank", None) for each in corpus.splits["test"]} == blanks
+    assert any("questions have a blank" in note for note in corpus.notes) == (blanks != {None})
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"question": "Sky {n} is ____.\nA. blue\nB. red\nAnswer:", "choices": ["A", "B"], "answer": "A"},
+        {"question": "Sky {n} is ____. (A) blue (B) red", "choices": ["(A)", "(B)"], "answer": "(A)"},
+        {"question": "Is this grammatical? Sky {n} is _ blue."},
+    ],
+)
+def test_letters_and_answers_that_all_questions_share_fill_no_blank(probe, row):
+    rows = [
+        {"answer": ["yes", "no"][n % 2], **row, "question": row["question"].format(n=n)} for n in range(20)
+    ]
+    test = probe(rows, kind="multiple_choice").corpus.splits["test"]
+    assert len(test) == 20 and not any(hasattr(each, "blank") for each in test)

@@ -19,6 +19,7 @@ from statevec.data.tables.records import cell_text, json_cell
 from statevec.data.tables.table import Table, fold
 
 _BLANK = re.compile(r"(?<!\w)_+(?!\w)")
+_CODE_OR_LIST = re.compile(r"[`\n]|for _ in ")
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,6 @@ class _Question:
     answer: str
     right: int | None = None
     """The number of the right choice, where the layout itself tells it."""
-    lists_choices: bool = False
-    """Whether the text itself ends with its choices, so that the answer comes after them."""
 
 
 _WAYS: dict[str, Callable[[_Question], list[str]]] = {
@@ -57,7 +56,12 @@ def read_choices(tables: Tables, reading: Reading) -> dict[str, Sequence[Choice]
             f"set `answer_as` to {' or '.join(fitting)}"
         )
     # One question among many may have an underscore for another reason, as code does.
-    has_blanks = 2 * sum(_blank(question.text) is not None for question in every) > len(every)
+    blanks = 0 if shared else sum(_blank(question) is not None for question in every)
+    if has_blanks := 2 * blanks > len(every):
+        reading.notes.append(
+            f"{first(tables).source}: {blanks:,} of {len(every):,} questions have a blank, in which "
+            "`multiple_choice` scores each choice, unless you set `chat_template: true`"
+        )
     numbers, splits = iter(answers[fitting[0]]), {}
     for name, (table, questions) in read.items():
         made = [_example(question, next(numbers), has_blanks) for question in questions]
@@ -68,14 +72,18 @@ def read_choices(tables: Tables, reading: Reading) -> dict[str, Sequence[Choice]
     return splits
 
 
-def _blank(text: str) -> tuple[int, int] | None:
-    """The place of the text's blank, if it has just one."""
-    found = list(_BLANK.finditer(text))
-    return found[0].span() if len(found) == 1 else None
+def _blank(question: _Question) -> tuple[int, int] | None:
+    """The place of the question's only blank, if its choices could stand there.
+
+    They cannot in code, nor where they are the letters of options that the question lists.
+    """
+    found, is_prose = list(_BLANK.finditer(question.text)), not _CODE_OR_LIST.search(question.text)
+    are_letters = [class_name(each.strip("().")) for each in question.choices[:2]] == ["a", "b"]
+    return found[0].span() if len(found) == 1 and is_prose and not are_letters else None
 
 
 def _example(question: _Question, answer: int, has_blanks: bool) -> Choice:
-    if has_blanks and not question.lists_choices and (blank := _blank(question.text)):
+    if has_blanks and (blank := _blank(question)):
         return FillInTheBlank(question.text, question.choices, answer, blank)
     return Choice(question.text, question.choices, answer)
 
@@ -124,10 +132,7 @@ def _questions(table: Table, reading: Reading, shared: Sequence[str]) -> tuple[T
                 question = _Question(text, tuple(shared), (), answer)
             else:
                 options = options_in(text)
-                letter = answer.strip("().")
-                question = _Question(
-                    text, tuple(options.values()), tuple(options), letter, lists_choices=True
-                )
+                question = _Question(text, tuple(options.values()), tuple(options), answer.strip("()."))
             if len(question.choices) < 2 or not all(question.choices):
                 raise BadRow(
                     "an empty or a single choice",
