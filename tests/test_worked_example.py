@@ -46,7 +46,7 @@ def smaller(study):
 
 
 def test_the_readmes_way_to_a_mixture_is_the_pages():
-    section = (ROOT / "README.md").read_text().partition("## What should I train?")[2]
+    section = (ROOT / "README.md").read_text().partition("\n## ")[0]
     shown = re.findall(r"^\$ (.*)", section, re.MULTILINE)
     assert [line.split()[1] for line in shown] == ["init", "run", "export"]
     assert set(shown) <= set(SCRIPT.splitlines())
