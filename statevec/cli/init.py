@@ -162,21 +162,15 @@ def _is_held_out(
         or (split := split_in_name(paths)) not in ("dev", "test")
     ):
         return False
-    dataset, named = (
-        _entry(name, paths, False, model, one_of, given),
-        f"{paths.name} is named as a {split} split",
-    )
+    dataset = _entry(name, paths, False, model, one_of, given)
     if not dataset.task:
         return False
-    is_probe = ends_with_split(paths)
-    if is_probe and not dataset.kind:
-        raise InputError(
-            f"{named}, and no probe scores the task {dataset.task}. To score a dataset on it, give that "
-            f"dataset's train file beside it. To train on it, add {_flags(one_of, {'task': dataset.task})}"
-        )
-    as_probe = f"{named}, so it is a probe; to train on it, rename it"
-    as_dataset = f"{paths.name} is trained on; if it is a {split} split, give it as --probe"
-    click.echo(f"Note: {visible(as_probe if is_probe else as_dataset)}", err=True)
+    if is_probe := bool(dataset.kind) and ends_with_split(paths):
+        note = f"{paths.name} is named as a {split} split, so it is a probe; to train on it, rename it"
+    else:
+        way = "as --probe" if dataset.kind else "with its train file"
+        note = f"{paths.name} is trained on; if it is a {split} split, give it {way}"
+    click.echo(f"Note: {visible(note)}", err=True)
     return is_probe
 
 

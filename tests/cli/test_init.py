@@ -86,8 +86,8 @@ def test_a_file_named_as_a_test_split_is_trained_on_only_when_asked():
     assert asked.keys() == in_base.keys() == {"films", "meals_test"}
 
     save(Path("prices_dev.csv"), as_text([["text", "label"], *([f"house {n}", n + 0.5] for n in range(40))]))
-    refused = init("prices_dev.csv", "--out", "prices.yaml")
-    assert refused.exit_code and "To train on it, add --read task=regression" in refused.stderr
+    no_probe = init("prices_dev.csv", "--out", "prices.yaml")
+    assert not no_probe.exit_code and "if it is a dev split, give it with its train file" in no_probe.stderr
 
 
 def test_a_topic_or_a_folder_with_a_splits_word_in_its_name_is_a_dataset():

@@ -71,7 +71,7 @@ ANSWERS, CHOICES = ("sft", "loss"), ("multiple_choice", "multiple_choice")
 QUESTIONS = ("sft", "generation")
 FILES = {
     "gsm8k/train.jsonl": (gsm8k, QUESTIONS),
-    "gsm8k/test.jsonl": (gsm8k, QUESTIONS),
+    "gsm8k/test.jsonl": (gsm8k, ("generation", "generation")),
     "bbh/boolean_expressions.json": (bbh, CHOICES),
     "bbh/date_understanding.json": (bbh, CHOICES),
     "bbh/object_counting.json": (bbh, QUESTIONS),
