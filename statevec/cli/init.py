@@ -94,12 +94,12 @@ def init(
         each = [paths] if isinstance(paths, Path) else list(paths.values())
         givens[name] = {key: value for path in each for key, value in settings[path].items()}
         one_of = each[0] if len(settings) > 1 else None
-        is_chosen = name in in_base or "task" in givens[name]
-        as_probe = name not in datasets or (
-            not is_chosen and _is_held_out(name, paths, model, one_of, givens[name])
-        )
-        readers[name] = partial(_entry, name, paths, as_probe, model, one_of)
-        entries.append(readers[name](givens[name]))
+        readers[name] = partial(_entry, name, paths, name not in datasets, model, one_of)
+        entry = readers[name](givens[name])
+        if entry.task and name not in in_base and "task" not in givens[name] and _is_held_out(entry):
+            readers[name] = partial(_entry, name, paths, True, model, one_of)
+            entry = readers[name](givens[name])
+        entries.append(entry)
 
     def with_keys(entry: "SurveyedSource", **keys: object) -> "SurveyedSource":
         """The entry, read again from the same columns with these keys, unless the user has set them."""
@@ -148,36 +148,22 @@ def init(
         click.echo(f"  statevec export {study} --out mix.jsonl   # --tokens N scales it to your real run")
 
 
-def _is_held_out(
-    name: str, paths: "Files", model: str | None, one_of: Path | None, given: Mapping[str, object]
-) -> bool:
+def _is_held_out(dataset: "SurveyedSource") -> bool:
     """Whether a file that could be trained on is a probe, since its name makes it a test or dev split."""
     from statevec.common.notes import visible
     from statevec.data.drafting.naming import ends_with_split
     from statevec.data.readers.paths import split_in_name
 
-    if (
-        not isinstance(paths, Path)
-        or paths.is_dir()
-        or (split := split_in_name(paths)) not in ("dev", "test")
-    ):
+    path = dataset.files
+    if not isinstance(path, Path) or path.is_dir() or (split := split_in_name(path)) not in ("dev", "test"):
         return False
-    dataset = _entry(name, paths, False, model, one_of, given)
-    if not dataset.task:
-        return False
-    if is_probe := bool(dataset.kind) and ends_with_split(paths):
-        note = f"{paths.name} is named as a {split} split, so it is a probe; to train on it, rename it"
+    if is_probe := bool(dataset.kind) and ends_with_split(path):
+        note = f"{path.name} is named as a {split} split, so it is a probe; to train on it, rename it"
     else:
         way = "as --probe" if dataset.kind else "with its train file"
-        note = f"{paths.name} is trained on; if it is a {split} split, give it {way}"
+        note = f"{path.name} is trained on; if it is a {split} split, give it {way}"
     click.echo(f"Note: {visible(note)}", err=True)
     return is_probe
-
-
-def _flags(one_of: Path | None, keys: Mapping[str, str]) -> str:
-    """The --read flags that give these keys to a file. `one_of` is the file, where there are several."""
-    prefix = f"{one_of}:" if one_of else ""
-    return " ".join(f"--read {shlex.quote(f'{prefix}{key}={value}')}" for key, value in keys.items())
 
 
 def _describe(entry: "SurveyedSource") -> None:
@@ -280,16 +266,20 @@ def _entry(
     from statevec.data.drafting.unknown import UnknownTask
     from statevec.study.kinds.tasks import tasks_on_plain_text
 
+    def flags(keys: Mapping[str, str]) -> str:
+        prefix = f"{one_of}:" if one_of else ""
+        return " ".join(f"--read {shlex.quote(f'{prefix}{key}={value}')}" for key, value in keys.items())
+
     try:
         entry = survey(name, paths, given, as_probe)
         is_plain_text = entry.task in tasks_on_plain_text("causal") and "task" not in given
         if is_plain_text and model and not _is_decoder(model):
             entry = survey(name, paths, {**given, "task": tasks_on_plain_text("masked")[0]}, as_probe)
     except UnknownTask as error:
-        ways = "".join(f"\n  for {way.meaning}:\n    {_flags(one_of, way.keys)}" for way in error.ways)
+        ways = "".join(f"\n  for {way.meaning}:\n    {flags(way.keys)}" for way in error.ways)
         raise InputError(f"{error}\nSay what its rows are, with the right columns, by adding{ways}") from None
     except InputError as error:
-        hint = f"\nTo set a key here, add {_flags(one_of, {'KEY': 'VALUE'})}" if "`" in str(error) else ""
+        hint = f"\nTo set a key here, add {flags({'KEY': 'VALUE'})}" if "`" in str(error) else ""
         raise InputError(f"{error}{hint}") from None
     return (
         entry
