@@ -94,8 +94,8 @@ class SurveyedSource:
     @property
     def summary(self) -> str:
         """Its task or kind, the sizes of its splits, and its classes."""
-        called = {"train": "shots"} if "shots" in self.keys else {}
-        sizes = ", ".join(f"{len(each):,} {called.get(s, s)}" for s, each in self.corpus.splits.items())
+        renamed = {"train": "shots"} if "shots" in self.keys else {}
+        sizes = ", ".join(f"{len(each):,} {renamed.get(s, s)}" for s, each in self.corpus.splits.items())
         classes = Counter(filter(None, map(class_of, self.corpus.splits.get("train", ()))))
         named = f"; {len(classes):,} classes: {listing(sorted(classes), 6)}" if classes else ""
         return f"{self.task or self.kind}; {sizes}{named}"

@@ -35,7 +35,7 @@ def unread_texts(found: Found, source: Source) -> list[str]:
     asked = next(named[key] for key in ("text", "prompt", "messages", "chosen", "good") if key in named)
 
     def is_needed(column: str) -> bool:
-        filled = [row for row in rows if row[column] and not _is_nested(row[column])]
+        filled = [row for row in rows if row[column] and not _is_metadata(row[column])]
         cells = [row[column] for row in filled]
         # Names such as `org/flan_v2_converted` have words, and no spaces.
         sentences = sum(len(_WORD.findall(cell)) >= _FEWEST_WORDS and _has_gaps(cell) for cell in cells)
@@ -69,8 +69,8 @@ def _fields(table: Table, columns: list[str]) -> Iterator[str]:
             yield column
 
 
-def _is_nested(cell: str) -> bool:
-    """Objects describe a row. A list of texts may be its passages."""
+def _is_metadata(cell: str) -> bool:
+    """Whether a cell is JSON that only describes its row. A list of texts may be the row's passages."""
     value = json_cell(cell)
     return value is not None and not (isinstance(value, list) and all(isinstance(v, str) for v in value))
 

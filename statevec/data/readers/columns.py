@@ -18,6 +18,7 @@ from statevec.data.readers.question_layouts import (
     RARER_ANSWER_NAMES,
     fixed_answers,
     has_options,
+    lettered_choices,
     marked_choices,
     numbered_choices,
     question_shape,
@@ -116,7 +117,7 @@ class Columns:
 
 def choose_columns(table: Table, source: Source, wanted: Sequence[Shape]) -> Columns:
     """A table's shape and columns. Of the `wanted` shapes, the last is taken if the file shows no other."""
-    given = [key for key in COLUMN_KEYS if getattr(source, key)]
+    given = given_keys(source)
     if not given:
         _check_header(table)
     table, ignored = _without_names(table, source, given)
@@ -176,23 +177,27 @@ def _without_names(table: Table, source: Source, given: Sequence[str]) -> tuple[
     ignored = set(map(fold, source.ignore))
     if both := [key for key in given if fold(str(getattr(source, key))) in ignored]:
         raise InputError(f"`{both[0]}` names a column that is in `ignore`; remove one of them")
-    ignored |= set(map(fold, describing_columns(table, source)))
+    ignored |= set(map(fold, _describing_columns(table, source)))
     names = {column: f"unnamed ({column})" for column in table.header if fold(column) in ignored}
-    return replace(table, header=tuple(names.get(column, column) for column in table.header)), [
-        *names.values()
-    ]
+    header = tuple(names.get(column, column) for column in table.header)
+    return replace(table, header=header), list(names.values())
 
 
-def describing_columns(table: Table, source: Source) -> list[str]:
+def _describing_columns(table: Table, source: Source) -> list[str]:
     """The columns that `where` and `slices` read, and whose values would otherwise pass for labels."""
     usual = [name for names in (*NAMES.values(), *_NAMES_IN.values(), *_PAIRS) for name in names]
     read = set(map(fold, (*named_columns(source), *usual, split_column(table, source) or "")))
     return [c for c in choosing_columns(table, source) if fold(c) not in read and _label_columns(table, [c])]
 
 
+def given_keys(source: Source) -> list[str]:
+    """The keys with which a dataset or a probe names columns."""
+    return [key for key in COLUMN_KEYS if getattr(source, key)]
+
+
 def named_columns(source: Source) -> list[str]:
     """The columns that a dataset's or a probe's keys name."""
-    values = filter(None, (getattr(source, key) for key in COLUMN_KEYS))
+    values = (getattr(source, key) for key in given_keys(source))
     return [column for value in values for column in ([value] if isinstance(value, str) else value)]
 
 
@@ -262,7 +267,7 @@ def _shows(table: Table, shape: Shape, given: Sequence[str], label: str | None) 
     match shape:
         case "choice":
             asks = "text" in given or has("text")
-            return bool(has("choices") or (asks and _lettered(table))) and bool(
+            return bool(has("choices") or (asks and lettered_choices(table))) and bool(
                 "label" in given or table.find(*ANSWER_NAMES)
             )
         case "utterance":
@@ -305,12 +310,16 @@ def _choice_columns(table: Table, source: Source) -> tuple[str, ...]:
     if source.choices:
         names = (source.choices,) if isinstance(source.choices, str) else source.choices
         return tuple(table.require(name, "correct `choices`") for name in names)
-    listed = table.find(*NAMES["choices"])
-    return (listed,) if listed else _lettered(table) or marked_choices(table) or numbered_choices(table)
+    if listed := table.find(*NAMES["choices"]):
+        return (listed,)
+    return lettered_choices(table) or marked_choices(table) or numbered_choices(table)
 
 
 def _question_columns(table: Table, choices: Sequence[str], given: Mapping[str, str]) -> dict[str, str]:
-    """A passage goes before its question, and choices that mark the right one are their own label."""
+    """The columns that a question's layout settles, by their keys.
+
+    A passage goes before its question, and choices that mark the right one are their own label.
+    """
     found = {}
     passage, question = table.find(*PASSAGE_NAMES), table.find(*QUESTION_NAMES)
     if passage and question and not {"text", "pair"} & given.keys():
@@ -329,24 +338,13 @@ def _check_own_choices(table: Table, named: Mapping[str, str]) -> None:
         )
 
 
-def _lettered(table: Table) -> tuple[str, ...]:
-    """Columns such as A, B, C, or option1, option2, in the order of their letters or numbers."""
-    pattern = re.compile(r"(?:choice|option|ending)?([a-j])|(?:choice|option|ending)(\d\d?)")
-    marks = {
-        column: found[1] or found[2].zfill(2)
-        for column in table.header
-        if (found := pattern.fullmatch(fold(column)))
-    }
-    return tuple(sorted(marks, key=marks.__getitem__)) if len(marks) > 1 else ()
-
-
 def _text_columns(table: Table, columns: Sequence[str]) -> list[str]:
     """Columns of words that differ from row to row: the longest, and those nearly as long."""
     lengths = {}
     for column in columns:
         cells = table.sample_of(column)
         wordy = sum(any(map(str.isalpha, cell)) for cell in cells)
-        if wordy > len(cells) / 2 and not _BOOKKEEPING.search(column) and fold(column) not in NAMES["label"]:
+        if wordy > len(cells) / 2 and not is_bookkeeping(column) and fold(column) not in NAMES["label"]:
             lengths[column] = sum(map(len, set(cells))) / len(cells)
     ranked = sorted(lengths, key=lambda column: -lengths[column])
     return [column for column in ranked if 3 * lengths[column] > lengths[ranked[0]]]
@@ -359,7 +357,7 @@ def _label_columns(table: Table, columns: Sequence[str]) -> list[str]:
         cells = table.sample_of(column)
         distinct = set(map(class_name, cells))
         likely = _LIKELY_LABELS.search(fold(column))
-        if not cells or (not likely and (len(distinct) < 2 or _BOOKKEEPING.search(column))):
+        if not cells or (not likely and (len(distinct) < 2 or is_bookkeeping(column))):
             continue
         if len(distinct) <= len(cells) / 2 and not cells[0].startswith(("[", "{")):
             classes.append(column)

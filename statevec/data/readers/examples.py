@@ -160,7 +160,7 @@ def _whole(table: Table, part: Path | Table, source: Source, wanted: Wanted) -> 
 
 
 def _columns(table: Table, source: Source, wanted: Wanted) -> Columns:
-    """Pairs and tags are looked for first, since their columns would also pass for plain text."""
+    """A table's shape and columns. Pairs and tags are tried first, as they would also pass for text."""
     columns = (
         preference_columns(table, source, wanted.shapes, wanted.guess)
         or (prompt_columns(table, source) if wanted.prompts_suffice and not source.builtin else None)

@@ -101,7 +101,7 @@ def _is_glob(path: Path) -> bool:
 
 
 def _existing_part(path: Path) -> Path:
-    """Brackets in the name of a folder that exists are no pattern."""
+    """The nearest folder above a path that exists. Brackets in its name are no pattern."""
     return next(parent for parent in path.parents if parent.exists())
 
 
@@ -119,7 +119,7 @@ def _matches(pattern: Path) -> tuple[Path, list[Path]]:
 
 
 def _matches_by_split(pattern: Path) -> Files:
-    """A glob that also matches test files must not put them into training."""
+    """A glob's files by the splits in their names, so that test files are not put into training."""
     root, matches = _matches(pattern)
     files: Files = defaultdict(list)
     for file in matches:
@@ -186,7 +186,7 @@ def _are_shards(files: Sequence[Path]) -> bool:
 
 
 def _missing_shards(files: Sequence[Path]) -> list[str]:
-    """An interrupted download leaves fewer files than their names count."""
+    """A note if there are fewer files than their names count, as after an interrupted download."""
     number = _SHARD.search(files[0].name)
     if len(files) > 1 and number and number[1] and _are_shards(files) and len(files) < int(number[1]):
         return [f"{files[0]} is one of {int(number[1]):,} shards, of which only {len(files):,} were read"]

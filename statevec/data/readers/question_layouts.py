@@ -22,6 +22,7 @@ _SCORED_NAMES = ("mc1_targets", "target_scores")
 _RIGHT_NAMES = ("best_answer", "correct_answer", "right_answer")
 _WRONG = re.compile(r"((incorrect|wrong)answer|distractor)\d*")
 _PICKS_ONE = re.compile(r"correct|right|gold|label|target|solution|^answer(?!s$|type|start)")
+_LETTERED = re.compile(r"(?:choice|option|ending)?([a-j])|(?:choice|option|ending)(\d\d?)")
 _NUMBERED = re.compile(r"(?:choice|option|ending|sol|solution|answer|hyp)(?:([a-j])|(\d\d?))")
 _OPTION_LINE = re.compile(r"^ *(\(([A-Z])\)|([A-Z])[.)]) +\S", re.MULTILINE)
 # Yes and no, or the three classes of entailment; a count or a name is no closed set.
@@ -47,7 +48,7 @@ def question_shape(table: Table, wanted: Sequence[Shape]) -> Shape | None:
     has_own_choices = has_options(table, question, answer) or (is_big_bench and fixed_answers(table, answer))
     if has_own_choices and wanted[-1] != "text":
         return "choice"
-    is_answered = is_big_bench or (fold(answer) == "target" and is_free_text(table, answer))
+    is_answered = is_big_bench or (fold(answer) == "target" and _is_free_text(table, answer))
     return "completion" if is_answered else None
 
 
@@ -68,9 +69,19 @@ def marked_choices(table: Table) -> tuple[str, ...]:
     return (right, *([best] if best else wrong)) if right and (best or wrong) else ()
 
 
+def lettered_choices(table: Table) -> tuple[str, ...]:
+    """Columns such as A, B, C, or option1, option2, in the order of their marks."""
+    return _in_order_of_marks(table, _LETTERED)
+
+
 def numbered_choices(table: Table) -> tuple[str, ...]:
     """Columns such as sol1 and sol2, or answerA and answerB, in the order of their marks."""
-    found = {column: match for column in table.header if (match := _NUMBERED.fullmatch(fold(column)))}
+    return _in_order_of_marks(table, _NUMBERED)
+
+
+def _in_order_of_marks(table: Table, pattern: re.Pattern[str]) -> tuple[str, ...]:
+    """The columns that match, if there are several. The pattern's two groups are a letter and a number."""
+    found = {column: match for column in table.header if (match := pattern.fullmatch(fold(column)))}
     marks = {column: match[1] or match[2].zfill(2) for column, match in found.items()}
     return tuple(sorted(marks, key=marks.__getitem__)) if len(marks) > 1 else ()
 
@@ -102,7 +113,7 @@ def fixed_answers(table: Table, answer: str) -> tuple[str, ...]:
     return tuple(answers) if are_words and are_few else ()
 
 
-def is_free_text(table: Table, column: str) -> bool:
+def _is_free_text(table: Table, column: str) -> bool:
     """Whether a column has words that hardly ever recur, which no classes would."""
     cells = table.sample_of(column)
     wordy = sum(any(map(str.isalpha, cell)) for cell in cells)

@@ -36,12 +36,15 @@ class Reading:
     unread_keys: set[str] = field(default_factory=set)
     """The keys of turns that were met, and not read."""
 
-    def examples(self, table: Table, read: Callable[[Row, set[str]], T]) -> Sequence[T]:
-        """What `read` makes of each row.
+    def examples(self, tables: Tables, read: Callable[[Row, set[str]], T]) -> dict[str, Sequence[T]]:
+        """What `read` makes of each row, by split.
 
         It raises `BadRow` or `LeftOut` for a row that gives no example, and adds to the set that it is
         given the keys of turns that it has no use for, and any `Remark`.
         """
+        return {name: self._examples_in(table, read) for name, table in tables.items()}
+
+    def _examples_in(self, table: Table, read: Callable[[Row, set[str]], T]) -> Sequence[T]:
         named = self.named_in(table)
         bad: dict[int, BadRow] = {}
         left_out, unread = defaultdict(list), defaultdict(list)
@@ -102,7 +105,10 @@ class Reading:
         return names
 
     def note_unread_columns(self, table: Table) -> None:
-        """Beside a labelled text, an id or a date is too plainly no input to be worth a note."""
+        """Add a note that names the columns which are not read.
+
+        Beside a labelled text, an id or a date is too plainly no input to be worth one.
+        """
         shape = self.columns.shape
         unread = [
             column

@@ -1,4 +1,7 @@
-"""CoNLL-U. A rerun reads every treebank again, so only the five fields that probes need are parsed."""
+"""Treebanks in CoNLL-U, read as trees or as plain sentences.
+
+A rerun reads every treebank again, so only the five fields that probes need are parsed.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Sequence

@@ -1,7 +1,7 @@
 """Conversations, and prompts with their completions: one row into one example."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,17 +17,11 @@ Answered = Chat | Completion
 
 
 def read_chats(tables: Tables, reading: Reading) -> dict[str, Sequence[Answered]]:
-    return _read(tables, reading, chat_of)
+    return reading.examples(tables, chat_of)
 
 
 def read_completions(tables: Tables, reading: Reading) -> dict[str, Sequence[Answered]]:
-    return _read(tables, reading, completion_of)
-
-
-def _read(
-    tables: Tables, reading: Reading, read: Callable[[Row, set[str]], Answered]
-) -> dict[str, Sequence[Answered]]:
-    return {name: reading.examples(table, read) for name, table in tables.items()}
+    return reading.examples(tables, completion_of)
 
 
 def chat_of(row: Row, unread: set[str]) -> Chat:
@@ -109,7 +103,7 @@ def whole_chat(
 
 
 def _check_desirable(row: Row) -> None:
-    """Data for KTO marks each answer as one to learn or one to avoid."""
+    """Leave out a row whose answer is marked as one to avoid, as in data for KTO."""
     if "label" not in row:
         return
     mark = row["label"].strip()

@@ -7,7 +7,7 @@ from statevec.common.corpus import Preference, Text
 from statevec.common.errors import InputError
 from statevec.common.notes import listing
 from statevec.data.content import shared_start
-from statevec.data.readers.columns import COLUMN_KEYS, FURTHER_KEYS, KEYS, NAMES, Columns, usable_columns
+from statevec.data.readers.columns import FURTHER_KEYS, KEYS, NAMES, Columns, given_keys, usable_columns
 from statevec.data.readers.further_columns import DESIRABLE
 from statevec.data.readers.rows import Reading, Row, Tables
 from statevec.data.readers.shapes.conversations import completion_of, whole_chat, with_context
@@ -29,7 +29,7 @@ def preference_columns(table: Table, source: Source, wanted: Sequence[Shape], gu
     A file may have an answer of its own beside the pair, as UltraFeedback has. A study that does not ask
     for pairs then gets that answer. `init`, which may `guess`, takes the pairs and writes their keys.
     """
-    given = [key for key in COLUMN_KEYS if getattr(source, key)]
+    given = given_keys(source)
     others = [key for key in given if key not in (*KEYS["preference"], *FURTHER_KEYS["preference"])]
     free = usable_columns(table, source)
     found = {key: column for key in KEYS["preference"] if (column := table.find_among(free, *NAMES[key]))}
@@ -66,10 +66,10 @@ def preference_columns(table: Table, source: Source, wanted: Sequence[Shape], gu
 
 
 def read_preferences(tables: Tables, reading: Reading) -> dict[str, Sequence[Preference]]:
-    return {name: reading.examples(table, preference_of) for name, table in tables.items()}
+    return reading.examples(tables, _preference_of)
 
 
-def preference_of(row: Row, unread: set[str]) -> Preference:
+def _preference_of(row: Row, unread: set[str]) -> Preference:
     """A row's pair. The prompt is in a column of its own, or is what both answers begin with."""
     chosen, rejected = turns_in(row["chosen"], unread), turns_in(row["rejected"], unread)
     if any(turns and turns[0].role != "assistant" for turns in (chosen, rejected)):

@@ -44,7 +44,7 @@ def prompt_columns(table: Table, source: Source) -> Columns | None:
 
 def read_prompts(tables: Tables, reading: Reading) -> dict[str, Sequence[Answered]]:
     read = _conversation_of if reading.columns.shape == "chat" else _prompt_of
-    return {name: reading.examples(table, read) for name, table in tables.items()}
+    return reading.examples(tables, read)
 
 
 def _conversation_of(row: Row, unread: set[str]) -> Answered:

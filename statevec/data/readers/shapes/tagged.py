@@ -8,7 +8,7 @@ from statevec.common.corpus import Tagged
 from statevec.common.errors import InputError
 from statevec.common.notes import listing, quote
 from statevec.common.spans import OUTSIDE, is_span_tag, mark_spans
-from statevec.data.readers.columns import COLUMN_KEYS, KEYS, Columns, could_be_labels, usable_columns
+from statevec.data.readers.columns import KEYS, Columns, could_be_labels, given_keys, usable_columns
 from statevec.data.readers.rows import Reading, Row, Tables, first
 from statevec.data.readers.verdicts import BadRow
 from statevec.data.tables.records import json_cell
@@ -28,7 +28,7 @@ _SAMPLE = 500
 def tagged_columns(table: Table, source: Source, wanted: Sequence[Shape]) -> Columns | None:
     """The columns of words and tags. None if the table is to be read in another shape."""
     is_asked = tuple(wanted) == ("tagged",)
-    others = [key for key in COLUMN_KEYS if getattr(source, key) and key not in KEYS["tagged"]]
+    others = [key for key in given_keys(source) if key not in KEYS["tagged"]]
     if is_asked and others:
         raise InputError(f"`{others[0]}` does not go with tagging, which reads `text` and `tags`; remove it")
     if "tagged" not in wanted or others:
@@ -88,7 +88,7 @@ def read_tagged(tables: Tables, reading: Reading) -> dict[str, Sequence[Tagged]]
                 raise BadRow("a tag of another scheme", f"{quote(tag)} is not O, B-TYPE, I-TYPE or the like")
         return Tagged(words, tuple(spelt[tag] for tag in tags))
 
-    return {name: reading.examples(table, tagged_of) for name, table in tables.items()}
+    return reading.examples(tables, tagged_of)
 
 
 def _shows_tagging(

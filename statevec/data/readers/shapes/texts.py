@@ -112,7 +112,7 @@ def read_texts(tables: Tables, reading: Reading) -> dict[str, Sequence[Text]]:
     def text_of(row: Row, unread: set[str]) -> Text:
         return Text(f"{reading.value(row, 'text')} {row.get('pair', '').strip()}".strip())
 
-    return {name: reading.examples(table, text_of) for name, table in tables.items()}
+    return reading.examples(tables, text_of)
 
 
 def read_minimal_pairs(tables: Tables, reading: Reading) -> dict[str, Sequence[MinimalPair]]:
@@ -121,4 +121,4 @@ def read_minimal_pairs(tables: Tables, reading: Reading) -> dict[str, Sequence[M
     def pair_of(row: Row, unread: set[str]) -> MinimalPair:
         return MinimalPair(reading.value(row, "good"), reading.value(row, "bad"))
 
-    return {name: reading.examples(table, pair_of) for name, table in tables.items()}
+    return reading.examples(tables, pair_of)

@@ -39,7 +39,7 @@ def role_of(value: Any) -> str | None:
 
 
 def is_turn(value: Any) -> bool:
-    """Strict enough that an answer which is JSON of some other kind stays text."""
+    """Whether a value has a known role and content. An answer that is JSON of another kind stays text."""
     return bool(role_of(value)) and not value.keys().isdisjoint(("content", "value", "tool_calls"))
 
 
@@ -56,12 +56,12 @@ def turns_in(cell: str, unread: set[str]) -> list[Turn] | None:
 
 
 def read_turns(listed: Sequence[Any], unread: set[str]) -> list[Turn]:
-    """Adds to `unread` the keys of turns that have a value and no use."""
+    """A list of objects as turns. Adds to `unread` the keys of turns that have a value and no use."""
     return [_turn(each, unread) for each in listed]
 
 
-def make_chat(turns: Sequence[Turn], unread: set[str], options: dict[str, Any] | None = None) -> Chat:
-    """`options` are the chat template's arguments, such as `tools`."""
+def make_chat(turns: Sequence[Turn], unread: set[str], options: dict[str, Any]) -> Chat:
+    """The turns as an example. `options` are the chat template's arguments, such as `tools`."""
     detailed = [(index, turn.details) for index, turn in enumerate(turns) if turn.details]
     if detailed and not any("tool_calls" in details for _, details in detailed):
         # A result's name and id tie it to a call, and mean nothing without one.
@@ -170,7 +170,10 @@ def _without_reasoning(content: Any) -> tuple[Any, list[Any]]:
 
 
 def _call(call: Any) -> dict[str, Any]:
-    """OpenAI writes the arguments as a string of JSON, which a chat template would quote a second time."""
+    """A tool call as chat templates expect it.
+
+    OpenAI writes the arguments as a string of JSON, which a chat template would quote a second time.
+    """
     function = (call.get("function") or call) if isinstance(call, dict) else None
     if not isinstance(function, dict) or not isinstance(function.get("name"), str):
         raise BadRow(

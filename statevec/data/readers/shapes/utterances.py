@@ -32,7 +32,7 @@ def read_utterances(tables: Tables, reading: Reading) -> dict[str, Sequence[Utte
             return Utterance(words, tags, intent)
         return Utterance(words, tuple(map(_without_case, tags)), intents[intent])
 
-    return {name: reading.examples(table, utterance_of) for name, table in tables.items()}
+    return reading.examples(tables, utterance_of)
 
 
 def with_unseen_values(train: Sequence[Utterance], test: Sequence[Utterance]) -> list[Utterance]:
