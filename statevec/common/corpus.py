@@ -12,6 +12,9 @@ from typing import Generic, TypeVar
 from statevec.common.progress import with_progress
 
 SPLITS = ("train", "dev", "test")
+# Twice SentEval's WordContent, which has the most that we know of. A fit holds several numbers for each
+# class and example.
+MAX_CLASSES = 2_000
 
 
 @dataclass(frozen=True)

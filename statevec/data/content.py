@@ -113,6 +113,13 @@ def slots(utterance: Utterance) -> list[tuple[str, str]]:
     ]
 
 
+def with_unseen_values(train: Sequence[Utterance], test: Sequence[Utterance]) -> list[Utterance]:
+    """The test rows that have slots, none of whose values fills any slot in training."""
+    seen = {squeezed(value) for utterance in train for _, value in slots(utterance)}
+    values = ({squeezed(value) for _, value in slots(utterance)} for utterance in test)
+    return [utterance for utterance, own in zip(test, values, strict=True) if own and not own & seen]
+
+
 def as_text(example: Example) -> Text | None:
     """The example as running text. None for a preference, and for turns that need a chat template."""
     match example:

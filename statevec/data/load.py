@@ -29,7 +29,7 @@ from statevec.common.notes import listing, quote
 from statevec.common.packed import mapped, types_in
 from statevec.common.spans import mark_spans
 from statevec.data.builtin.catalogue import Builtin, look_up
-from statevec.data.content import as_answer, as_labelled, as_text, class_of, texts
+from statevec.data.content import as_answer, as_labelled, as_text, class_of, texts, with_unseen_values
 from statevec.data.fingerprints import classes_of
 from statevec.data.lm_eval.probe_data import read_harness_task
 from statevec.data.probe_splits import probe_splits, without_copies_in_train
@@ -37,7 +37,6 @@ from statevec.data.questions import as_question, with_listed_answers
 from statevec.data.readers.columns import Columns
 from statevec.data.readers.examples import Found, read_examples
 from statevec.data.readers.labels import refuse_quantities
-from statevec.data.readers.shapes.utterances import with_unseen_values
 from statevec.data.splits import Splits, at_most, tested_split
 from statevec.data.study_files import ReadDataset, StudyFiles, read_source, wanted_by
 from statevec.data.tables.table import fold

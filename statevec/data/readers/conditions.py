@@ -22,6 +22,7 @@ _TOKEN = re.compile(
 _OPENS_A_QUERY = {"from", "with", "table", "values"}
 _KEYWORDS = {"and", "or", "not", "in", "is", "null", "like", "between", "true", "false", "case", "as", "end"}
 _COMPARES_OR_PARTS = re.compile(r"(?P<compares>[<>=]+)|->+|[(),]|\b(?:and|or|xor|when|then|else|end)\b")
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,37}")
 _MOST_TOKENS = 2_000
 
 
@@ -49,14 +50,16 @@ def evaluate(condition: str, tables: Sequence[Table]) -> list[bool | None]:
             tables[0].require(name, "correct `where`, in which a text has single quotes")
         met = frame.select(expression).to_series()
     except pl.exceptions.PolarsError as error:
-        holds = ", ".join(f"{quote(name)} holds {_HOLDS[str(kind)]}" for name, kind in frame.schema.items())
+        holds = ", ".join(
+            f"{quote(name)} holds {_HOLDS.get(str(kind), 'numbers')}" for name, kind in frame.schema.items()
+        )
         raise InputError(f"`where` cannot be evaluated ({str(error).splitlines()[0]}); {holds}") from None
     if met.dtype != pl.Boolean or len(met) != len(frame):
         raise InputError("`where` must be true or false of each row, as `quality > 3` is")
     return met.to_list()
 
 
-_HOLDS = {"String": "texts", "Int64": "numbers", "Float64": "numbers", "Boolean": "true or false"}
+_HOLDS = {"String": "texts", "Boolean": "true or false"}
 
 
 def _pieces(condition: str, table: Table) -> Iterator[tuple[str, str | None]]:
@@ -121,6 +124,11 @@ def _typed(tables: Sequence[Table], field: str) -> Any:
     if given and all(cell.casefold() in ("true", "false") for cell in given):
         truths = {cell: cell.casefold() == "true" for cell in given}
         return pl.Series([truths.get(cell) for cells in parts for cell in cells], dtype=pl.Boolean)
+    if given and all(_WHOLE.fullmatch(cell) for cell in given):
+        # As floats, long ids that lie near each other would be equal.
+        whole = {cell: int(cell) for cell in given}
+        kind = pl.Int64 if max(map(abs, whole.values())) < 2**63 else pl.Int128
+        return pl.Series([whole.get(cell) for cells in parts for cell in cells], dtype=kind)
     if not given or not all(is_numeric(cell) and not re.match(r"0\d", cell) for cell in given):
         return pl.Series([cell or None for cells in parts for cell in cells], dtype=pl.String)
     numbers: list[float | None] = []

@@ -5,17 +5,17 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from statevec.common.corpus import MAX_CLASSES
 from statevec.common.errors import InputError
 from statevec.common.notes import first_few, quote
 from statevec.data.tables.numbers import is_missing, is_numeric
 from statevec.data.tables.table import fold
 
 LABEL_NAMES = ("label", "labels", "class", "target", "gold_label")
-# Twice SentEval's WordContent, which has the most that we know of.
-MAX_CLASSES = 2_000
 # A rating scale has fewer steps than this. More whole numbers may be either ids of classes or scores.
 FEW_CLASSES = 20
 
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},000")
 _WHOLE = re.compile(r"\+?(-?\d+)(?:[.,]0+)?")
 _EXPONENT = re.compile(r"[+-]?\d(\.\d+)?e\+0\d")
 _SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)")
@@ -31,6 +31,8 @@ class UnsureOfTask(InputError):
 def class_name(cell: str) -> str:
     """A label in its one spelling: without case and stray spaces, and with `1.0` as `1`."""
     name = " ".join(unicodedata.normalize("NFKC", cell).casefold().replace("\N{MINUS SIGN}", "-").split())
+    if _THOUSANDS.fullmatch(name):
+        return name
     if whole := _WHOLE.fullmatch(name):
         return whole[1]
     if _EXPONENT.fullmatch(name) and float(name).is_integer():  # As NumPy saves whole numbers.

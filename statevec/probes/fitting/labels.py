@@ -19,8 +19,6 @@ LogProbabilities = Callable[[Tensor], Tensor]
 # A class that a probe never saw has no probability at all, and minus infinity cannot be tempered.
 LEAST_LOG_PROBABILITY = -50.0
 MOST_SHARPENING = 4.0
-# Twice SentEval's WordContent. A fit holds several numbers for each class and example.
-MOST_CLASSES = 2000
 
 
 @dataclass(frozen=True)

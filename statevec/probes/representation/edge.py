@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
-from statevec.common.corpus import SPLITS, Corpus, Tree
+from statevec.common.corpus import MAX_CLASSES, SPLITS, Corpus, Tree
 from statevec.common.errors import InputError
 from statevec.common.metrics import Score
 from statevec.model.attention import on_device
 from statevec.model.encode import Encoder
 from statevec.model.tokens import Indices
 from statevec.probes.fitting.classify import classifier_scores
-from statevec.probes.fitting.labels import MOST_CLASSES, Labels, number_types
+from statevec.probes.fitting.labels import Labels, number_types
 from statevec.probes.inputs import Inputs
 from statevec.probes.representation.treebank import Treebank, prepare_treebank, word_features
 from statevec.study.models import Model
@@ -70,10 +70,10 @@ def prepare(name: str, corpus: Corpus[Tree], probe: Probe, model: Model) -> Inpu
     if len(set(tags[: sizes[0]])) < 2:
         raise InputError(f"probe {name}: every training word has the same {target}; choose another `target`")
     classes, gold = np.unique(tags, return_inverse=True)
-    if len(classes) > MOST_CLASSES:
+    if len(classes) > MAX_CLASSES:
         raise InputError(
             f"probe {name}: {target} has {len(classes):,} different labels, and a probe takes at most "
-            f"{MOST_CLASSES:,}; choose another `target`"
+            f"{MAX_CLASSES:,}; choose another `target`"
         )
     columns = (np.array(spans), np.array(sentences), gold, number_types(forms))
     parts = zip(SPLITS, *(np.split(column, np.cumsum(sizes)[:-1]) for column in columns), strict=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from statevec.common.corpus import SPLITS, Corpus, Labelled
+from statevec.common.corpus import MAX_CLASSES, SPLITS, Corpus, Labelled
 from statevec.common.errors import InputError
 from statevec.common.metrics import Score
 from statevec.model.attention import on_device
@@ -16,7 +16,7 @@ from statevec.model.forward import default_pooling
 from statevec.model.tokens import Indices, Tokens, token_limit, tokenise
 from statevec.probes.fitting.classify import classifier_scores
 from statevec.probes.fitting.conditional import BASELINE_LAYER
-from statevec.probes.fitting.labels import MOST_CLASSES, Labels, number_types
+from statevec.probes.fitting.labels import Labels, number_types
 from statevec.probes.inputs import Inputs
 from statevec.study.models import Model
 from statevec.study.probing import Pooling, Probe
@@ -105,8 +105,8 @@ def _check_labels(name: str, corpus: Corpus[Labelled]) -> None:
             f"probe {name}: every training example has the same label; check `label` and `sizes`"
         )
     classes = len({example.label for split in SPLITS for example in corpus.splits[split]})
-    if classes > MOST_CLASSES:
+    if classes > MAX_CLASSES:
         raise InputError(
-            f"probe {name} has {classes:,} different labels, and a probe takes at most {MOST_CLASSES:,}; "
+            f"probe {name} has {classes:,} different labels, and a probe takes at most {MAX_CLASSES:,}; "
             "check `label`, or put the values into bins"
         )

@@ -97,3 +97,17 @@ def test_a_condition_that_is_wrong_or_would_read_a_file_is_refused(write, probe,
     file = write("text\ntext 1\n", "other.csv")
     with pytest.raises(InputError, match=message):
         probe(ROWS, where=condition.format(file=file), text="text", kind="loss")
+
+
+def test_long_ids_that_lie_near_each_other_are_told_apart(probe):
+    rows = [{"text": f"text {n}", "id": 1234567890123456780 + n} for n in range(4)]
+    assert kept(probe(rows, text="text", kind="loss", where="id = 1234567890123456781")) == ["text 1"]
+    rows = [row | {"id": f"9{row['id']}"} for row in rows]
+    assert len(kept(probe(rows, text="text", kind="loss", where="id > 1e19 and id > 50"))) == 4
+    assert kept(probe(rows, text="text", kind="loss", where="id = 91234567890123456781")) == ["text 1"]
+
+
+def test_a_thousand_is_not_one(probe):
+    rows = [{"text": f"text {size}", "size": size} for size in ("1", "1.0", "1,000")]
+    assert kept(probe(rows, text="text", kind="loss", where={"size": "1"})) == ["text 1", "text 1.0"]
+    assert kept(probe(rows, text="text", kind="loss", where={"size": "1,000"})) == ["text 1,000"]

@@ -42,6 +42,24 @@ def test_numbered_tags_get_their_names(publish, dataset):
     assert loaded.corpus.splits["train"] == [Utterance(("to", "Rome"), ("O", "B-to"), "go")]
 
 
+def test_a_hidden_tag_is_never_taken_for_the_last_name(publish, dataset):
+    features = {
+        "tokens": datasets.List(datasets.Value("string")),
+        "ner_tags": datasets.List(datasets.ClassLabel(names=["O", "B-PER", "I-PER"])),
+    }
+    train = {"tokens": [["Ann", "ran"], ["Bo", "sat"]], "ner_tags": [[1, 0], [1, -1]]}
+    dev, test = ({"tokens": [["Cy", "hid"]], "ner_tags": [tags]} for tags in ([1, 0], [-1, -1]))
+    hub = publish(features, train=train, validation=dev, test=test)
+    with pytest.raises(InputError, match="a word without a known tag"):
+        dataset(hub=hub, task="tagging")
+    corpus = dataset(hub=hub, task="tagging", skip_bad_rows=True).corpus
+    assert {name: [each.tags for each in split] for name, split in corpus.splits.items()} == {
+        "train": [("B-PER", "O")],
+        "dev": [("B-PER", "O")],
+    }
+    assert any("'test' were not read" in note for note in corpus.notes)
+
+
 def test_a_dataset_that_cannot_be_loaded_gives_one_message(tmp_path, dataset):
     with pytest.raises(InputError, match=r"cannot be loaded .*check `hub`, `subset` and `revision`"):
         dataset(hub=str(tmp_path))

@@ -6,7 +6,6 @@ from functools import lru_cache
 
 from statevec.common.corpus import Utterance
 from statevec.common.notes import quote
-from statevec.data.content import slots, squeezed
 from statevec.data.readers.columns import SLOT
 from statevec.data.readers.rows import Reading, Row, Tables
 from statevec.data.readers.verdicts import BadRow, LeftOut
@@ -33,13 +32,6 @@ def read_utterances(tables: Tables, reading: Reading) -> dict[str, Sequence[Utte
         return Utterance(words, tuple(map(_without_case, tags)), intents[intent])
 
     return reading.examples(tables, utterance_of)
-
-
-def with_unseen_values(train: Sequence[Utterance], test: Sequence[Utterance]) -> list[Utterance]:
-    """The test rows that have slots, none of whose values fills any slot in training."""
-    seen = {squeezed(value) for utterance in train for _, value in slots(utterance)}
-    values = ({squeezed(value) for _, value in slots(utterance)} for utterance in test)
-    return [utterance for utterance, own in zip(test, values, strict=True) if own and not own & seen]
 
 
 def _tags(cell: str) -> Words:
