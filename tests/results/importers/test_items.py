@@ -54,9 +54,9 @@ def logged(folder, tasks, stated=None, documents=None, prompt="Q: {}", **changes
     Path(folder, f"results_{DATE}.json").write_text(json.dumps(content))
 
 
-def compared(**options):
+def compared(read=None, **options):
     with collected_notes() as notes:
-        import_scores(["none=base", "chat=tuned"], out="states.csv")
+        import_scores(["none=base", "chat=tuned"], out="states.csv", read=read)
         rows = compare("states.csv", "none", "chat", **options)
     return rows, " ".join(notes)
 
@@ -106,20 +106,30 @@ def test_items_are_paired_by_their_content_and_not_by_their_position():
     assert_paired_t_test(only(compared()[0], layer="last"), AFTER, BEFORE)
 
 
-def test_other_items_are_named_and_are_not_paired():
+def test_other_items_are_refused_and_if_accepted_are_not_paired():
     logged("base", {"t": {"acc,none": BEFORE}})
     logged("tuned", {"t": {"acc,none": AFTER}}, documents=range(100, 160))
-    rows, notes = compared()
+    with pytest.raises(InputError, match=r"only 0 of the 120 items of t are in both.*ignore=items"):
+        compared()
+    rows, notes = compared({"ignore": "items"})
     assert "only 0 of the 120 items of t are in both" in notes and "do not have the same items" in notes
     assert only(rows, layer="last")["se"] == pytest.approx(
         100 * math.hypot(stats.sem(BEFORE), stats.sem(AFTER))
     )
 
 
-def test_other_prompts_are_named():
+def test_other_prompts_are_refused_unless_accepted():
     logged("base", {"t": {"acc,none": BEFORE}})
     logged("tuned", {"t": {"acc,none": AFTER}}, prompt="Question: {}")
-    assert "60 of 60 items of t differ in prompt or target" in compared()[1]
+    with pytest.raises(InputError, match=r"60 of 60 items of t differ in prompt or target.*ignore=prompts"):
+        compared({"ignore": "items"})
+    assert "60 of 60 items of t differ in prompt or target" in compared({"ignore": "prompts"})[1]
+
+
+def test_a_setting_that_is_accepted_may_change_the_prompts():
+    logged("base", {"t": {"acc,none": BEFORE}}, **{"n-shot": {"t": 0}})
+    logged("tuned", {"t": {"acc,none": AFTER}}, prompt="Q: 1 A: 2 Q: {}", **{"n-shot": {"t": 1}})
+    assert "differ in prompt or target" in compared({"ignore": "few-shot_examples"})[1]
 
 
 def test_checkpoints_that_agree_on_every_item_have_no_interval():
