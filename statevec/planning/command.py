@@ -220,7 +220,14 @@ def _check_study(study: Study) -> None:
     """Refuse what would make a run something else than the study says, if the command ignored it."""
     if study.probing.steps != (FINAL,):
         raise InputError("it saves one checkpoint, so probing.steps can hold only final; remove the others")
-    if study.train.distil:
+    train = study.train
+    is_known = "learning_rate" in train.model_fields_set or train.lora or train.freeze_encoder
+    if "learning_rate" in train.passed() and not is_known:
+        raise InputError(
+            "it has {learning_rate}, and the right rate depends on what it trains; set train.learning_rate, "
+            "such as 2e-4 for an adapter or 2e-5 for a whole model"
+        )
+    if train.distil:
         raise InputError("it is given no teacher; remove train.distil, or distil inside the command")
     if study.resources.trial.workers:
         raise InputError("it starts its own processes; in place of resources.trial.workers give gpus or cpus")

@@ -75,6 +75,15 @@ def test_a_command_is_given_the_resolved_values(study):
     assert given == [{"max_tokens": context, "learning_rate": 2e-4} for context in (1_024, 8_192)]
 
 
+def test_a_command_is_not_given_a_whole_models_rate_by_default(study):
+    train = {"command": ["true", "{model}", "{data}", "{out}", "--lr={learning_rate}", "--use_peft"]}
+    with pytest.raises(InputError, match=r"set train\.learning_rate"):
+        make_plan(load_study(study(train=train)))
+    plan = make_plan(load_study(study(train=train, vary={"train.learning_rate": [1e-4, 2e-5]})))
+    given = {run.maker.pinned.settings["learning_rate"] for run in plan.runs.values() if run.name.seed}
+    assert given == {1e-4, 2e-5}
+
+
 def test_a_model_that_thinks_gets_room_for_it(study, tmp_path):
     tokenizer = AutoTokenizer.from_pretrained(SMOLLM)
     tokenizer.chat_template = (files("trl") / "chat_templates" / "qwen3.jinja").read_text()

@@ -4,11 +4,13 @@ import json
 import math
 import shutil
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
 from statevec.common.errors import InputError, StatevecError
-from statevec.common.notes import first_few, note
+from statevec.common.notes import first_few
+from statevec.model.chat_writer import ChatWriter, Refused
 from statevec.model.configuration import load_tokenizer
 from statevec.model.loading import load_network, outline
 from statevec.model.weight_files import weight_files
@@ -119,8 +121,20 @@ def _check_tokenizer(saved: Model, start: Model) -> None:
     after, before = load_tokenizer(saved), load_tokenizer(start)
     if not after.get_vocab().items() >= before.get_vocab().items():
         raise StatevecError("it saved another vocabulary than that of {model}; keep that model's tokenizer")
-    if len(after) > len(before) or after.chat_template != before.chat_template:
-        note(
-            "train.command saved a tokenizer with new tokens or another chat template, and every state is "
-            "still scored with that of the study's model; to score with the new one, save it into that model"
+    # No text holds a padding token, which trainers often add.
+    new = sorted(after.get_vocab().keys() - before.get_vocab().keys() - {after.pad_token})
+    if new or (after.chat_template and _sample_prompt(after) != _sample_prompt(before)):
+        change = f"the new tokens {first_few(new)}" if new else "another chat template"
+        raise StatevecError(
+            f"it saved a tokenizer with {change}, and every state is asked through that of the study's "
+            "model; save that tokenizer into a copy of the model, and give the study the copy"
         )
+
+
+def _sample_prompt(tokenizer: Any) -> str | None:
+    """A conversation in a tokenizer's template. Trainers may add marks to a template that change no text."""
+    turns = [{"role": role, "content": f"Said the {role}."} for role in ("user", "assistant", "user")]
+    try:
+        return ChatWriter(tokenizer)(turns, {}, prompt=True) if tokenizer.chat_template else None
+    except Refused:
+        return None

@@ -11,7 +11,6 @@ from tokenizers import Tokenizer
 from transformers import AutoModel, AutoTokenizer
 
 from statevec.common.errors import StatevecError
-from statevec.common.notes import collected_notes
 from statevec.model.configuration import load_tokenizer
 from statevec.model.tokens import tokenise
 from statevec.planning.models import pin
@@ -145,11 +144,34 @@ def test_what_is_no_usable_model_is_refused_with_its_cause(tmp_path, start, out,
     assert message in str(raised.value)
 
 
-def test_a_new_chat_template_is_said_not_to_be_the_one_that_scores(tmp_path, start, out):
-    AutoTokenizer.from_pretrained(start.path, chat_template="{{ messages }}").save_pretrained(out)
-    with collected_notes() as notes:
-        checkpoint_of(out, start, start, tmp_path)
-    assert any("another chat template" in note for note in notes)
+TURNS = "{% for turn in messages %}{{ turn.role }}: {{ turn.content }} {% endfor %}"
+
+
+@pytest.mark.parametrize(
+    ("template", "tokens", "refusal"),
+    [
+        (TURNS.replace(": ", " says "), {}, "another chat template"),
+        (TURNS, {"additional_special_tokens": ["<call>"]}, "the new tokens <call>"),
+        (
+            TURNS.replace("{{ turn.content }}", "{% generation %}{{ turn.content }}{% endgeneration %}"),
+            {},
+            "",
+        ),
+        (TURNS, {"pad_token": "<filler>"}, ""),
+    ],
+)
+def test_a_tokenizer_is_refused_if_it_reads_a_prompt_otherwise(
+    tmp_path, start, out, template, tokens, refusal
+):
+    AutoTokenizer.from_pretrained(start.path, chat_template=TURNS).save_pretrained(start.path)
+    tokenizer = AutoTokenizer.from_pretrained(start.path, chat_template=template)
+    tokenizer.add_special_tokens(tokens)
+    tokenizer.save_pretrained(out)
+    if refusal:
+        with pytest.raises(StatevecError, match=refusal):
+            checkpoint_of(out, start, start, tmp_path)
+    else:
+        assert (checkpoint_of(out, start, start, tmp_path) / "model.safetensors").is_file()
 
 
 @pytest.mark.parametrize("base_lasts", [True, False])
