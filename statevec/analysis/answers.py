@@ -64,16 +64,12 @@ def answers(
 def _pairs(results: Results, panel: Panel, before: State, after: State) -> Iterator[pl.DataFrame]:
     """The panel's answers under both states, if it has any. A state that has no seed pairs with each."""
     first, second = ({m.seed: m.result for m in panel.measurements if m.state == s} for s in (before, after))
-    seeds: list[int | None] = [seed for seed in second if seed is not None] or [*first]
-    found = [(seed, first.get(seed, first.get(None)), second.get(seed, second.get(None))) for seed in seeds]
-    runs = [(seed, one, other) for seed, one, other in found if one and other]
     # A search explores each mixture under a seed that the base does not have.
-    if is_unpaired := bool(first and second and not runs):
-        runs = [
-            (seed, one, other)
-            for seed, other in second.items()
-            if other and (one := next(iter(first.values())))
-        ]
+    is_unpaired = bool(first) and None not in (*first, *second) and first.keys().isdisjoint(second)
+    stand_in = next(iter(first.values())) if is_unpaired else first.get(None)
+    seeds: list[int | None] = [seed for seed in second if seed is not None] or [*first]
+    found = [(seed, first.get(seed, stand_in), second.get(seed, second.get(None))) for seed in seeds]
+    runs = [(seed, one, other) for seed, one, other in found if one and other]
     if not (runs and results.answers):
         return
     written = results.answers(str(key) for run in runs for key in run[1:]).filter(metric=panel.place.metric)

@@ -8,8 +8,7 @@ from statevec.planning.plan import Plan
 from statevec.planning.search import with_stored_rounds
 from statevec.results.store.folder import PlannedRun, holds_results, latest_plan
 from statevec.results.store.location import Location
-from statevec.study.slices import state_of_slices
-from statevec.study.states import NONE, parse_state
+from statevec.study.states import NONE, State, parse_state
 from statevec.study.study import Study
 
 _OR_A_STATE = "or name the state to export, as in `statevec export STUDY a+b`"
@@ -46,10 +45,9 @@ def decided_state(plan: Plan, location: Location, model: str, variant: str) -> t
     return decision.state, warnings.get(decision.verdict)
 
 
-def searched_seeds(location: Location, study: Study, model: str, text: str) -> list[int]:
-    """The seeds under which a study's search has trained the state that `text` writes."""
+def searched_seeds(location: Location, study: Study, model: str, state: State) -> list[int]:
+    """The seeds under which a study's search has trained a state."""
     stored = latest_plan(location) if holds_results(location) else None
-    state = parse_state(state_of_slices(text, study), study.datasets)
     return [
         run.seed
         for run in (stored.runs if stored else ())

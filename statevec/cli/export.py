@@ -74,7 +74,7 @@ def export(
     from statevec.analysis.decision.confirmation import attempt_of
     from statevec.cli.decided_state import decided_state, searched_seeds
     from statevec.planning.exporting.files import stage_files, write_stages
-    from statevec.planning.exporting.rows import stage_rows
+    from statevec.planning.exporting.rows import stage_rows, state_to_export
     from statevec.planning.plan import make_plan
     from statevec.planning.sources import Sources
     from statevec.results.store.folder import results_folder
@@ -95,9 +95,10 @@ def export(
             state, unproven = decided_state(measured, folder, model, variant)
             click.echo(visible(f"The decision's state is {state}" + ", which is proven" * (not unproven)))
         assert state is not None
-        seeds = searched_seeds(folder, chosen.study, model, state) if chosen.study.search else []
+        parsed = state_to_export(state, chosen.study)
+        seeds = searched_seeds(folder, chosen.study, model, parsed) if chosen.study.search else []
         seed = (seeds or chosen.study.seeds)[0] if seed is None else seed
-        stages = stage_rows(sources, chosen, model, state, seed, layout)
+        stages = stage_rows(sources, chosen, model, parsed, seed, layout)
         files = stage_files(out, len(stages), chosen.study)
         counts, notes = write_stages(stages, files)
     if chosen.study.search:

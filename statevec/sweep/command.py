@@ -23,13 +23,11 @@ from statevec.planning.exporting.for_command import write_rows
 from statevec.planning.graph import Command, PinnedCommand, Run
 from statevec.planning.keys import digest
 from statevec.results.store.entries import Entry
-from statevec.results.store.scores import save_scores
 from statevec.study.command import filled
 from statevec.study.models import Model
 from statevec.sweep.assignments import NO_GPU_MASK, Assignment, Sweep
-from statevec.sweep.coordinator import Metrics, score_values
 from statevec.sweep.process import run_process, working_folder
-from statevec.sweep.worker import local_model, made_on, stored_model
+from statevec.sweep.worker import local_model, made_on, store_own_scores, stored_model
 from statevec.training.command.saved import checkpoint_of
 from statevec.training.command.scores import score_checkpoint
 from statevec.training.command.start import is_stored_whole, own_folder, save_whole
@@ -63,11 +61,7 @@ def train_by_command(sweep: Sweep, assignment: Assignment, device: str) -> None:
             scored = {each.dataset.key: each.dataset for each in checkpoint.own.values()}
             datasets = assignment.with_data(scored.values())
             job = Job(start, run.fine_tune.train, run.seed, datasets, device=device)
-            scores = score_checkpoint(job, opened(checkpoint.key))
-            for key, (dataset, split) in checkpoint.own.items():
-                save_scores(location, key, scores[dataset.key][split], made())
-                values = score_values(f"{split}_{dataset.name}", scores[dataset.key][split])
-                sweep.coordinator.add_metrics(run.key, Metrics(run.step_number(FINAL), values))
+            store_own_scores(sweep, run, FINAL, score_checkpoint(job, opened(checkpoint.key)), made())
     sweep.coordinator.advance("train", run.key, 1.0, time.monotonic() - started)
 
 

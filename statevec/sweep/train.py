@@ -10,11 +10,10 @@ from typing import Any
 from statevec.planning.graph import Command
 from statevec.planning.keys import resume_key
 from statevec.results.store.entries import Damaged, Entry
-from statevec.results.store.scores import save_scores
 from statevec.sweep.assignments import Assignment, Sweep
 from statevec.sweep.command import train_by_command
-from statevec.sweep.coordinator import Metrics, score_values
-from statevec.sweep.worker import local_model, made_on, stored_checkpoint
+from statevec.sweep.coordinator import Metrics
+from statevec.sweep.worker import local_model, made_on, store_own_scores, stored_checkpoint
 from statevec.training.evaluate import Scores
 from statevec.training.job import Job
 from statevec.training.loop import fine_tune
@@ -46,10 +45,7 @@ def train(sweep: Sweep, assignment: Assignment, device: str, resume_attempt: str
     def on_step_saved(label: str, folder: Path, scores: Scores) -> None:
         checkpoint = run.checkpoints[label]
         # The scores go first: a checkpoint without them would have to be trained again.
-        for key, (dataset, split) in checkpoint.own.items():
-            save_scores(location, key, scores[dataset.key][split], made())
-            values = score_values(f"{split}_{dataset.name}", scores[dataset.key][split])
-            coordinator.add_metrics(run.key, Metrics(run.step_number(label), values))
+        store_own_scores(sweep, run, label, scores, made())
         if checkpoint.key and (sweep.keep_checkpoints or checkpoint.probes or checkpoint.has_children):
             entry = Entry(location, "checkpoints", checkpoint.key)
             if not entry.is_whole(content=False):

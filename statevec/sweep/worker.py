@@ -1,4 +1,4 @@
-"""What training and probing both need on a worker: its device, and models from the results folder."""
+"""What the tasks on a worker share: its device, and the results folder's models and scores."""
 
 import json
 import os
@@ -17,14 +17,17 @@ from statevec.common.errors import InputError, StatevecError
 from statevec.model.configuration import saved_model
 from statevec.model.cuda import gpu_fault, share_of_card
 from statevec.model.kernels import PROCESSOR
-from statevec.planning.graph import PinnedModel
+from statevec.planning.graph import PinnedModel, Run
 from statevec.planning.models import ADAPTER, pin
 from statevec.results.store.entries import Entry
 from statevec.results.store.location import Location
+from statevec.results.store.scores import save_scores
 from statevec.study.models import Model
-from statevec.sweep.assignments import Request
+from statevec.sweep.assignments import Request, Sweep
+from statevec.sweep.coordinator import Metrics, score_values
 from statevec.sweep.deaths import end_for_lost_gpu
 from statevec.sweep.failures import unusable_gpu
+from statevec.training.evaluate import Scores
 
 _USED_CARDS: set[int] = set()
 
@@ -130,3 +133,12 @@ def stored_model(key: str, began_as: PinnedModel, location: Location) -> Iterato
     """A stored checkpoint as a model that can be loaded."""
     with stored_checkpoint(key, began_as, location) as folder:
         yield saved_model(folder, began_as.settings)
+
+
+def store_own_scores(sweep: Sweep, run: Run, label: str, scores: Scores, made: dict[str, Any]) -> None:
+    """Store a checkpoint's scores on the held-out splits, and hand them to the trackers."""
+    location = sweep.location()
+    for key, (dataset, split) in run.checkpoints[label].own.items():
+        save_scores(location, key, scores[dataset.key][split], made)
+        values = score_values(f"{split}_{dataset.name}", scores[dataset.key][split])
+        sweep.coordinator.add_metrics(run.key, Metrics(run.step_number(label), values))

@@ -31,10 +31,9 @@ class ExportedStage:
 
 
 def stage_rows(
-    sources: Sources, variant: Variant, model: str, text: str, seed: int, layout: ChatLayout
+    sources: Sources, variant: Variant, model: str, state: State, seed: int, layout: ChatLayout
 ) -> list[ExportedStage]:
-    """The stages of the state that `text` writes. All their data is read and checked before this returns."""
-    state = _parse(text, variant.study)
+    """The stages of a state. All their data is read and checked before this returns."""
     model_variant = ModelVariant(sources, variant, model, None)
     writer = RowWriter(load_tokenizer(model_variant.model.settings), layout)
     stages = (State(state.stages[: count + 1]) for count in range(len(state.stages)))
@@ -51,7 +50,8 @@ def row_order(datasets: Sequence[RunDataset], train: Train, seed: int) -> Iterat
             yield number, int(drawn[number][index % len(drawn[number])])
 
 
-def _parse(text: str, study: Study) -> State:
+def state_to_export(text: str, study: Study) -> State:
+    """The state that `text` writes. Raises `InputError` unless it has rows of the study's own."""
     state = parse_state(state_of_slices(text, study), study.datasets)
     if unknown := sorted(state.datasets - study.datasets.keys()):
         raise InputError(
