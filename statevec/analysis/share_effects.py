@@ -21,7 +21,7 @@ from statevec.analysis.forecasting.forecast import Trained, on_one_thread, train
 from statevec.analysis.forecasting.region import fixed_costs
 from statevec.analysis.inference.contrasts import Contrast
 from statevec.analysis.inference.estimates import Correction, Estimates
-from statevec.analysis.inference.least_squares import LeastSquares, least_squares_test
+from statevec.analysis.inference.least_squares import LeastSquares, Repeats, least_squares_test
 from statevec.analysis.inference.scatter import scatter_of
 from statevec.analysis.inference.table import ContrastTable, Method, tested
 from statevec.analysis.overlap_rows import with_overlap_estimates
@@ -53,6 +53,9 @@ def share_effect_table(
     """
     selection = select(results, where)
     panels = selection.panels()
+    if results.search:
+        # Only the few mixtures that hold a candidate have its own score.
+        panels = [p for p in panels if results.head_of(p.place.probe) in {None, *results.base_state.datasets}]
     if method == "paper" or selection.references or not _is_needed(results, panels):
         return ContrastTable()
     names = [n for n in results.datasets if not selection.datasets or (State.of([n]),) in selection.datasets]
@@ -131,8 +134,9 @@ class _Mixtures:
             None if own is None else trained_of(grid, own, states).means
             for own in influences_of(results, self.basis.panels)
         )
-        runs = int(self.trained.runs.min())
-        return least_squares_test(fit, self.trained.means, self._scatter, influences, runs)
+        means, runs = self.trained.means, self.trained.runs
+        repeats = Repeats(self.trained.run_variance / runs[:, None], self.trained.run_df)
+        return least_squares_test(fit, means, repeats, self._scatter, influences, int(runs.min()))
 
     @cached_property
     def shared_seeds(self) -> list[int]:

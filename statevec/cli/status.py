@@ -55,7 +55,9 @@ def status(results: str, everything: bool, checkpoints: bool, format_name: str) 
     table = [(run.model, run.variant, run.datasets, run.seed, *rest) for run, *rest in rows]
     summary = [f"{counts[name]:,} {name}" for name in ("done", "missing", "failed")]
     summary[1:1] = [f"{counts['running']:,} running or queued"] * is_running
-    click.echo(f"{len(statuses):,} runs: {', '.join(summary)}", err=aside)
+    # A search's budget counts only what is trained.
+    initial = ", the untrained model included" * bool(stored.about.search)
+    click.echo(f"{len(statuses):,} runs{initial}: {', '.join(summary)}", err=aside)
     if beat:
         click.echo(_activity(beat), err=aside)
     elif stored.about.search and not stored.about.search.stopped:

@@ -154,6 +154,25 @@ def test_a_dataset_of_one_mixture_has_the_noise_of_that_one_run():
     assert 0.7 < row["se"] < 1.6 and not row["stars"]
 
 
+def test_mixtures_that_lie_on_a_plane_by_chance_have_the_noise_that_a_repeated_one_shows():
+    shares, luck = designed_shares(3, 7), np.array([-3, -2, -1, 1, 2, 3])
+    scores = 50 + 2 * shares[:, 0] + np.random.default_rng(0).normal(0, 0.01, 7)
+    lone = mixtures(1000 * shares, scores)
+    repeats = lone[[0] * 6].with_columns(seed=pl.Series(range(100, 106)), P=pl.col("P") + luck)
+    assert only(effects(lone), datasets="a", reference="the others")["stars"] == 3
+    row = only(effects(pl.concat([lone, repeats])), datasets="a", reference="the others")
+    weights = by_statsmodels(shares, scores, 0, row["share"])[1] @ np.linalg.pinv(shares)
+    variance = np.var([0, *luck], ddof=1) * (weights**2 / [7, 1, 1, 1, 1, 1, 1]).sum()
+    assert row["se"] == pytest.approx(np.sqrt(variance), rel=1e-3) and not row["stars"]
+    assert row["df"] == 6
+
+
+def test_one_repeat_does_not_overrule_the_residuals_of_many_mixtures():
+    frame = screen()
+    again = frame[0].with_columns(seed=pl.col("seed") + 1, P=pl.col("P") + 0.3)
+    assert only(effects(pl.concat([frame, again])), datasets="c", reference="the others")["ci_high"] < -2.7
+
+
 def test_a_design_of_direct_effects_gets_a_regression_only_where_they_have_no_interval():
     assert "share" not in effects(table(sets("abcde", 2))).columns
     lone = effects(table(sets("abcde", 2), seeds=[1]))

@@ -240,9 +240,13 @@ def in_both_orders(path, **options):
     return simulated(path, truth, **{"aim": AIM, "probes": MEANINGS} | options)
 
 
-def searched(path):
-    """A finished search. Maths raises Sums by up to 20 points, and code lowers Piqa."""
-    study = SimulatedStudy(lambda shares: (20 * min(shares[1] / 0.4, 1), -30 * shares[2]), seed=1)
+def searched(path, wildchat=0):
+    """A finished search. Maths raises Sums by up to 20 points and wildchat by so many; code lowers Piqa."""
+
+    def truth(shares):
+        return 20 * min(shares[1] / 0.4, 1) + wildchat * min(shares[3] / 0.1, 1), -30 * shares[2]
+
+    study = SimulatedStudy(truth, seed=1)
     names = dict(zip(study.datasets, ("chat", "maths", "code", "wildchat"), strict=True))
 
     def named(state):

@@ -61,6 +61,14 @@ def test_a_narrow_window_continues_the_table_below(monkeypatch):
     assert re.findall(r"Probe\d", " ".join(lines)) == list(probes)
 
 
+def test_a_continued_table_has_no_row_without_a_number(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "20")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    text = "datasets,First,Second\nnone,1,2\nonly,3,\n"
+    blocks = format_table(states(pl.read_csv(text.encode()))).split("\n\n")
+    assert [("First" in block, "only" in block) for block in blocks[:2]] == [(True, True), (False, False)]
+
+
 def test_a_table_in_a_file_is_no_wider_than_160_and_loses_no_probe_or_name():
     names = ["+".join(f"{word}{number}" for number in range(30)) for word in ("first", "second")]
     probes = {f"Probe{number}": len for number in range(60)}

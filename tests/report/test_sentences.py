@@ -278,6 +278,12 @@ def test_a_search_does_not_call_a_dataset_unclear_below_its_proven_gain(tmp_path
     assert not any("unclear" in line.text.lower() or "not measured" in line.text for line in lines.values())
 
 
+def test_a_part_of_a_proven_mixture_is_not_said_to_be_proven_itself(tmp_path):
+    lines = by_label(answer_of(studies.searched(tmp_path, wildchat=2)).findings)
+    assert lines["maths"].verdict.startswith("Add") and lines["wildchat"].verdict.startswith("Add")
+    assert "Only the whole mixture is proven" in lines["wildchat"].text
+
+
 def test_the_gain_names_a_probe_that_should_improve_and_did_not():
     truth = {"chat": (30, 50), "chat+math": (40, 49.99)}
     noise = {"chat": (0.1, -0.2, 0.1), "chat+math": (-0.3, 0.1, 0.2)}

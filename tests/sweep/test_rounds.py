@@ -180,9 +180,10 @@ def test_a_mixture_that_was_only_explored_is_exported_under_its_own_seed(finishe
     assert f"no run of {label} under seed 42" in exported("--seed", 42).stderr
 
 
-def test_the_decision_gives_no_slope_on_a_score_that_only_some_mixtures_have(finished):
+def test_a_search_has_no_slope_on_a_score_that_only_some_mixtures_have(finished):
     own, out = {"dev:b", "dev:c"}, finished[0].out
-    assert own & {*statevec.effects(out).filter(reference="the others")["probe"]}
+    assert own <= {*statevec.states(out)["probe"]}
+    listed = {*statevec.effects(out).filter(reference="the others")["probe"]}
     (decision,) = statevec.decide(out)
     said = {row["probe"] for each in decision.datasets for row in each.share_effects}
-    assert "P" in said and not own & said
+    assert "P" in listed & said and not own & (listed | said)

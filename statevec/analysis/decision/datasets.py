@@ -83,9 +83,7 @@ def dataset_verdicts(
                     kept[own["ingredient"].dataset].append(own)
     regressed: dict[str, list[Row]] = defaultdict(list)
     for row in findings.share_effects:
-        # Only the few mixtures of a search that hold a candidate have its own score.
-        is_rare = results.search and results.head_of(row["probe"]) not in {None, *results.base_state.datasets}
-        if setting_of(row) == setting and row["probe"] not in spoilt and not is_rare:
+        if setting_of(row) == setting and row["probe"] not in spoilt:
             regressed[row["datasets"]].append(row | {"finding": finding(row)})
     chosen = recipe(results, setting, ranking.first.state) if ranking else []
     added = {each.dataset: each for stage in chosen for each in stage if not each.in_base}

@@ -70,6 +70,11 @@ class Trained:
         """Whether each dataset is in or out, and never at two amounts."""
         return len(self.portions) == len(self.axes.names)
 
+    @property
+    def run_variance(self) -> Floats:
+        """The variance between a state's runs in each panel. It is 0 where no state was repeated."""
+        return np.asarray(self.squares.sum(axis=0) / max(self.run_df, 1))
+
     def is_set(self, mixture: State) -> bool:
         """Whether the mixture is forecast as a set of datasets, and not from its amounts."""
         return self.are_sets and mixture.last <= self.portions
@@ -90,8 +95,7 @@ class Trained:
 
     def observed(self, points: Floats) -> Observed:
         usual, seed_df = np.median(self.runs), min(self.run_df, _SEED_EVIDENCE)
-        run_variance = self.squares.sum(axis=0) / max(self.run_df, 1)
-        return Observed(points, self.means, self.runs / usual, seed_df * run_variance / usual, seed_df)
+        return Observed(points, self.means, self.runs / usual, seed_df * self.run_variance / usual, seed_df)
 
     @cached_property
     def _holding(self) -> Counter[str]:

@@ -7,17 +7,19 @@ With X the design, l a contrast and y the means, the estimate is a'y, where a = 
 for the residuals e and the leverages h (HC2), with the degrees of freedom of Bell and McCaffrey (2002). The
 residuals hold the runs' noise and all that the fit misses, so one run of each state is enough. They cannot
 hold noise that follows the design, as a seed's draw of a dataset or a test item's liking for it does. That is
-measured across seeds and across items, and added.
+measured across seeds and across items, and added. A few residuals may also be small by chance, so where
+states' repeated runs have more degrees of freedom and give a wider interval, that one is taken.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from statevec.analysis.inference.estimates import Estimates, standard_error
+from statevec.analysis.inference.estimates import Estimates, critical_value, standard_error
 from statevec.common.metrics import Floats
 
 _ROUNDING = 1e-8
@@ -78,8 +80,22 @@ class LeastSquares:
         return np.where(exact, 0, squares / np.maximum(free, _ROUNDING) + pooled)
 
 
+class Repeats(NamedTuple):
+    """The noise of the states' means, as the states with several runs show it."""
+
+    variance: Floats
+    """States by panels."""
+    df: int
+    """It is 0 where no state was repeated."""
+
+
 def least_squares_test(
-    fit: LeastSquares, means: Floats, scatter: Floats, influences: Iterable[Floats | None], runs: int
+    fit: LeastSquares,
+    means: Floats,
+    repeats: Repeats,
+    scatter: Floats,
+    influences: Iterable[Floats | None],
+    runs: int,
 ) -> Estimates:
     """Each contrast's estimate in each panel.
 
@@ -96,6 +112,13 @@ def least_squares_test(
         usual = np.maximum(size * np.mean(by_seed / size, axis=0), 0)
         own = np.maximum(by_seed - usual, 0)
         variance, doubt = variance + usual + own, doubt + (usual / len(size) + own) / (seeds - 1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        df = np.where(doubt > 0, variance / doubt, fit.df[:, None])
+    if repeats.df:
+        repeated = fit.weights**2 @ repeats.variance
+        is_wider = critical_value(repeats.df) ** 2 * repeated > critical_value(df) ** 2 * variance
+        taken = is_wider & (repeats.df > df)
+        variance, df = np.where(taken, repeated, variance), np.where(taken, repeats.df, df)
     of_items, items = np.zeros_like(variance), np.zeros(means.shape[1], dtype=np.int64)
     for column, influence in enumerate(influences):
         if influence is not None:
@@ -103,7 +126,6 @@ def least_squares_test(
             items[column] = influence.shape[1]
     se = standard_error(variance + of_items, means)
     with np.errstate(divide="ignore", invalid="ignore"):
-        df = np.where(doubt > 0, variance / doubt, fit.df[:, None])
         item_share = np.nan_to_num(of_items / se**2)
     df[np.isnan(se)] = np.nan
     return Estimates(fit.weights @ means, se, df, np.full(len(se), runs), items, item_share)

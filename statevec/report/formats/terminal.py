@@ -46,9 +46,13 @@ def _blocks(grid: Grid, window: int) -> Iterator[str]:
         rest = rest[1:]
         while rest and _width([*shown, rest[0]]) <= window:
             shown.append(rest.pop(0))
+        rows = list(zip(*(column.cells for column in shown), strict=True))
+        if len(labels) < len(shown) < len(columns):
+            # A row whose cells are all in other blocks.
+            rows = [row for row in rows if any("".join(cell).strip() for cell in row[len(labels) :])]
         lines = [
             _GAP.join(column.padded(part) for column, part in zip(shown, parts, strict=True)).rstrip()
-            for row in zip(*(column.cells for column in shown), strict=True)
+            for row in rows
             for parts in zip_longest(*row, fillvalue="")
         ]
         yield "\n".join(filter(None, [*chop_cells(grid.title, window), *lines]))

@@ -102,6 +102,10 @@ def dataset_line(content: Content, decision: Decision, dataset: DatasetVerdict) 
         said.append(
             f"Its own effect was not measured{f' on top of {content.reference}' * bool(content.reference)}."
         )
+    elif (
+        dataset.verdict == "add" and not said and sum(each.verdict == "add" for each in decision.datasets) > 1
+    ):
+        said.append("Only the whole mixture is proven, and this part may add nothing.")
     return Line(label, sentences(*said, *_plateaus(content, decision, dataset)), verdict, tone)
 
 
