@@ -1,5 +1,6 @@
 """Fixtures for every test, and settings that keep the tests' traffic on loopback."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -20,6 +21,13 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+# The collector would go through all the libraries' objects again and again.
+gc.set_threshold(100_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

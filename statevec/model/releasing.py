@@ -26,8 +26,8 @@ def watch(module: nn.Module) -> None:
 def releasing_models(work: Callable[P, R]) -> Callable[P, R]:
     """The function, after which no model that it loaded stays in memory, whether it returns or raises.
 
-    An error's frames hold their variables, so its traceback is kept as text. The garbage collector takes
-    a tenth of a second, and so runs only if a cycle of references has kept some model alive.
+    An error's frames hold their variables, so its traceback is kept as text. The garbage collector is
+    slow, and so runs only if a cycle of references has kept some model alive.
     """
 
     @wraps(work)

@@ -1,6 +1,7 @@
 """The Ray tasks that train and probe, and how they are launched. Only a task's own process imports torch."""
 
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -18,11 +19,16 @@ from statevec.sweep.worker_context import working
 
 @contextmanager
 def _importing() -> Iterator[None]:
-    """Pause the garbage collector, which would take a fifth of the time that torch needs to load."""
+    """Keep the garbage collector off torch's modules. It would add a fifth to the time that they load in,
+    and half a second to each later collection.
+    """
+    is_first = "torch" not in sys.modules
     gc.disable()
     try:
         yield
     finally:
+        if is_first:  # Later, a model that is not yet freed would stay for good.
+            gc.freeze()
         gc.enable()
 
 
