@@ -68,8 +68,10 @@ def test_errored_samples_and_unfinished_logs_are_named():
     evaluated("base", BEFORE)
     evaluated("tuned", AFTER, failing=0, fail_on_error=True)
     evaluated("tuned", AFTER, failing=0, fail_on_error=False)
+    with pytest.raises(InputError, match=r"only 5 of the 6 items.*ignore=items"):
+        import_scores(["none=base", "chat=tuned"])
     with collected_notes() as notes:
-        table = import_scores(["none=base", "chat=tuned"], out="states.csv")
+        table = import_scores(["none=base", "chat=tuned"], out="states.csv", read={"ignore": "items"})
     assert only(table, datasets="chat", metric="accuracy,match,mean")["score"] == pytest.approx(
         100 * AFTER[1:].mean()
     )
