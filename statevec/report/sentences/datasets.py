@@ -105,7 +105,7 @@ def dataset_line(content: Content, decision: Decision, dataset: DatasetVerdict) 
     elif (
         dataset.verdict == "add" and not said and sum(each.verdict == "add" for each in decision.datasets) > 1
     ):
-        said.append("Only the whole mixture is proven, and this part may add nothing.")
+        said.append("Only the whole mixture is proven, and not what this part adds.")
     return Line(label, sentences(*said, *_plateaus(content, decision, dataset)), verdict, tone)
 
 
