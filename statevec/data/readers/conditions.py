@@ -124,13 +124,18 @@ def _typed(tables: Sequence[Table], field: str) -> Any:
     if given and all(cell.casefold() in ("true", "false") for cell in given):
         truths = {cell: cell.casefold() == "true" for cell in given}
         return pl.Series([truths.get(cell) for cells in parts for cell in cells], dtype=pl.Boolean)
-    if given and all(_WHOLE.fullmatch(cell) for cell in given):
+    whole = {cell: int(cell) for cell in given if _WHOLE.fullmatch(cell)}
+    if given and len(whole) == len(given):
         # As floats, long ids that lie near each other would be equal.
-        whole = {cell: int(cell) for cell in given}
-        kind = pl.Int64 if max(map(abs, whole.values())) < 2**63 else pl.Int128
+        kind = pl.Int64 if max(map(abs, whole.values())) < 2**53 else pl.Int128
         return pl.Series([whole.get(cell) for cells in parts for cell in cells], dtype=kind)
     if not given or not all(is_numeric(cell) and not re.match(r"0\d", cell) for cell in given):
         return pl.Series([cell or None for cells in parts for cell in cells], dtype=pl.String)
+    if len({float(cell) for cell in whole}) < len(whole):
+        raise InputError(
+            f"{quote(field)} mixes other numbers with whole ones that are too long to compare as fractions; "
+            "write them all as whole numbers"
+        )
     numbers: list[float | None] = []
     for table, cells in zip(tables, parts, strict=True):
         own = table if table.find(field) else replace(table, header=(field,), rows=[[c] for c in cells])

@@ -4,12 +4,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import islice
+from sys import intern
 
 from statevec.common.errors import InputError
 from statevec.common.notes import listing, quote
 from statevec.data.readers.conditions import condition_columns, evaluate
 from statevec.data.readers.fields import column_of, field_values
-from statevec.data.readers.labels import class_name
+from statevec.data.readers.labels import class_name, column_classes
 from statevec.data.tables.table import Table
 from statevec.study.sources import MAX_SLICES, Source
 
@@ -42,8 +43,10 @@ def filtered(
         return _kept(tables, met), [f"{note} (`or COLUMN is null` keeps them)"] if unknown else []
     for field, values in where.items():
         cells = [cell for table in tables.values() for cell in field_values(table, field, "where")]
-        names = {cell: class_name(cell) for cell in set(cells)}
-        wanted = {class_name(value): value for value in ([values] if isinstance(values, str) else values)}
+        names = column_classes(cells)
+        listed = [values] if isinstance(values, str) else values
+        others = column_classes([*names, *listed]) if set(listed) - names.keys() else names
+        wanted = {names.get(value) or others[value]: value for value in listed}
         if (absent := sorted(wanted.keys() - names.values())) or not wanted:
             raise InputError(
                 f"{source}: no row has {quote(wanted[absent[0]] if absent else '[]')} in {quote(field)}; "
@@ -55,27 +58,30 @@ def filtered(
 
 def slices_by_value(tables: Mapping[str, Table], field: str) -> dict[str, dict[int, str]]:
     """For each table, the slice of each row, by the row's number. Values are compared as labels are."""
-    spellings: dict[str, Counter[str]] = defaultdict(Counter)
-    known: dict[str, str] = {}
-    values: dict[str, list[str]] = {name: [] for name in tables}
+    counts, seen = Counter[str](), set[str]()
+    cells: dict[str, list[str]] = {name: [] for name in tables}
     for name, table in tables.items():
         for cell in field_values(table, field, "slices"):
-            if (value := known.get(cell)) is None:
-                value = known[cell] = class_name(cell)
-            spellings[value][cell] += 1
-            values[name].append(value)
-            if len(spellings) > MAX_SLICES:
+            if cell not in counts:
+                seen.add(class_name(cell))
+            counts[cell] += 1
+            cells[name].append(intern(cell))
+            if len(seen) > MAX_SLICES:
                 raise InputError(
                     f"{table.source}: {quote(field)} has more than the limit of {MAX_SLICES} different "
                     "values for `slices`; name another column, keep some of them with `where`, or write "
                     "`slices: {clusters: 12}` to slice by topic"
                 )
+    classes = column_classes(counts)
+    spellings: dict[str, dict[str, int]] = defaultdict(dict)
+    for cell, count in counts.items():
+        spellings[classes[cell]][cell] = count
     ordered = sorted(spellings)
     commonest = (min(spellings[value].items(), key=lambda each: (-each[1], each[0]))[0] for value in ordered)
     names = dict(zip(ordered, slice_names(commonest), strict=True))
     return {
         name: dict(
-            zip(table.row_numbers or range(len(table)), map(names.__getitem__, values[name]), strict=True)
+            zip(table.row_numbers or range(len(table)), (names[classes[c]] for c in cells[name]), strict=True)
         )
         for name, table in tables.items()
     }

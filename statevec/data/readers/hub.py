@@ -51,8 +51,6 @@ def _tables(place: str, loaded: Mapping[str, Any], layout: Layout) -> Opened:
     if not filled:
         raise InputError(f"{place} has no rows")
     chosen = _choose_splits(filled)
-    if "test" in chosen and _hides_its_tags(loaded[chosen["test"]]):
-        del chosen["test"]
     if not chosen:
         raise InputError(
             f"{place} has the splits {listing(loaded)}, and none is train, dev or test; save those that you "
@@ -79,30 +77,20 @@ def _choose_splits(names: list[str]) -> dict[str, str]:
     return chosen
 
 
-def _tag_names(split: Any) -> dict[str, dict[int, str]]:
-    """The name of each number, in each column of tags."""
-    return {
-        column: dict(enumerate(names))
-        for column, feature in split.features.items()
-        if (names := getattr(getattr(feature, "feature", None), "names", None))
-    }
-
-
-def _hides_its_tags(split: Any) -> bool:
-    """Whether a column of tags has only -1, as in a benchmark's test split."""
-    return any({tag for tags in split[column] for tag in tags or ()} == {-1} for column in _tag_names(split))
-
-
 def _table(place: str, split: Any, layout: Layout) -> Table:
     """One split as a table, with its tags by name.
 
     Tags are stored as numbers, and only their names tell where a slot begins. A number without a name,
-    such as -1, gives an empty tag, and so a bad row.
+    such as -1, gives an empty tag.
     """
     import pyarrow
 
     check_row_count(place, len(split))
-    tag_names = _tag_names(split)
+    tag_names = {
+        column: dict(enumerate(names))
+        for column, feature in split.features.items()
+        if (names := getattr(getattr(feature, "feature", None), "names", None))
+    }
 
     def with_tag_names(batch: pyarrow.RecordBatch) -> pyarrow.RecordBatch:
         for column, names in tag_names.items():

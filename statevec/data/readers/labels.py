@@ -8,14 +8,14 @@ from collections.abc import Iterable, Sequence
 from statevec.common.corpus import MAX_CLASSES
 from statevec.common.errors import InputError
 from statevec.common.notes import first_few, quote
-from statevec.data.tables.numbers import is_missing, is_numeric
+from statevec.data.tables.numbers import decimal_mark, is_missing, is_numeric
 from statevec.data.tables.table import fold
 
 LABEL_NAMES = ("label", "labels", "class", "target", "gold_label")
 # A rating scale has fewer steps than this. More whole numbers may be either ids of classes or scores.
 FEW_CLASSES = 20
 
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},000")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])000")
 _WHOLE = re.compile(r"\+?(-?\d+)(?:[.,]0+)?")
 _EXPONENT = re.compile(r"[+-]?\d(\.\d+)?e\+0\d")
 _SPREADSHEET_ERROR = re.compile(r"#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!)")
@@ -31,13 +31,20 @@ class UnsureOfTask(InputError):
 def class_name(cell: str) -> str:
     """A label in its one spelling: without case and stray spaces, and with `1.0` as `1`."""
     name = " ".join(unicodedata.normalize("NFKC", cell).casefold().replace("\N{MINUS SIGN}", "-").split())
-    if _THOUSANDS.fullmatch(name):
-        return name
     if whole := _WHOLE.fullmatch(name):
         return whole[1]
     if _EXPONENT.fullmatch(name) and float(name).is_integer():  # As NumPy saves whole numbers.
         return str(int(float(name)))
     return name.replace(",", ".") if _FRACTION.fullmatch(name) else name
+
+
+def column_classes(cells: Iterable[str]) -> dict[str, str]:
+    """The `class_name` of each cell, where `1,000` and `1.000` are 1 only under the column's decimal mark."""
+    names = {cell: class_name(cell) for cell in sorted(set(cells))}
+    if doubtful := [found for cell in names if (found := _THOUSANDS.fullmatch(cell))]:
+        mark = decimal_mark(names, continental=False) or "."
+        names |= {found[0]: names[found[0]] + "000" for found in doubtful if found[1] != mark}
+    return names
 
 
 def absent_labels(cells: Iterable[str]) -> set[str]:
@@ -50,7 +57,7 @@ def absent_labels(cells: Iterable[str]) -> set[str]:
 
 def holds_numbers(source: str, column: str, cells: Sequence[str]) -> bool:
     """Whether the labels are quantities. A few stray words among many numbers do not make classes of them."""
-    names = {class_name(cell) for cell in set(cells)}
+    names = set(column_classes(cells).values())
     numeric = {name for name in names if is_numeric(name)}
     if len(numeric) <= max(2, len(names) / 2):
         return False
@@ -83,7 +90,7 @@ def refuse_quantities(classes: Iterable[str | None]) -> None:
 
 def class_names(source: str, column: str, cells: Iterable[str]) -> tuple[dict[str, str], list[str]]:
     """The class of each cell, and a note on the spellings that became one."""
-    names = {cell: class_name(cell) for cell in sorted(set(cells))}
+    names = column_classes(cells)
     spellings = defaultdict(list)
     for cell, name in names.items():
         spellings[name].append(cell)

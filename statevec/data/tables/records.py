@@ -202,3 +202,11 @@ def from_arrow(source: str, batches: Iterable["pyarrow.RecordBatch"], layout: La
             yield from pyarrow.RecordBatch.from_arrays(columns, batch.schema.names).to_pylist()
 
     return from_records(source, enumerate(records(), 1), "row", layout)
+
+
+def cell_list(cell: str) -> tuple[str, ...]:
+    """The entries of a cell that holds a JSON list, or else its words."""
+    listed = json_cell(cell)
+    if isinstance(listed, list):
+        return tuple("" if each is None else str(each) for each in listed)
+    return tuple(cell.split())

@@ -102,12 +102,26 @@ def test_a_condition_that_is_wrong_or_would_read_a_file_is_refused(write, probe,
 def test_long_ids_that_lie_near_each_other_are_told_apart(probe):
     rows = [{"text": f"text {n}", "id": 1234567890123456780 + n} for n in range(4)]
     assert kept(probe(rows, text="text", kind="loss", where="id = 1234567890123456781")) == ["text 1"]
+    assert len(kept(probe(rows, text="text", kind="loss", where="id * 10 > 0"))) == 4
+    with pytest.raises(InputError, match="too long to compare"):
+        probe([*rows, {"text": "odd", "id": "1.0"}], text="text", kind="loss", where="id = 1")
     rows = [row | {"id": f"9{row['id']}"} for row in rows]
     assert len(kept(probe(rows, text="text", kind="loss", where="id > 1e19 and id > 50"))) == 4
     assert kept(probe(rows, text="text", kind="loss", where="id = 91234567890123456781")) == ["text 1"]
 
 
-def test_a_thousand_is_not_one(probe):
-    rows = [{"text": f"text {size}", "size": size} for size in ("1", "1.0", "1,000")]
-    assert kept(probe(rows, text="text", kind="loss", where={"size": "1"})) == ["text 1", "text 1.0"]
-    assert kept(probe(rows, text="text", kind="loss", where={"size": "1,000"})) == ["text 1,000"]
+@pytest.mark.parametrize(
+    ("sizes", "wanted", "found"),
+    [
+        (["1", "1.0", "1,000"], "1", ["1", "1.0"]),
+        (["1", "1,000", "1000"], "1,000", ["1,000", "1000"]),
+        (["1", "1000"], "1,000", ["1000"]),
+        (["1", "1,000", "0,500"], "1", ["1", "1,000"]),
+        (["1", "1.000", "1.000.000", "0,5"], "1", ["1"]),
+        (["1", "1.000", "3.800"], "1", ["1", "1.000"]),
+    ],
+)
+def test_a_thousand_is_told_from_one_by_the_columns_decimal_mark(probe, sizes, wanted, found):
+    rows = [{"text": f"text {size}", "size": size} for size in sizes]
+    loaded = probe(rows, text="text", kind="loss", where={"size": wanted})
+    assert kept(loaded) == [f"text {size}" for size in found]

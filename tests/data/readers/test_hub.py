@@ -57,7 +57,18 @@ def test_a_hidden_tag_is_never_taken_for_the_last_name(publish, dataset):
         "train": [("B-PER", "O")],
         "dev": [("B-PER", "O")],
     }
-    assert any("'test' were not read" in note for note in corpus.notes)
+    assert any("the test split has no labels" in note for note in corpus.notes)
+
+
+def test_hidden_tags_that_are_not_read_cost_no_test_split(publish, dataset):
+    tags = datasets.List(datasets.ClassLabel(names=["O", "B-PER"]))
+    features = {"tokens": datasets.List(datasets.Value("string")), "ner_tags": tags, "pos_tags": tags}
+    train, test = (
+        {"tokens": [[name, "ran"]], "ner_tags": [[1, 0]], "pos_tags": [other]}
+        for name, other in (("Ann", [0, 0]), ("Bo", [-1, -1]))
+    )
+    hub = publish(features, train=train, validation=train, test=test)
+    assert len(dataset(hub=hub, task="tagging", tags="ner_tags").corpus.splits["test"]) == 1
 
 
 def test_a_dataset_that_cannot_be_loaded_gives_one_message(tmp_path, dataset):

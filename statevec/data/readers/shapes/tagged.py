@@ -10,8 +10,9 @@ from statevec.common.notes import listing, quote
 from statevec.common.spans import OUTSIDE, is_span_tag, mark_spans
 from statevec.data.readers.columns import KEYS, Columns, could_be_labels, given_keys, usable_columns
 from statevec.data.readers.rows import Reading, Row, Tables, first
+from statevec.data.readers.shapes.texts import with_public_labels
 from statevec.data.readers.verdicts import BadRow
-from statevec.data.tables.records import json_cell
+from statevec.data.tables.records import cell_list, json_cell
 from statevec.data.tables.table import Table, fold
 from statevec.study.kinds.reads import Shape
 from statevec.study.sources import Source
@@ -58,9 +59,9 @@ def tagged_columns(table: Table, source: Source, wanted: Sequence[Shape]) -> Col
 
 
 def read_tagged(tables: Tables, reading: Reading) -> dict[str, Sequence[Tagged]]:
-    column = reading.columns.named["tags"]
+    column, tables = reading.columns.named["tags"], with_public_labels(tables, reading, "tags")
     counts = Counter(
-        tag for table in tables.values() for (cell,) in table.cells(column) for tag in _list(cell)
+        tag for table in tables.values() for (cell,) in table.cells(column) for tag in cell_list(cell)
     )
     names = _names(counts, reading.source.tag_names, f"{first(tables).source}: the tags in {quote(column)}")
     spelt = {tag: _as_span_tag(name) for tag, name in names.items()}
@@ -76,7 +77,7 @@ def read_tagged(tables: Tables, reading: Reading) -> dict[str, Sequence[Tagged]]
         )
 
     def tagged_of(row: Row, unread: set[str]) -> Tagged:
-        words, tags = _list(row["text"]), _list(row["tags"])
+        words, tags = cell_list(row["text"]), cell_list(row["tags"])
         if not words:
             raise BadRow("no word")
         if len(words) != len(tags):
@@ -113,16 +114,9 @@ def _lies_beside(table: Table, column: str, words: str) -> bool:
     if column == words or column == "index":
         return False
     places = table.header.index(words), table.header.index(column)
-    rows = [[_list(row[place]) for place in places] for row in table.sample(_SAMPLE)]
+    rows = [[cell_list(row[place]) for place in places] for row in table.sample(_SAMPLE)]
     several = [(said, values) for said, values in rows if len(said) > 1]
     return 2 * sum(len(said) == len(values) and said != values for said, values in several) > len(several)
-
-
-def _list(cell: str) -> tuple[str, ...]:
-    listed = json_cell(cell)
-    if isinstance(listed, list):
-        return tuple("" if each is None else str(each) for each in listed)
-    return tuple(cell.split())
 
 
 def _names(counts: Mapping[str, int], given: Sequence[str], what: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ from statevec.data.readers.labels import absent_labels, holds_numbers
 from statevec.data.readers.rows import Reading, Row, Tables, counted, first
 from statevec.data.readers.verdicts import BadRow
 from statevec.data.tables.numbers import is_numeric
-from statevec.data.tables.records import json_cell
+from statevec.data.tables.records import cell_list, json_cell
 from statevec.data.tables.table import Table, fold
 
 _TOTALS = frozenset({"total", "total:", "totals", "grandtotal", "sum", "average", "mean"})
@@ -89,16 +89,20 @@ def _without_total(table: Table, reading: Reading) -> Table:
     return table
 
 
-def with_public_labels(tables: Tables, reading: Reading) -> Tables:
-    """The tables without a test split that has no labels.
+def with_public_labels(tables: Tables, reading: Reading, key: str = "label") -> Tables:
+    """The tables without a test split that has no labels, or under the key `tags` no tags.
 
     Benchmarks hide the labels of their test split: they drop the column, empty it, or fill it with -1.
     """
     if "test" not in tables or len(tables) == 1:
         return tables
-    test, column = tables["test"], reading.columns.named["label"]
-    seen = set(first(tables).texts(column))
-    if test.find(column) and not set(test.texts(column)) <= {"", "-1"} - (seen - {""}):
+    test, column = tables["test"], reading.columns.named[key]
+
+    def labels_of(table: Table) -> set[str]:
+        cells = set(table.texts(column))
+        return {tag for cell in cells for tag in cell_list(cell)} if key == "tags" else cells
+
+    if test.find(column) and not labels_of(test) <= {"", "-1"} - (labels_of(first(tables)) - {""}):
         return tables
     reading.notes.append(
         f"{test.source}: the test split has no labels, so its {len(test):,} rows are not used"

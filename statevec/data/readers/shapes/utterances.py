@@ -9,7 +9,7 @@ from statevec.common.notes import quote
 from statevec.data.readers.columns import SLOT
 from statevec.data.readers.rows import Reading, Row, Tables
 from statevec.data.readers.verdicts import BadRow, LeftOut
-from statevec.data.tables.records import json_cell
+from statevec.data.tables.records import cell_list
 
 Words = tuple[str, ...]
 
@@ -23,7 +23,7 @@ def read_utterances(tables: Tables, reading: Reading) -> dict[str, Sequence[Utte
     bracketed = any(SLOT.search(cell) for table in tables.values() for cell in reading.cells(table, "tags"))
 
     def utterance_of(row: Row, unread: set[str]) -> Utterance:
-        words, tags = _bracketed(row["tags"]) if bracketed else (_words(row["text"]), _tags(row["tags"]))
+        words, tags = _bracketed(row["tags"]) if bracketed else (cell_list(row["text"]), _tags(row["tags"]))
         if len(words) != len(tags) or not words:
             raise LeftOut("whose words and tags differ in number")
         intent = row["label"].strip()
@@ -35,7 +35,7 @@ def read_utterances(tables: Tables, reading: Reading) -> dict[str, Sequence[Utte
 
 
 def _tags(cell: str) -> Words:
-    return tuple(map(_tag, _words(cell)))
+    return tuple(map(_tag, cell_list(cell)))
 
 
 @lru_cache(maxsize=4096)
@@ -48,11 +48,6 @@ def _tag(written: str) -> str:
 @lru_cache(maxsize=4096)
 def _without_case(tag: str) -> str:
     return tag[0] + tag[1:].casefold()
-
-
-def _words(cell: str) -> Words:
-    listed = json_cell(cell)
-    return tuple(map(str, listed) if isinstance(listed, list) else cell.split())
 
 
 def _bracketed(cell: str) -> tuple[Words, Words]:
