@@ -8,6 +8,9 @@ from typing import Literal
 from statevec.common.metrics import Items
 from statevec.common.notes import first_few, note
 
+ITEM_COUNT = "number of test items"
+"""The name of that setting, in the logs of any tool."""
+
 
 @dataclass(frozen=True)
 class StatedScore:

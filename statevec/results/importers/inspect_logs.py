@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import fmean
+from string import ascii_uppercase
 from typing import Any, Literal
 
 from statevec.common.errors import InputError
 from statevec.common.notes import note
 from statevec.data.lm_eval.outcomes import digest, item_ids, items_behind
 from statevec.data.tables.directions import direction_in_name
-from statevec.results.importers.evaluation import Evaluation, StatedScore, note_without_items
+from statevec.results.importers.evaluation import ITEM_COUNT, Evaluation, StatedScore, note_without_items
 
 _SPREAD = re.compile(r"(^|_)(stderr|std|var|ci)\d*($|_)")
 """The metrics that describe a score's noise, and are no scores."""
@@ -59,7 +60,7 @@ def read_inspect(file: Path) -> Evaluation:
     generation = log.eval.model_generate_config.merge(log.plan.config)
     settings = {
         (task, "task version"): str(log.eval.task_version),
-        (task, "number of test items"): log.results.total_samples // epochs,
+        (task, ITEM_COUNT): log.results.total_samples // epochs,
         (task, "task_args"): log.eval.task_args,
         (task, "generation settings"): generation.model_dump(include=_GENERATION_SETTINGS),
         (task, "solvers"): [(step.solver, step.params) for step in log.plan.steps],
@@ -132,4 +133,10 @@ def _question(sample: Any) -> object:
 def _prompt(sample: Any) -> str:
     roles = [each.role for each in sample.messages]
     asked = sample.messages[: roles.index("assistant") if "assistant" in roles else None]
-    return digest([[(each.role, each.text) for each in asked], sample.target])
+    if not sample.choices:
+        return digest([[(each.role, each.text) for each in asked], sample.target])
+    # The same question with its choices in another order has the same words, and the same right choice.
+    by_letter = dict(zip(ascii_uppercase, sample.choices, strict=False))
+    targets = [sample.target] if isinstance(sample.target, str) else sample.target
+    right = sorted(by_letter.get(target, target) for target in targets)
+    return digest([[(each.role, sorted(each.text.split())) for each in asked], right])

@@ -16,11 +16,11 @@ from statevec.common.notes import note, quote
 from statevec.data.lm_eval.outcomes import digest, item_ids, items_behind, metric_name, pooled_items
 from statevec.data.tables.directions import direction_in_name
 from statevec.data.tables.text import read_text
-from statevec.results.importers.evaluation import Evaluation, StatedScore, note_without_items
+from statevec.results.importers.evaluation import ITEM_COUNT, Evaluation, StatedScore, note_without_items
 
 # The settings that decide a score, by where a result file states them: by task, in a task's entry of
 # `configs`, once for the file, and in its `config`.
-_BY_TASK = {"n-shot": "few-shot examples", "versions": "task version", "n-samples": "number of test items"}
+_BY_TASK = {"n-shot": "few-shot examples", "versions": "task version", "n-samples": ITEM_COUNT}
 _IN_TASK_CONFIG = (
     *("dataset_name", "test_split", "fewshot_split", "output_type", "description", "repeats"),
     *("doc_to_text", "doc_to_target", "doc_to_choice", "gen_prefix", "target_delimiter", "fewshot_delimiter"),

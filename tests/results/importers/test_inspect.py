@@ -83,6 +83,26 @@ def test_errored_samples_and_unfinished_logs_are_named():
         assert said in " ".join(notes)
 
 
+@pytest.mark.slow
+def test_choices_in_another_order_are_the_same_test_and_another_right_choice_is_not():
+    from inspect_ai import Task, eval
+    from inspect_ai.dataset import Sample
+    from inspect_ai.model import ModelOutput, ModelUsage, get_model
+    from inspect_ai.scorer import choice
+    from inspect_ai.solver import multiple_choice
+
+    def answer(*_):
+        return ModelOutput.from_content("mockllm", "ANSWER: A").model_copy(update={"usage": ModelUsage()})
+
+    for folder, choices, target in (("base", "xyz", "A"), ("tuned", "zxy", "B"), ("other", "zxy", "A")):
+        samples = [Sample(input=f"Question {n}", choices=[*choices], target=target) for n in range(3)]
+        task = Task(samples, solver=multiple_choice(), scorer=choice(), name="quiz")
+        eval(task, model=get_model("mockllm/model", custom_outputs=answer), log_dir=folder, display="none")
+    assert set(import_scores(["none=base", "chat=tuned"])["datasets"]) == {"none", "chat"}
+    with pytest.raises(InputError, match="3 of 3 items of quiz differ in prompt or target"):
+        import_scores(["none=base", "chat=other"])
+
+
 def test_published_logs_import_with_the_scores_that_they_state(data_dir):
     table = import_scores(f"none={data_dir}/evaluations/inspect", out="states.csv")
     assert table.select("probe", "metric", "score", "unit", "better").rows() == [

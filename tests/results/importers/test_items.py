@@ -126,6 +126,24 @@ def test_other_prompts_are_refused_unless_accepted():
     assert "60 of 60 items of t differ in prompt or target" in compared({"ignore": "prompts"})[1]
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_accepted_setting_excuses_no_other_items_and_no_other_prompts_under_one_value(order):
+    def imported(*names):
+        runs = ["none=base", *(f"{name}={name}" for name in names)]
+        return import_scores(runs[::order], read={"ignore": "few-shot_examples"})
+
+    scores, shots = {"t": {"acc,none": BEFORE}}, {"n-shot": {"t": 5}}
+    logged("base", scores, **{"n-shot": {"t": 0}})
+    logged("a", scores, prompt="Shots {}", **shots)
+    logged("b", scores, prompt="Other shots {}", **shots)
+    logged("c", scores, documents=range(100, 160), **shots)
+    assert len(imported("a")) == 2
+    with pytest.raises(InputError, match="ignore=prompts"):
+        imported("a", "b")
+    with pytest.raises(InputError, match="ignore=items"):
+        imported("c")
+
+
 def test_a_setting_that_is_accepted_may_change_the_prompts():
     logged("base", {"t": {"acc,none": BEFORE}}, **{"n-shot": {"t": 0}})
     logged("tuned", {"t": {"acc,none": AFTER}}, prompt="Q: 1 A: 2 Q: {}", **{"n-shot": {"t": 1}})
