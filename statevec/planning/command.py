@@ -221,8 +221,7 @@ def _check_study(study: Study) -> None:
     if study.probing.steps != (FINAL,):
         raise InputError("it saves one checkpoint, so probing.steps can hold only final; remove the others")
     train = study.train
-    is_known = "learning_rate" in train.model_fields_set or train.lora or train.freeze_encoder
-    if "learning_rate" in train.passed() and not is_known:
+    if "learning_rate" in train.passed().keys() - train.model_fields_set:
         raise InputError(
             "it has {learning_rate}, and the right rate depends on what it trains; set train.learning_rate, "
             "such as 2e-4 for an adapter or 2e-5 for a whole model"

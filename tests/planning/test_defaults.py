@@ -70,15 +70,18 @@ def test_the_stored_study_holds_the_resolved_values_and_those_that_a_variant_cha
 
 def test_a_command_is_given_the_resolved_values(study):
     command = ["true", "{model}", "{data}", "{out}", "{max_tokens}", "{learning_rate}"]
-    plan = make_plan(load_study(study(models=[DISTILGPT2, SMOLLM], train={"command": command, "lora": {}})))
+    plan = make_plan(
+        load_study(study(models=[DISTILGPT2, SMOLLM], train={"command": command, "learning_rate": 2e-4}))
+    )
     given = [run.maker.pinned.settings for run in plan.runs.values() if run.name.seed]
     assert given == [{"max_tokens": context, "learning_rate": 2e-4} for context in (1_024, 8_192)]
 
 
-def test_a_command_is_not_given_a_whole_models_rate_by_default(study):
+def test_a_command_is_given_no_rate_by_default(study):
     train = {"command": ["true", "{model}", "{data}", "{out}", "--lr={learning_rate}", "--use_peft"]}
-    with pytest.raises(InputError, match=r"set train\.learning_rate"):
-        make_plan(load_study(study(train=train)))
+    for unread in ({}, {"lora": {}}):
+        with pytest.raises(InputError, match=r"set train\.learning_rate"):
+            make_plan(load_study(study(train=train | unread)))
     plan = make_plan(load_study(study(train=train, vary={"train.learning_rate": [1e-4, 2e-5]})))
     given = {run.maker.pinned.settings["learning_rate"] for run in plan.runs.values() if run.name.seed}
     assert given == {1e-4, 2e-5}

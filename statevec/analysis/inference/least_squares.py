@@ -8,7 +8,7 @@ for the residuals e and the leverages h (HC2), with the degrees of freedom of Be
 residuals hold the runs' noise and all that the fit misses, so one run of each state is enough. They cannot
 hold noise that follows the design, as a seed's draw of a dataset or a test item's liking for it does. That is
 measured across seeds and across items, and added. A few residuals may also be small by chance, so where
-states' repeated runs have more degrees of freedom and give a wider interval, that one is taken.
+states' repeated runs have more degrees of freedom and give a wider 95% interval, their test is taken.
 """
 
 from collections.abc import Iterable

@@ -42,13 +42,12 @@ def _blocks(grid: Grid, window: int) -> Iterator[str]:
     columns = _fitted_columns(grid, window)
     labels, rest = columns[: grid.labels], columns[grid.labels :]
     while True:
-        shown = [*labels, *rest[:1]]
+        shown, is_continued = [*labels, *rest[:1]], len(labels) + len(rest) < len(columns)
         rest = rest[1:]
         while rest and _width([*shown, rest[0]]) <= window:
             shown.append(rest.pop(0))
         rows = list(zip(*(column.cells for column in shown), strict=True))
-        if len(labels) < len(shown) < len(columns):
-            # A row whose cells are all in other blocks.
+        if is_continued:
             rows = [row for row in rows if any("".join(cell).strip() for cell in row[len(labels) :])]
         lines = [
             _GAP.join(column.padded(part) for column, part in zip(shown, parts, strict=True)).rstrip()

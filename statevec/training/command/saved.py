@@ -9,8 +9,8 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from statevec.common.errors import InputError, StatevecError
-from statevec.common.notes import first_few
-from statevec.model.chat_writer import ChatWriter, Refused
+from statevec.common.notes import first_few, note
+from statevec.model.chat_writer import ChatWriter, Message, Options, Refused
 from statevec.model.configuration import load_tokenizer
 from statevec.model.loading import load_network, outline
 from statevec.model.weight_files import weight_files
@@ -123,18 +123,35 @@ def _check_tokenizer(saved: Model, start: Model) -> None:
         raise StatevecError("it saved another vocabulary than that of {model}; keep that model's tokenizer")
     # No text holds a padding token, which trainers often add.
     new = sorted(after.get_vocab().keys() - before.get_vocab().keys() - {after.pad_token})
-    if new or (after.chat_template and _sample_prompt(after) != _sample_prompt(before)):
+    has_other_template = after.chat_template not in (None, before.chat_template)
+    if new or (has_other_template and before.chat_template and not _write_alike(after, before)):
         change = f"the new tokens {first_few(new)}" if new else "another chat template"
         raise StatevecError(
             f"it saved a tokenizer with {change}, and every state is asked through that of the study's "
             "model; save that tokenizer into a copy of the model, and give the study the copy"
         )
+    if has_other_template or after.eos_token != before.eos_token:
+        note(
+            "train.command saved a tokenizer with another chat template or end token, and every state is "
+            "asked through that of the study's model; if it trained with its own, save that into the model"
+        )
 
 
-def _sample_prompt(tokenizer: Any) -> str | None:
-    """A conversation in a tokenizer's template. Trainers may add marks to a template that change no text."""
-    turns = [{"role": role, "content": f"Said the {role}."} for role in ("user", "assistant", "user")]
-    try:
-        return ChatWriter(tokenizer)(turns, {}, prompt=True) if tokenizer.chat_template else None
-    except Refused:
-        return None
+def _write_alike(first: Any, second: Any) -> bool:
+    """Whether two templates write some conversations alike. A trainer may only have added marks to one."""
+    roles = ("system", "user", "assistant", "user", "assistant")
+    turns = [{"role": role, "content": f"Said the {role}."} for role in roles]
+    tool = {"name": "add", "description": "Adds.", "parameters": {"type": "object", "properties": {}}}
+    samples: list[tuple[list[Message], Options]] = [
+        (turns[start:end], {}) for start in (0, 1) for end in range(2, len(turns) + 1)
+    ]
+    samples.append((turns[1:2], {"tools": [{"type": "function", "function": tool}]}))
+
+    def written(tokenizer: Any, messages: list[Message], options: Options) -> str | None:
+        try:
+            return ChatWriter(tokenizer)(messages, options, prompt=messages[-1]["role"] == "user")
+        except Refused:
+            return None
+
+    texts, others = ([written(each, *sample) for sample in samples] for each in (first, second))
+    return texts == others and any(texts)

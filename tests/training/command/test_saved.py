@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 from transformers import AutoModel, AutoTokenizer
 
 from statevec.common.errors import StatevecError
+from statevec.common.notes import collected_notes
 from statevec.model.configuration import load_tokenizer
 from statevec.model.tokens import tokenise
 from statevec.planning.models import pin
@@ -144,6 +145,13 @@ def test_what_is_no_usable_model_is_refused_with_its_cause(tmp_path, start, out,
     assert message in str(raised.value)
 
 
+def test_a_template_for_a_model_that_had_none_is_said_not_to_be_the_one_that_asks(tmp_path, start, out):
+    AutoTokenizer.from_pretrained(start.path, chat_template="{{ messages }}").save_pretrained(out)
+    with collected_notes() as notes:
+        checkpoint_of(out, start, start, tmp_path)
+    assert any("another chat template" in note for note in notes)
+
+
 TURNS = "{% for turn in messages %}{{ turn.role }}: {{ turn.content }} {% endfor %}"
 
 
@@ -151,6 +159,9 @@ TURNS = "{% for turn in messages %}{{ turn.role }}: {{ turn.content }} {% endfor
     ("template", "tokens", "refusal"),
     [
         (TURNS.replace(": ", " says "), {}, "another chat template"),
+        (TURNS.replace("in messages", "in messages if turn.role != 'system'"), {}, "another chat template"),
+        (TURNS + "{% if tools %}Tools{% endif %}", {}, "another chat template"),
+        (TURNS + "{% if not add_generation_prompt %}End{% endif %}", {}, "another chat template"),
         (TURNS, {"additional_special_tokens": ["<call>"]}, "the new tokens <call>"),
         (
             TURNS.replace("{{ turn.content }}", "{% generation %}{{ turn.content }}{% endgeneration %}"),
