@@ -19,6 +19,7 @@ from statevec.common.errors import InputError
 from statevec.common.metrics import JUDGED, METRICS
 from statevec.common.notes import first_few, note
 from statevec.results.failed_runs import runs_without_finite_scores
+from statevec.results.store.folder import results_named
 from statevec.results.store.reader import open_results, split_plan
 from statevec.results.store.results import SCORES, About, RunProblem
 from statevec.study.states import NONE
@@ -37,6 +38,7 @@ def load_results(
 ) -> Results:
     """Open a results folder or its URI, a state table (a file or a frame), or `paper`, the authors' scores.
 
+    A study file stands for its folder, `results/NAME`.
     A file of a results folder's `plans/` opens that folder as it was when that plan was run.
     `read` settles how a state table is read, with the keys that a study gives a file, as `{"decimal": ","}`.
     It also maps columns, as `{"datasets": "data_name"}`, and gives directions, as `{"lower": ["Toxicity"]}`.
@@ -106,6 +108,8 @@ def _opened(
 ) -> Results:
     if isinstance(location, pl.DataFrame):
         return _from_table(location, read, "table")
+    if (folder := results_named(str(location))) != str(location):
+        return _from_folder(folder)
     path = Path(expanduser(location))
     if location == PAPER:
         from statevec.data.builtin.published import published_states

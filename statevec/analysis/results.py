@@ -146,6 +146,10 @@ class Results:
         found = self.scores.group_by("probe", "metric").agg(lowest=score.min(), highest=score.max())
         return {(probe, metric): (lowest, highest) for probe, metric, lowest, highest in found.iter_rows()}
 
+    def is_stuck_at_zero(self, probe: str, metric: str) -> bool:
+        """Whether no model has earned anything on this score, which then cannot tell any two apart."""
+        return self.extremes.get((probe, metric)) == (0, 0) and self.metrics[metric].higher_is_better
+
     @cached_property
     def portions(self) -> list[Portion]:
         """Each dataset whole, and at every other amount that some state's last stage has of it."""

@@ -60,7 +60,7 @@ def export(
     overrides: Sequence[str],
 ) -> None:
     """Write the rows of the chosen mixture, for TRL, axolotl or another trainer."""
-    from statevec.common.notes import visible
+    from statevec.common.notes import first_few, visible
     from statevec.study.choosing import choose
     from statevec.study.designs.listing import design_seeds
     from statevec.study.file import load_study
@@ -110,7 +110,9 @@ def export(
     elif seed not in design_seeds(chosen.study) and not attempt_of(seed):
         notes.append(f"{seed} is none of the study's seeds, so it has not measured these rows")
     notes += [unproven] if unproven else []
-    for file, count in zip(files, counts, strict=True):
-        click.echo(visible(f"Wrote {count:,} rows to {file}: seed {seed}, for {model} in variant {variant}"))
+    for file, rows in zip(files, counts, strict=True):
+        run = f"seed {seed}, for {model} in variant {variant}"
+        parts = first_few((f"{count:,} of {name}" for name, count in rows.most_common()), most=12)
+        click.echo(visible(f"Wrote {rows.total():,} rows to {file}: {run}") + f"\n  {visible(parts)}")
     for note in notes:
         click.echo(f"warning: {visible(note)}", err=True)

@@ -27,14 +27,12 @@ def status(results: str, everything: bool, checkpoints: bool, format_name: str) 
     """
     import polars as pl
 
-    from statevec.results.store.folder import plan_names, results_folder
+    from statevec.results.store.folder import plan_names, results_named
     from statevec.results.store.heartbeat import heartbeats
     from statevec.results.store.location import Location
     from statevec.results.store.reader import open_results
-    from statevec.study.file import load_study
 
-    if results.lower().endswith((".yaml", ".yml")):
-        results = results_folder(load_study(results).name, None).uri
+    results = results_named(results)
     location, aside = Location.at(results), format_name != "table"
     beat = max(heartbeats(location).values(), key=lambda each: each.written, default=None)
     if beat and not plan_names(location):

@@ -43,7 +43,7 @@ def time_left(left: float, working: float, trainings: int, later_runs: int) -> s
     if not (later_runs and trainings):
         return f"about {clock(left)} left"
     whole = left + later_runs * (working + left) / trainings
-    return f"about {clock(left)} left in this round, and at most {clock(whole)} in all"
+    return f"about {clock(left)} left in this round, and {clock(whole)} if all runs are spent"
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from click.testing import CliRunner
 from statevec.cli.main import main
 from statevec.results.store.heartbeat import Heartbeat, beating, heartbeats
 from statevec.results.store.location import Location
+from tests.report import studies
 
 
 def status(folder):
@@ -33,3 +34,11 @@ def test_a_study_file_stands_for_its_results_folder(tmp_path, monkeypatch):
     (tmp_path / "mine.yaml").write_text("models: [a/b]\nprobes: {P: {path: p.csv}}")
     with beating(Location.at(tmp_path / "results/mine")):
         assert status("mine.yaml").stdout.startswith("Running: checking the study.")
+
+
+def test_a_study_file_stands_for_its_results_in_an_analysis_too(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.yaml").write_text("models: [a/b]\nprobes: {P: {path: p.csv}}")
+    folder = studies.searched(tmp_path / "results/mine")
+    by_file, by_folder = (CliRunner().invoke(main, ["decide", str(each)]) for each in ("mine.yaml", folder))
+    assert "Train chat" in by_file.stdout and by_file.stdout == by_folder.stdout

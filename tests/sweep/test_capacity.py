@@ -59,7 +59,7 @@ def test_a_searchs_time_left_counts_its_later_rounds():
     assert time_left(90, working=150, trainings=4, later_runs=0) == "about 0:01:30 left"
     # Four runs take four minutes, so twenty more take twenty.
     assert time_left(90, working=150, trainings=4, later_runs=20) == (
-        "about 0:01:30 left in this round, and at most 0:21:30 in all"
+        "about 0:01:30 left in this round, and 0:21:30 if all runs are spent"
     )
 
 

@@ -30,7 +30,9 @@ def doubts_of(findings: Findings, setting: ModelVariantStep, ranking: Ranking | 
     aimed = list(ranking.scores.panels) if ranking else []
     wholes = (panel for panel in reversed(leading) if panel.place.probe not in results.slices)
     panels = list({panel.place.probe: panel for panel in [*wholes, *aimed]}.values())
+    at_zero = (p.place.probe for p in aimed if results.is_stuck_at_zero(p.place.probe, p.place.metric))
     found = [
+        *(Doubt("zero", False, probe=probe) for probe in at_zero),
         *_overlap(results, panels, aimed),
         *(doubt for panel in panels for doubt in _cut_off(results, panel, ranking)),
         *(doubt for panel in panels for doubt in _ungraded(results, panel, ranking)),

@@ -55,7 +55,9 @@ class Candidate:
 class Doubt:
     """Something that spoils a measurement. It `withholds` the verdict if it could reverse it."""
 
-    kind: Literal["unusable", "overlap", "cut_off", "ungraded", "length", "truncated", "failed", "missing"]
+    kind: Literal[
+        "unusable", "zero", "overlap", "cut_off", "ungraded", "length", "truncated", "failed", "missing"
+    ]
     withholds: bool
     state: str | None = None
     probe: str | None = None

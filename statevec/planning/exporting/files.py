@@ -40,13 +40,15 @@ def stage_files(out: Path, stages: int, study: Study) -> list[Path]:
     return files
 
 
-def write_stages(stages: Sequence[ExportedStage], files: Sequence[Path]) -> tuple[list[int], list[str]]:
-    """Write all the files or none. Returns each one's number of rows, and notes on how to train on them."""
+def write_stages(
+    stages: Sequence[ExportedStage], files: Sequence[Path]
+) -> tuple[list[Counter[str]], list[str]]:
+    """Write all the files or none. Returns each one's rows by dataset, and notes on how to train on them."""
     counts, notes = [], [note for stage in stages for note in stage.notes]
     with written_whole(*files) as drafts:
         for stage, file, draft in zip(stages, files, drafts, strict=True):
-            layouts, weighted = _write(stage, draft)
-            counts.append(layouts.total())
+            datasets, layouts, weighted = _write(stage, draft)
+            counts.append(datasets)
             notes += _layout_notes(file, layouts, weighted)
     return counts, list(dict.fromkeys(notes))
 
@@ -64,16 +66,17 @@ def _is_export(datasets: Collection[str], file: Path) -> bool:
             return False
 
 
-def _write(stage: ExportedStage, file: Path) -> tuple[Counter[str], int]:
-    """Write one stage. Returns the number of rows of each layout, and of those with an unscored answer."""
-    layouts, weighted = Counter[str](), 0
+def _write(stage: ExportedStage, file: Path) -> tuple[Counter[str], Counter[str], int]:
+    """Write one stage. Returns the rows of each dataset, of each layout, and with an unscored answer."""
+    datasets, layouts, weighted = Counter[str](), Counter[str](), 0
     with file.open("w", encoding="utf-8", newline="\n") as lines:
         for row in stage.rows:
+            datasets[row["dataset"]] += 1
             layouts[layout_of(row)] += 1
             weighted += has_unscored_answer(row)
             lines.write(json_line(row))
     complete_rows(file)
-    return layouts, weighted
+    return datasets, layouts, weighted
 
 
 def _layout_notes(file: Path, layouts: Counter[str], weighted: int) -> Iterator[str]:

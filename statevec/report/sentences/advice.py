@@ -9,7 +9,7 @@ from statevec.analysis.search.surrogate import USUAL_LOOK
 from statevec.common.notes import first_few
 from statevec.report.content import Content
 from statevec.report.phrasing import count, digits_of, listed, number
-from statevec.report.sentences.search import search_words
+from statevec.report.sentences.search import search_words, zero_words
 from statevec.report.sentences.wording import Line, Tone, change_words, limit_words, probe_words, sentences
 from statevec.study.states import NONE, WHOLE
 
@@ -113,6 +113,8 @@ def _doubt(content: Content, doubt: Doubt) -> str:
     match doubt.kind:
         case "unusable":
             return f"The states cannot be ranked: {doubt.cause}."
+        case "zero":
+            return zero_words(str(doubt.probe))
         case "overlap":
             said = f"Training rows of {datasets} hold {percent} of {doubt.probe}'s test items"
             said += (
@@ -156,6 +158,8 @@ def _doubt(content: Content, doubt: Doubt) -> str:
             flag = shlex.quote(f"{doubt.state}{seed}")
             is_listed = any(problem.datasets == doubt.state for problem in content.problems)
             fix = "Train what is lacking" + f", or give --drop {flag} to decide without it" * is_listed + "."
+            if content.results.search and not doubt.cause:
+                fix = "The search has not finished, and `statevec run` goes on with it."
     return f"{said} That could reverse the verdict. {fix}" if doubt.withholds else said
 
 

@@ -31,11 +31,21 @@ def round_line(content: Content, progress: Progress) -> str:
     last = progress.rounds[-1]
     spent = f"After {last.runs:,} of {count(progress.budget, 'run')}"
     spent += f", on {last.model}" * (len(content.results.searched_models) > 1)
+    stuck = [
+        zero_words(m.probe) for m in content.aimed if content.results.is_stuck_at_zero(m.probe, m.metric)
+    ]
     if last.best is None:
-        return f"{spent}, no mixture has measured better than the base within the limits."
+        return sentences(f"{spent}, no mixture has measured better than the base within the limits.", *stuck)
     which = f"{last.best.datasets} under the new seeds"
     which = which if last.purpose == "confirm" else f"the best so far is {last.best.datasets}"
-    return f"{spent}, {which}: {_changes(content, last.best)}."
+    return sentences(f"{spent}, {which}: {_changes(content, last.best)}.", *stuck)
+
+
+def zero_words(probe: str) -> str:
+    return (
+        f"Every model scores 0 on {probe}, so it says nothing of any dataset. Its task may need longer runs, "
+        "or an easier check."
+    )
 
 
 def search_words(progress: Progress) -> str:

@@ -95,6 +95,15 @@ def results_folder(study_name: str, out: str | Path | None) -> Location:
     return Location.at(out or Path("results", name))
 
 
+def results_named(given: str) -> str:
+    """The results that a command's argument means. A study file stands for its own folder."""
+    if not given.lower().endswith((".yaml", ".yml")):
+        return given
+    from statevec.study.file import load_study
+
+    return results_folder(load_study(given).name, None).uri
+
+
 def holds_results(location: Location) -> bool:
     """Whether this is a results folder of a format that this version reads."""
     try:

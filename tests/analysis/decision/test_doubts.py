@@ -37,6 +37,15 @@ def written(path, right, cut, text="First, add the", expected="12"):
     return load_results(studies.folder(path, scores, datasets=["math"]))
 
 
+@pytest.mark.parametrize(("right", "kinds"), [(0, ["zero"]), (3, [])])
+def test_a_probe_on_which_every_model_scores_nothing_is_named(tmp_path, right, kinds):
+    results = written(tmp_path, {"none": 0, "math": right}, {})
+    (decision,) = decide(results, "Sums")
+    assert [doubt.kind for doubt in decision.doubts] == kinds and decision.verdict != "withheld"
+    (answer,) = decision_text(Content(results, improve="Sums")).answers
+    assert ("Every model scores 0 on Sums" in " ".join(answer.doubts)) == bool(kinds)
+
+
 @pytest.mark.parametrize(
     ("right", "cut", "verdict"),
     [

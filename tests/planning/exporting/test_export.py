@@ -45,7 +45,7 @@ def test_the_rows_are_the_runs_own_in_its_order_repeats_included(tmp_path, way):
 
     result = export(project, "a@25%+b@400", "--seed", 2)
 
-    assert "Wrote 410 rows" in result.stdout, result.output
+    assert "Wrote 410 rows" in result.stdout and "400 of b, 10 of a" in result.stdout, result.output
     rows, tokenizer = rows_in(tmp_path / "rows.jsonl"), AutoTokenizer.from_pretrained(tmp_path / "model")
     expected = trained_on(project, "a@25%+b@400", 2)
     assert [tokenizer(row["text"]).input_ids for row in rows] == [
