@@ -42,3 +42,8 @@ def test_a_study_file_stands_for_its_results_in_an_analysis_too(tmp_path, monkey
     folder = studies.searched(tmp_path / "results/mine")
     by_file, by_folder = (CliRunner().invoke(main, ["decide", str(each)]) for each in ("mine.yaml", folder))
     assert "Train chat" in by_file.stdout and by_file.stdout == by_folder.stdout
+
+
+def test_a_results_folder_that_is_named_like_a_study_file_opens(tmp_path):
+    folder = studies.searched(tmp_path / "mine.yaml")
+    assert "Train chat" in CliRunner().invoke(main, ["decide", str(folder)]).stdout

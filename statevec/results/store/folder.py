@@ -4,6 +4,7 @@ import json
 import re
 import uuid
 from dataclasses import asdict, dataclass
+from os.path import expanduser
 from pathlib import Path
 from typing import NamedTuple
 
@@ -97,7 +98,8 @@ def results_folder(study_name: str, out: str | Path | None) -> Location:
 
 def results_named(given: str) -> str:
     """The results that a command's argument means. A study file stands for its own folder."""
-    if not given.lower().endswith((".yaml", ".yml")):
+    is_folder = "://" in given or Path(expanduser(given)).is_dir()
+    if is_folder or not given.lower().endswith((".yaml", ".yml")):
         return given
     from statevec.study.file import load_study
 
