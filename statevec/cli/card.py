@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from statevec.cli.options import (
+    RESULTS_HELP,
     base_option,
     correction_option,
     improve_option,
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from statevec.analysis.results import Results
 
 
-@click.command(epilog="RESULTS is a results folder or its URI, a state table, or `paper`.")
+@click.command(epilog=RESULTS_HELP)
 @results_argument
 @click.argument("dataset")
 @improve_option

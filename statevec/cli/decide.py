@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from statevec.cli.options import (
+    RESULTS_HELP,
     across_option,
     base_option,
     drop_option,
@@ -29,7 +30,7 @@ NOT_SHOWN_SAFE = 3
 """The exit status of `--require`, where 1 is a failure of ours and 2 a mistake in the input."""
 
 
-@click.command(epilog="RESULTS is a results folder or its URI, a state table, or `paper`.")
+@click.command(epilog=RESULTS_HELP)
 @click.argument("results")
 @improve_option
 @protect_option

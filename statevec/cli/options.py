@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from statevec.analysis.results import Results
 
 FORMATS = ("table", "csv", "json", "markdown", "latex")
+RESULTS_HELP = "RESULTS is a results folder, its URI or its study file, a state table, or `paper`."
 
 Section = tuple["pl.DataFrame", str]
 """A table and its legend."""
@@ -203,7 +204,7 @@ def results_argument(function: Callable[..., None]) -> Callable[..., None]:
 def table_command(function: Callable[..., "pl.DataFrame | list[Section]"]) -> click.Command:
     """Make a command of a function from results and `where` to a table, or to several with their legends."""
 
-    @click.command(epilog="RESULTS is a results folder or its URI, a state table, or `paper`.")
+    @click.command(epilog=RESULTS_HELP)
     @results_argument
     @where_option
     @format_option

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from statevec.cli.options import (
+    RESULTS_HELP,
     across_option,
     base_option,
     correction_option,
@@ -41,7 +42,7 @@ scope_option = click.option(
 )
 
 
-@click.command(epilog="RESULTS is a results folder or its URI, a state table, or `paper`.")
+@click.command(epilog=RESULTS_HELP)
 @click.argument("results")
 @click.option(
     "--out",
