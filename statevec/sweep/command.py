@@ -61,7 +61,8 @@ def train_by_command(sweep: Sweep, assignment: Assignment, device: str) -> None:
             scored = {each.dataset.key: each.dataset for each in checkpoint.own.values()}
             datasets = assignment.with_data(scored.values())
             job = Job(start, run.fine_tune.train, run.seed, datasets, device=device)
-            store_own_scores(sweep, run, FINAL, score_checkpoint(job, opened(checkpoint.key)), made())
+            scores = score_checkpoint(job, opened(checkpoint.key))
+            store_own_scores(sweep, location, run, FINAL, scores, made())
     sweep.coordinator.advance("train", run.key, 1.0, time.monotonic() - started)
 
 

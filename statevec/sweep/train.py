@@ -45,7 +45,7 @@ def train(sweep: Sweep, assignment: Assignment, device: str, resume_attempt: str
     def on_step_saved(label: str, folder: Path, scores: Scores) -> None:
         checkpoint = run.checkpoints[label]
         # The scores go first: a checkpoint without them would have to be trained again.
-        store_own_scores(sweep, run, label, scores, made())
+        store_own_scores(sweep, location, run, label, scores, made())
         if checkpoint.key and (sweep.keep_checkpoints or checkpoint.probes or checkpoint.has_children):
             entry = Entry(location, "checkpoints", checkpoint.key)
             if not entry.is_whole(content=False):

@@ -135,9 +135,10 @@ def stored_model(key: str, began_as: PinnedModel, location: Location) -> Iterato
         yield saved_model(folder, began_as.settings)
 
 
-def store_own_scores(sweep: Sweep, run: Run, label: str, scores: Scores, made: dict[str, Any]) -> None:
+def store_own_scores(
+    sweep: Sweep, location: Location, run: Run, label: str, scores: Scores, made: dict[str, Any]
+) -> None:
     """Store a checkpoint's scores on the held-out splits, and hand them to the trackers."""
-    location = sweep.location()
     for key, (dataset, split) in run.checkpoints[label].own.items():
         save_scores(location, key, scores[dataset.key][split], made)
         values = score_values(f"{split}_{dataset.name}", scores[dataset.key][split])

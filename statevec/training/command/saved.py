@@ -119,10 +119,11 @@ def _name_base(folder: Path, start: Model, base: Model) -> None:
 def _check_tokenizer(saved: Model, start: Model) -> None:
     """Probes are tokenised once for all states, so a checkpoint must read the same tokens as its start."""
     after, before = load_tokenizer(saved), load_tokenizer(start)
-    if not after.get_vocab().items() >= before.get_vocab().items():
+    vocabulary, known = after.get_vocab(), before.get_vocab()
+    if not vocabulary.items() >= known.items():
         raise StatevecError("it saved another vocabulary than that of {model}; keep that model's tokenizer")
     # No text holds a padding token, which trainers often add.
-    new = sorted(after.get_vocab().keys() - before.get_vocab().keys() - {after.pad_token})
+    new = sorted(vocabulary.keys() - known.keys() - {after.pad_token})
     has_other_template = after.chat_template not in (None, before.chat_template)
     if new or (has_other_template and before.chat_template and not _write_alike(after, before)):
         change = f"the new tokens {first_few(new)}" if new else "another chat template"

@@ -102,7 +102,9 @@ def with_public_labels(tables: Tables, reading: Reading, key: str = "label") -> 
         cells = set(table.texts(column))
         return {tag for cell in cells for tag in cell_list(cell)} if key == "tags" else cells
 
-    if test.find(column) and not labels_of(test) <= {"", "-1"} - (labels_of(first(tables)) - {""}):
+    labels = labels_of(test) - {""} if test.find(column) else set()
+    # Where training has -1 too, it is a real label.
+    if labels and (labels != {"-1"} or "-1" in labels_of(first(tables))):
         return tables
     reading.notes.append(
         f"{test.source}: the test split has no labels, so its {len(test):,} rows are not used"
