@@ -37,9 +37,12 @@ def without_sizes(study):
 
 
 def smaller(study):
-    """So that a model of random weights learns something in a few short runs."""
+    """So that a model of random weights learns something in a few short runs.
+
+    The draft's recipe follows from a timing, its batch size included, so the page's takes its place.
+    """
     study["search"], study["aim"]["protect"] = {"runs": 10}, {"chat_held_out": 5}
-    study["train"] |= {"lora": None, "learning_rate": 3e-2, "tokens": 1_000}
+    study["train"] = STUDY["train"] | {"lora": None, "learning_rate": 3e-2, "tokens": 1_000}
     for probe in study["probes"].values():
         probe["sizes"]["test"] = 8
     return study
