@@ -120,6 +120,16 @@ def trade_off(draw: int) -> Truth:
     return lambda shares: (15 * (1 - np.exp(-shares[useful] / reach)), -cost * LIMIT * shares[useful])
 
 
+def one_of_eight(draw: int, runs: int = 24) -> SimulatedStudy:
+    """A study in which one of eight datasets raises P by up to 12, and each of the others lowers it."""
+    useful = 1 + np.random.default_rng(draw).integers(8)
+
+    def truth(shares: Floats) -> tuple[float, float]:
+        return 12 * min(shares[useful] / 0.4, 1) - 14 * (1 - shares[0] - shares[useful]), 0
+
+    return SimulatedStudy(truth, draw, runs, tuple("zabcdefgh"))
+
+
 def is_right(study: SimulatedStudy, decision: statevec.Decision) -> bool:
     gain, change = study.truth(study.shares(decision.ranking[0].datasets))
     return gain > 0 and change >= -LIMIT
@@ -127,12 +137,14 @@ def is_right(study: SimulatedStudy, decision: statevec.Decision) -> bool:
 
 def print_simulated(draws: int) -> None:
     print_row("Truth", "Method", "Train, rightly, %", "Train, wrongly, %", "True gain of it", "Runs")
-    for shape in ("no gain", "a plateau", "a peak", "a trade-off"):
+    for shape in ("no gain", "a plateau", "a peak", "one of eight", "a trade-off"):
         for method in (SimulatedStudy.search, SimulatedStudy.fixed_design):
             found = []
             for draw in range(draws):
                 if shape == "a trade-off":
                     study = SimulatedStudy(trade_off(draw), draw, from_draws=0.9)
+                elif shape == "one of eight":
+                    study = one_of_eight(draw)
                 else:
                     study = SimulatedStudy(truth_of(shape, draw), draw)
                 decision = method(study)

@@ -4,13 +4,14 @@ It explores while a new mixture might do clearly better and the budget allows. T
 and confirms it, look by look, for as long as that may succeed.
 
 Exploring ends early when no mixture may beat the best by a tenth of its gain, or by a quarter of a run's
-noise. A round has at least four runs, or else as many as can train at once.
+noise. It takes the runs that were kept for confirming if there is nothing to confirm. A round has at least
+four runs, or else as many as can train at once.
 """
 
 import itertools
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -72,7 +73,8 @@ class Searcher:
             return chosen
         if self._proven is not None:
             return "settled"
-        if going_on or self._left < self._cost(min(LOOKS)):
+        # The other two reasons tell the user to stop, so they must hold under any budget.
+        if self.budget is not None and isinstance(replace(self, budget=None).next_round(), Round):
             return "budget"
         return (
             "out_of_reach" if self._ranking and self._ranking.is_promising(self._ranking.first) else "no_gain"
@@ -96,10 +98,14 @@ class Searcher:
 
     def _explore(self) -> Round | None:
         base, space, left = self.results.base_state, self._space, self._left - self._reserve
+        has_attempted = bool(self._confirmations and self._confirmations.attempts)
+        has_no_lead = self._proven is None and (has_attempted or self._to_confirm is None)
         if is_overdue := left <= 0:
             # A confirmation would be wasted on a far worse mixture, so its later looks may yield their runs.
             left = self._left - self._cost(min(LOOKS))
-            if left <= 0 or not self._surrogate or (self._confirmations and self._confirmations.attempts):
+            if has_no_lead:
+                is_overdue, left = False, left if left > 0 else self._left
+            if left <= 0 or not self._surrogate or has_attempted:
                 return None
         tried = [state for state in {*self._tried, base} if self._has_place(state, space)]
         # Some runs are left for a second round, which can learn from the first.
@@ -117,6 +123,8 @@ class Searcher:
             # Without a base there is nothing to confirm, and so no reason to stop.
             may_do_better |= not has_looked or not surrogate.scores.has_base
             points *= is_far_better if is_overdue else may_do_better
+            if has_no_lead and surrogate.scores.has_base:
+                points = [*surrogate.overlooked(known), *points]
         else:
             points = space.spread(known, count)
         new = [
@@ -136,22 +144,28 @@ class Searcher:
         return [(s, self.seeds[0] if s == self._base or s.before_last else next(unused)) for s in states]
 
     def _freeze(self) -> Round | None:
-        """The first look at the best state that no attempt has had, if it might beat what is proven."""
-        if not (self.confirms and self._ranking and self._ranking.scores.has_base):
-            return None
-        attempts, by_state = self._confirmations, {each.state: each for each in self._ranking.candidates}
+        """The first look of a new attempt, if there is a state for it and the budget allows."""
         number = 1 + max(
             (attempt_of(seed) or 0 for state, seed in self._spent if state != self._base), default=0
         )
         # A later attempt has a stricter level, at which its first look could hardly succeed.
         if number > MOST_ATTEMPTS or self._left < self._cost(USUAL_LOOK if number > 1 else min(LOOKS)):
             return None
+        state = self._to_confirm if self.confirms else None
+        return None if state is None else self._look(number, state, min(LOOKS))
+
+    @cached_property
+    def _to_confirm(self) -> State | None:
+        """The best state that no attempt has had, if it might beat what is proven."""
+        if not (self._ranking and self._ranking.scores.has_base):
+            return None
+        attempts, by_state = self._confirmations, {each.state: each for each in self._ranking.candidates}
         attempted = {each.state for each in attempts.attempts} if attempts else set()
         for state in self.best_first():
             each = by_state[state]
             better = each.gain > 0 if self._proven is None else cautious_gain(each) > self._proven
             if each.is_acceptable and better and not each.proven and state not in attempted:
-                return self._look(number, state, min(LOOKS))
+                return state
         return None
 
     def _next_look(self) -> Round | None:

@@ -79,10 +79,7 @@ class Surrogate:
             return self._worth(mean + np.sqrt(variance), self.chance(points))
 
         points = self.space.promising(value, self.points)
-        # A dataset's own score exists only in the states that hold it.
-        heads = {self.scores.results.head_of(panel.place.probe) for panel in self.scores.panels}
-        needed = [name in heads for name in self.space.axes.names]
-        points = points[self.space.is_new(points, tried) & (points[:, needed] > 0).all(axis=1)]
+        points = self._scorable(points[self.space.is_new(points, tried)])
         if not len(points):
             return Choice([], False, False)
         points = points[np.argsort(-value(points), kind="stable")[:_CHOSEN_AMONG]]
@@ -106,6 +103,32 @@ class Surrogate:
             bool(self._worth(mean + lead, chance).max() - best > max(best / 10, self._noise_of_gain / 4)),
             bool(self._worth(mean, chance).max() - best > max(best, self._noise_of_gain)),
         )
+
+    def overlooked(self, tried: Floats) -> list[Floats]:
+        """A mixture for each dataset that no run has had a quarter of its largest amount of.
+
+        It has about half that amount, and little else but the base. Where most datasets do harm, the
+        forecasts expect the same of such a one, and would never choose it.
+        """
+        if not len(points := self._scorable(self.space.points)):
+            return []
+        places, base = (
+            self.space.coordinates(points),
+            self.space.axes.points([self.scores.results.base_state]),
+        )
+        most, chosen = places.max(axis=0), []
+        # Coordinates are square roots, so half of one is a quarter of the amount.
+        for at in np.flatnonzero(self.space.coordinates(tried).max(axis=0) < most / 2):
+            gaps = places * (base == 0)
+            gaps[:, at] = np.where(places[:, at] < most[at] / 2, np.inf, places[:, at] - most[at] * 0.5**0.5)
+            chosen.append(points[np.linalg.norm(gaps, axis=1).argmin()])
+        return chosen
+
+    def _scorable(self, points: Floats) -> Floats:
+        """The points that would have all the aim's scores. A dataset's own score needs that dataset."""
+        heads = {self.scores.results.head_of(panel.place.probe) for panel in self.scores.panels}
+        needed = [name in heads for name in self.space.axes.names]
+        return np.asarray(points[(points[:, needed] > 0).all(axis=1)])
 
     def _worth(self, gain: Floats, chance: Floats) -> Floats:
         spread = (self._trained.means @ self.scores.weights).std()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from statevec.analysis.decision.value import Candidate, Decision, Doubt, Ingredient, Need, Role
 from statevec.analysis.findings import HARMS, HELPS, Row, improvement, measure_of
+from statevec.analysis.search.rounds import ROUND_SIZE
 from statevec.analysis.search.surrogate import USUAL_LOOK
 from statevec.common.notes import first_few
 from statevec.report.content import Content
@@ -266,8 +267,10 @@ def _next(content: Content, decision: Decision) -> str:
     if decision.search and not decision.search.stopped:
         return "Run the study again, and the search goes on."
     state = decision.ranking[0] if decision.verdict == "try" else decision.alternatives.get("promising")
-    is_settled = decision.search and decision.search.stopped == "settled" and decision.verdict != "try"
-    if state is None or is_settled:
+    stopped = decision.search.stopped if decision.search else None
+    if state is None and stopped == "budget" and decision.verdict == "keep":
+        return f"Another mixture may still gain. {_larger_budget(decision)}"
+    if state is None or (stopped == "settled" and decision.verdict != "try"):
         return ""
     if decision.base is None:
         return "Nothing can be proven without a base. Give --base STATE, the one you would train otherwise."
@@ -279,16 +282,23 @@ def _next(content: Content, decision: Decision) -> str:
         return sentences(*(_need(need, name) for need in decision.needs))
     if content.results.models_as_seeds:
         return f"Train {name} and {decision.base} on more models."
-    if decision.search and decision.search.agreement:
-        return "Raise `search.confirm.runs` and `search.runs`, and run the study again."
-    if decision.search:
-        # Enough for the next look, which doubles the seeds of a state and of the base, or for a new attempt.
-        seeds = max(USUAL_LOOK, *(each.confirming_seeds for each in decision.ranking))
-        more = decision.search.budget + 2 * seeds
-        return f"Run the study again with a larger budget, as with `--set search.runs={more}`."
+    if stopped in ("no_gain", "out_of_reach"):
+        return "A larger budget would train nothing more. Longer runs may show a clearer gain."
+    if stopped:
+        return _larger_budget(decision)
     if content.results.about and not content.results.search:
         return "Give the study `search: {runs: N}`, and `run` goes on from these runs until it is settled."
     return "`statevec suggest` lists the runs that would settle it."
+
+
+def _larger_budget(decision: Decision) -> str:
+    assert decision.search
+    if decision.search.agreement:
+        return "Raise `search.confirm.runs` and `search.runs`, and run the study again."
+    # Enough for a round, and for a new attempt or the next look, which doubles the seeds of two states.
+    seeds = max(USUAL_LOOK, *(each.confirming_seeds for each in decision.ranking))
+    more = max(decision.search.budget, decision.search.spent) + ROUND_SIZE + 2 * seeds
+    return f"Run the study again with a larger budget, as with `--set search.runs={more}`."
 
 
 def _need(need: Need, name: str) -> str:

@@ -9,7 +9,7 @@ from statevec.results.search_record import Round, Stop
 _WHY: dict[Stop, str] = {
     "settled": "the decision is settled",
     "no_gain": "no other mixture promises a gain within the limits",
-    "out_of_reach": "the runs that are left are unlikely to prove the best mixture",
+    "out_of_reach": "more runs are unlikely to prove the best mixture",
     "budget": "what is left of the budget cannot settle the decision",
     "spoilt": "no run can make up for the overlap",
 }

@@ -1,10 +1,12 @@
 """Whole searches on made-up runs, whose truth is known."""
 
+import re
+
 import numpy as np
 import pytest
 
 import statevec
-from benchmarks.search import EXAMPLES, LIMIT, SimulatedStudy, is_right, trade_off, truth_of
+from benchmarks.search import EXAMPLES, LIMIT, SimulatedStudy, is_right, one_of_eight, trade_off, truth_of
 from statevec.analysis.search.rounds import next_round_of_study
 from statevec.report.content import Content
 from statevec.report.sentences.text import decision_text
@@ -81,6 +83,44 @@ def test_no_search_passes_its_budget_or_trains_a_run_twice_and_a_larger_one_goes
     assert len(first) < len(set(runs_of(study))) == len(runs_of(study)) <= study.runs or (
         decision.search.stopped in ("settled", "no_gain")
     )
+
+
+@pytest.mark.parametrize("draw", range(3))
+def test_the_one_useful_dataset_among_harmful_ones_is_found(draw):
+    study = one_of_eight(300 + draw)
+    decision = study.search()
+    assert decision.verdict == "train" and is_right(study, decision)
+
+
+def all_harm(shares):
+    return -20 * (1 - shares[0]), 0
+
+
+def test_no_gain_is_said_only_after_each_dataset_has_had_a_large_share():
+    study = SimulatedStudy(all_harm, seed=0, runs=40, datasets=tuple("zabcdef"))
+    decision = study.search()
+    assert (decision.verdict, decision.search.stopped) == ("keep", "no_gain")
+    assert (np.max([study.shares(label) for label, _ in runs_of(study)], axis=0) > 0.2).all()
+    assert "Next" not in advice_of(study.results)[1]
+
+
+def test_runs_that_have_nothing_to_confirm_explore_and_a_search_that_runs_out_says_so():
+    study = SimulatedStudy(all_harm, seed=0, runs=10, datasets=tuple("zabcdefghijkl"))
+    decision = study.search()
+    assert (decision.verdict, decision.search.stopped, decision.search.spent) == ("keep", "budget", 10)
+    assert advice_of(study.results)[1]["Next"].startswith("Another mixture may still gain")
+
+
+@pytest.mark.parametrize("draw", range(6))
+def test_a_larger_budget_is_advised_if_and_only_if_it_would_train_more(draw):
+    runs = int(np.random.default_rng(draw).integers(5, 30))
+    study = SimulatedStudy(all_harm if draw % 3 == 0 else truth_of("no gain", draw), draw, runs)
+    stopped = study.search().search.stopped
+    advised = re.search(r"search.runs=(\d+)", advice_of(study.results)[1].get("Next", ""))
+    goes_on = not isinstance(
+        next_round_of_study(study.results, budget=int(advised[1]) if advised else 500), str
+    )
+    assert (stopped == "budget") == bool(advised) == goes_on
 
 
 def test_a_round_fills_the_cluster_but_leaves_runs_for_another():
