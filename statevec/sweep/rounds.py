@@ -76,10 +76,13 @@ def _is_stuck(checked: CheckedStudy, failures: dict[str, str]) -> bool:
     """Whether a run has failed that the search cannot do without. It can spare some that explore."""
     assert checked.plan.about.search
     plan, rounds = checked.plan, checked.plan.about.search.rounds
-    runs = {each: {(model_of(plan, each), *run) for run in each.runs} for each in rounds}
+    runs = {each: [(model_of(plan, each), *run) for run in each.runs] for each in rounds}
     failed = {(row.model, row.datasets, row.seed) for row in plan.rows if row.key in failures}
     exploring = {run for each in rounds if each.purpose == "explore" for run in runs[each]}
-    return bool(failed - exploring) or bool(rounds and failed >= runs[rounds[-1]])
+    # A whole round that fails shows a fault of the study, but a short one may be a single bad mixture.
+    latest = [run for each in rounds for run in runs[each]]
+    latest = latest[-max(ROUND_SIZE, len(rounds[-1].runs)) :] if rounds else []
+    return bool(failed - exploring) or bool(latest and failed.issuperset(latest))
 
 
 def _progress(results: Results) -> str:

@@ -45,6 +45,16 @@ def test_a_mixture_that_fails_stops_the_search_on_the_large_model_and_not_while_
     assert [_is_stuck(checked, {keys[model]: "failed"}) for model in ("small", "large")] == [False, True]
 
 
+def test_four_failures_in_a_row_stop_a_search_and_a_failed_round_of_one_does_not(tmp_path):
+    project = make_project(tmp_path, **KEYS, search={"runs": 24})
+    checked = check_study(project.study, project.out, None, ())
+    checked = checked.with_plan(with_round(checked.plan, Round("explore", (("a+b+c", 5),))))
+    keys = {(row.datasets, row.seed): row.key for row in checked.plan.rows}
+    planned = [keys[run] for each in checked.plan.about.search.rounds for run in each.runs]
+    stuck = [_is_stuck(checked, dict.fromkeys(planned[-count:], "failed")) for count in (1, 3, 4)]
+    assert stuck == [False, False, True]
+
+
 def test_the_bases_earlier_stage_is_kept_for_later_rounds_until_the_search_stops(tmp_path, monkeypatch):
     project = make_project(
         tmp_path, **KEYS | {"base": "a then c"}, search={"runs": 12}, keep_checkpoints=False

@@ -4,8 +4,8 @@ It explores while a new mixture might do clearly better and the budget allows. T
 and confirms it, look by look, for as long as that may succeed.
 
 Exploring ends early when no mixture may beat the best by a tenth of its gain, or by a quarter of a run's
-noise. It takes the runs that were kept for confirming if there is nothing to confirm. A round has at least
-four runs, or else as many as can train at once.
+noise. Before the first attempt, it takes the runs that were kept for confirming if there is nothing to
+confirm. A round has up to four runs, or as many as can train at once if that is more.
 """
 
 import itertools
@@ -101,11 +101,13 @@ class Searcher:
         has_attempted = bool(self._confirmations and self._confirmations.attempts)
         has_no_lead = self._proven is None and (has_attempted or self._to_confirm is None)
         if is_overdue := left <= 0:
+            if has_attempted or not (has_no_lead or self._surrogate):
+                return None
             # A confirmation would be wasted on a far worse mixture, so its later looks may yield their runs.
             left = self._left - self._cost(min(LOOKS))
             if has_no_lead:
                 is_overdue, left = False, left if left > 0 else self._left
-            if left <= 0 or not self._surrogate or has_attempted:
+            if left <= 0:
                 return None
         tried = [state for state in {*self._tried, base} if self._has_place(state, space)]
         # Some runs are left for a second round, which can learn from the first.
@@ -294,15 +296,18 @@ def next_round_of_study(results: Results, size: int = ROUND_SIZE, budget: int | 
         return Searcher(results, model, DEFAULT, scores, size, runs, candidates, confirms)
 
     first = searcher(small, total - (search.confirm.runs if search.confirm else 0))
-    if isinstance(chosen := first.next_round(), Round) or not search.confirm or chosen == "spoilt":
-        return chosen
+    if isinstance(on_small := first.next_round(), Round) or not search.confirm or on_small == "spoilt":
+        return on_small
     runs = min(search.confirm.runs, total - len(runs_spent(results, small)))
     shortlist = first.best_first()[:_MOST_SHORTLISTED]
     if runs_spent(results, large[0]):
         chosen = searcher(large[0], runs, shortlist).next_round()
     else:
         chosen = _shortlist_round(results, shortlist, runs, first.seeds)
-    return Round(chosen.purpose, chosen.runs, on_large_model=True) if isinstance(chosen, Round) else chosen
+    if isinstance(chosen, Round):
+        return Round(chosen.purpose, chosen.runs, on_large_model=True)
+    # The large model has seen only the shortlist, which the small one may not have finished.
+    return "budget" if on_small == "budget" and chosen in ("no_gain", "out_of_reach") else chosen
 
 
 def _shortlist_round(

@@ -269,7 +269,7 @@ def _next(content: Content, decision: Decision) -> str:
     state = decision.ranking[0] if decision.verdict == "try" else decision.alternatives.get("promising")
     stopped = decision.search.stopped if decision.search else None
     if state is None and stopped == "budget" and decision.verdict == "keep":
-        return f"Another mixture may still gain. {_larger_budget(decision)}"
+        return f"No gain is shown, but the runs do not rule one out. {_larger_budget(decision)}"
     if state is None or (stopped == "settled" and decision.verdict != "try"):
         return ""
     if decision.base is None:
@@ -283,7 +283,7 @@ def _next(content: Content, decision: Decision) -> str:
     if content.results.models_as_seeds:
         return f"Train {name} and {decision.base} on more models."
     if stopped in ("no_gain", "out_of_reach"):
-        return "A larger budget would train nothing more. Longer runs may show a clearer gain."
+        return "A larger budget cannot prove it. A new search, with more training in each run, might."
     if stopped:
         return _larger_budget(decision)
     if content.results.about and not content.results.search:

@@ -1,6 +1,7 @@
 """Whole searches on made-up runs, whose truth is known."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from benchmarks.search import EXAMPLES, LIMIT, SimulatedStudy, is_right, one_of_
 from statevec.analysis.search.rounds import next_round_of_study
 from statevec.report.content import Content
 from statevec.report.sentences.text import decision_text
+from statevec.results.store.results import RunProblem
 from statevec.study.states import parse_state
 
 
@@ -85,9 +87,10 @@ def test_no_search_passes_its_budget_or_trains_a_run_twice_and_a_larger_one_goes
     )
 
 
-@pytest.mark.parametrize("draw", range(3))
+@pytest.mark.parametrize("draw", [1001, 1003, 1009])
 def test_the_one_useful_dataset_among_harmful_ones_is_found(draw):
-    study = one_of_eight(300 + draw)
+    """In these draws, the forecasts alone would never give it a tenth of a run."""
+    study = one_of_eight(draw)
     decision = study.search()
     assert decision.verdict == "train" and is_right(study, decision)
 
@@ -108,7 +111,23 @@ def test_runs_that_have_nothing_to_confirm_explore_and_a_search_that_runs_out_sa
     study = SimulatedStudy(all_harm, seed=0, runs=10, datasets=tuple("zabcdefghijkl"))
     decision = study.search()
     assert (decision.verdict, decision.search.stopped, decision.search.spent) == ("keep", "budget", 10)
-    assert advice_of(study.results)[1]["Next"].startswith("Another mixture may still gain")
+    assert advice_of(study.results)[1]["Next"].startswith("No gain is shown, but")
+
+
+def test_a_failed_run_in_the_first_round_does_not_end_the_exploring():
+    study = SimulatedStudy(all_harm, seed=0, runs=10)
+    *done, lost = next_round_of_study(study.results).runs
+    study.train(done)
+    results = replace(study.results, problems=(RunProblem("small", "default", *lost, "failed", "diverged"),))
+    assert next_round_of_study(results).purpose == "explore"
+
+
+def test_a_large_model_does_not_rule_out_what_the_small_one_had_no_runs_to_try():
+    study = one_of_eight(0, runs=16)
+    study.large = study.truth
+    decision = study.search()
+    assert (decision.verdict, decision.search.stopped) == ("keep", "budget")
+    assert "`search.runs`" in advice_of(study.results)[1]["Next"]
 
 
 @pytest.mark.parametrize("draw", range(6))
