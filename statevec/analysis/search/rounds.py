@@ -74,7 +74,9 @@ class Searcher:
         if self._proven is not None:
             return "settled"
         # The other two reasons tell the user to stop, so they must hold under any budget.
-        if self.budget is not None and isinstance(replace(self, budget=None).next_round(), Round):
+        if going_on or (
+            self.budget is not None and isinstance(replace(self, budget=None).next_round(), Round)
+        ):
             return "budget"
         return (
             "out_of_reach" if self._ranking and self._ranking.is_promising(self._ranking.first) else "no_gain"
@@ -97,18 +99,10 @@ class Searcher:
         return [trained[at].state for at in sorted(range(len(trained)), key=worth, reverse=True)]
 
     def _explore(self) -> Round | None:
-        base, space, left = self.results.base_state, self._space, self._left - self._reserve
-        has_attempted = bool(self._confirmations and self._confirmations.attempts)
-        has_no_lead = self._proven is None and (has_attempted or self._to_confirm is None)
-        if is_overdue := left <= 0:
-            if has_attempted or not (has_no_lead or self._surrogate):
-                return None
-            # A confirmation would be wasted on a far worse mixture, so its later looks may yield their runs.
-            left = self._left - self._cost(min(LOOKS))
-            if has_no_lead:
-                is_overdue, left = False, left if left > 0 else self._left
-            if left <= 0:
-                return None
+        left, is_overdue = self._room_to_explore()
+        if left <= 0:
+            return None
+        base, space = self.results.base_state, self._space
         tried = [state for state in {*self._tried, base} if self._has_place(state, space)]
         # Some runs are left for a second round, which can learn from the first.
         most = left if self._tried - {base} else max(-(-2 * left // 3), min(ROUND_SIZE, left))
@@ -125,7 +119,7 @@ class Searcher:
             # Without a base there is nothing to confirm, and so no reason to stop.
             may_do_better |= not has_looked or not surrogate.scores.has_base
             points *= is_far_better if is_overdue else may_do_better
-            if has_no_lead and surrogate.scores.has_base:
+            if surrogate.scores.has_base and self._has_no_lead:
                 points = [*surrogate.overlooked(known), *points]
         else:
             points = space.spread(known, count)
@@ -133,6 +127,18 @@ class Searcher:
             state for state in dict.fromkeys([*states, *map(space.state, points)]) if state not in self._tried
         ]
         return self._round("explore", self._with_seeds(new[:count]))
+
+    def _room_to_explore(self) -> tuple[float, bool]:
+        """The runs that exploring may take, and whether they are only for a far better mixture."""
+        if (left := self._left - self._reserve) > 0:
+            return left, False
+        if self._attempted:
+            return 0, False
+        beside_first_look = self._left - self._cost(min(LOOKS))
+        if self._has_no_lead:
+            return (beside_first_look if beside_first_look > 0 else self._left), False
+        # A confirmation would be wasted on a far worse mixture, so its later looks may yield their runs.
+        return (beside_first_look if self._surrogate else 0), True
 
     def _with_seeds(self, states: Sequence[State]) -> list[tuple[State, int]]:
         """Each mixture with a seed that no run has had.
@@ -161,12 +167,11 @@ class Searcher:
         """The best state that no attempt has had, if it might beat what is proven."""
         if not (self._ranking and self._ranking.scores.has_base):
             return None
-        attempts, by_state = self._confirmations, {each.state: each for each in self._ranking.candidates}
-        attempted = {each.state for each in attempts.attempts} if attempts else set()
+        by_state = {each.state: each for each in self._ranking.candidates}
         for state in self.best_first():
             each = by_state[state]
             better = each.gain > 0 if self._proven is None else cautious_gain(each) > self._proven
-            if each.is_acceptable and better and not each.proven and state not in attempted:
+            if each.is_acceptable and better and not each.proven and state not in self._attempted:
                 return state
         return None
 
@@ -241,12 +246,21 @@ class Searcher:
         budget, has_base = self.budget or 0, self.scores.has_base if self.scores else self.results.has_base
         if not (self.confirms and has_base) or budget < ENOUGH_TO_CONFIRM:
             return 0
-        attempted = self._confirmations and self._confirmations.attempts
-        return self._cost(USUAL_LOOK if attempted or budget >= _ENOUGH_FOR_USUAL_LOOK else min(LOOKS))
+        return self._cost(USUAL_LOOK if self._attempted or budget >= _ENOUGH_FOR_USUAL_LOOK else min(LOOKS))
 
     @cached_property
     def _confirmations(self) -> Confirmations | None:
         return Confirmations.of(self.scores) if self.scores else None
+
+    @cached_property
+    def _attempted(self) -> set[State]:
+        """The states that have been frozen for a confirmation."""
+        return {each.state for each in self._confirmations.attempts} if self._confirmations else set()
+
+    @property
+    def _has_no_lead(self) -> bool:
+        """Whether nothing is proven, and an attempt has failed or no state is worth one."""
+        return self._proven is None and (bool(self._attempted) or self._to_confirm is None)
 
     @cached_property
     def _ranking(self) -> Ranking | None:

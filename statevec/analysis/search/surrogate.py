@@ -112,10 +112,8 @@ class Surrogate:
         """
         if not len(points := self._scorable(self.space.points)):
             return []
-        places, base = (
-            self.space.coordinates(points),
-            self.space.axes.points([self.scores.results.base_state]),
-        )
+        places = self.space.coordinates(points)
+        base = self.space.axes.points([self.scores.results.base_state])
         most, chosen = places.max(axis=0), []
         # Coordinates are square roots, so half of one is a quarter of the amount.
         for at in np.flatnonzero(self.space.coordinates(tried).max(axis=0) < most / 2):
